@@ -1,0 +1,40 @@
+//! The command line: one file per subcommand, each turning flags into plain config values.
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    match Cli::parse().command.run() {
+        Ok(Exit::Fine) => ExitCode::SUCCESS,
+        Ok(Exit::Finding) => ExitCode::from(1),
+        Err(error) => {
+            eprintln!("hooktrim: {error:#}");
+            ExitCode::from(2)
+        }
+    }
+}
+
+/// How a command that ran to its end came out. Bad usage or input is an `Err`.
+enum Exit {
+    Fine,
+    Finding,
+}
+
+/// An admission webhook proxy that hides managedFields and answers with minimal JSON Patches.
+#[derive(Parser)]
+#[command(name = "hooktrim", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {}
+
+impl Command {
+    fn run(self) -> anyhow::Result<Exit> {
+        match self {}
+    }
+}

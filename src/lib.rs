@@ -1,0 +1,5 @@
+//! An admission webhook proxy for Kubernetes.
+
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;

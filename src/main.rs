@@ -1,0 +1,5 @@
+//! The `hooktrim` command.
+
+fn main() -> std::process::ExitCode {
+    hooktrim::cli::main()
+}
