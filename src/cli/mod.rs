@@ -1,5 +1,8 @@
 //! The command line: one file per subcommand, each turning flags into plain config values.
 
+mod rules;
+mod serve;
+
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -31,10 +34,15 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Run the proxy in front of a webhook or a function.
+    Serve(Box<serve::Serve>),
+}
 
 impl Command {
     fn run(self) -> anyhow::Result<Exit> {
-        match self {}
+        match self {
+            Self::Serve(serve) => serve.run(),
+        }
     }
 }
