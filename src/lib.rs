@@ -3,3 +3,6 @@
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
+#[cfg(feature = "cli")]
+#[allow(dead_code)]
+mod documents;
