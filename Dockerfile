@@ -1,0 +1,14 @@
+FROM rust:1.95-bookworm AS build
+WORKDIR /src
+COPY . .
+RUN scripts/build-static /out
+
+FROM scratch
+LABEL org.opencontainers.image.title="hooktrim" \
+      org.opencontainers.image.description="An admission webhook proxy for Kubernetes" \
+      org.opencontainers.image.licenses="Apache-2.0"
+COPY --from=build /out/ /
+# A number, so that the kubelet can verify runAsNonRoot.
+USER 65532:65532
+EXPOSE 7443 7080
+ENTRYPOINT ["/hooktrim"]

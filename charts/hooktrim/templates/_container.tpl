@@ -1,0 +1,173 @@
+{{/*
+The proxy as a sidecar, for a chart that has this one as a dependency with `standalone: false`.
+
+    containers:
+      - name: webhook
+        ...
+      {{- include "hooktrim.sidecar" (dict "chart" .Subcharts.hooktrim "webhookPort" 9443 "tlsVolume" "cert") | nindent 6 }}
+    volumes:
+      - name: cert
+        ...
+      {{- include "hooktrim.volumes" .Subcharts.hooktrim | nindent 6 }}
+
+chart        this chart's context
+webhookPort  where the webhook listens, with TLS
+tlsVolume    the pod's volume with the serving certificate
+portName     the name for the Service's targetPort; "hooktrim" by default
+certFile, keyFile   the files in that volume; tls.crt and tls.key by default
+*/}}
+{{- define "hooktrim.sidecar" -}}
+{{- $port := required "hooktrim.sidecar needs webhookPort" .webhookPort | int -}}
+{{- $url := printf "https://127.0.0.1:%d" $port -}}
+{{- include "hooktrim.container" (merge (dict "url" $url) .) -}}
+{{- end -}}
+
+{{/* The volumes that the container needs besides its certificate: none, with the default values. */}}
+{{- define "hooktrim.volumes" -}}
+{{- $upstream := .Values.upstream -}}
+{{- if include "hooktrim.verifiesUpstream" . }}
+- name: hooktrim-upstream-ca
+  {{- if $upstream.ca.secret }}
+  secret:
+    secretName: {{ quote $upstream.ca.secret }}
+  {{- else if $upstream.ca.pem }}
+  configMap:
+    name: {{ include "hooktrim.fullname" . }}-upstream-ca
+  {{- else }}
+  configMap:
+    name: {{ default "kube-root-ca.crt" $upstream.ca.configMap | quote }}
+  {{- end }}
+    items:
+      - key: {{ quote $upstream.ca.key }}
+        path: ca.crt
+{{- end }}
+{{- with $upstream.clientCertSecret }}
+- name: hooktrim-client
+  secret:
+    secretName: {{ quote . }}
+{{- end }}
+{{- if .Values.trim.config }}
+- name: hooktrim-rules
+  configMap:
+    name: {{ include "hooktrim.fullname" . }}-rules
+{{- end }}
+{{- with .Values.extraVolumes }}
+{{ toYaml . }}
+{{- end }}
+{{- end -}}
+
+{{/* Not empty if the webhook's certificate is checked. A sidecar's call never leaves its pod. */}}
+{{- define "hooktrim.verifiesUpstream" -}}
+{{- with .Values.upstream -}}
+{{- $named := or .ca.secret .ca.configMap .ca.pem -}}
+{{- if and (not (hasPrefix "http://" .url)) (or $named (and $.Values.standalone (not .insecure))) }}true{{ end -}}
+{{- end -}}
+{{- end -}}
+
+{{- define "hooktrim.container" -}}
+{{- $chart := required "hooktrim.sidecar needs chart, such as .Subcharts.hooktrim" .chart -}}
+{{- $values := $chart.Values -}}
+- name: hooktrim
+  image: {{ include "hooktrim.image" $chart | quote }}
+  imagePullPolicy: {{ $values.image.pullPolicy }}
+  workingDir: /etc/hooktrim
+  args:
+    {{- range include "hooktrim.args" . | fromYamlArray }}
+    - {{ quote . }}
+    {{- end }}
+    {{- range $values.extraArgs }}
+    - {{ quote . }}
+    {{- end }}
+  {{- with $values.extraEnv }}
+  env:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
+  ports:
+    - name: {{ default "hooktrim" .portName | quote }}
+      containerPort: {{ int $values.ports.https }}
+    - name: hooktrim-admin
+      containerPort: {{ int $values.ports.admin }}
+  readinessProbe:
+    httpGet: {path: /readyz, port: hooktrim-admin}
+    periodSeconds: 2
+  livenessProbe:
+    httpGet: {path: /livez, port: hooktrim-admin}
+    timeoutSeconds: 5
+  resources:
+    {{- toYaml $values.resources | nindent 4 }}
+  securityContext:
+    {{- toYaml $values.securityContext | nindent 4 }}
+  volumeMounts:
+    - name: {{ required "hooktrim.sidecar needs tlsVolume" .tlsVolume | quote }}
+      mountPath: /etc/hooktrim/tls
+      readOnly: true
+    {{- if include "hooktrim.verifiesUpstream" $chart }}
+    - name: hooktrim-upstream-ca
+      mountPath: /etc/hooktrim/upstream
+      readOnly: true
+    {{- end }}
+    {{- if $values.upstream.clientCertSecret }}
+    - name: hooktrim-client
+      mountPath: /etc/hooktrim/client
+      readOnly: true
+    {{- end }}
+    {{- if $values.trim.config }}
+    - name: hooktrim-rules
+      mountPath: /etc/hooktrim/rules
+      readOnly: true
+    {{- end }}
+    {{- with $values.extraVolumeMounts }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
+{{- end -}}
+
+{{- define "hooktrim.args" -}}
+{{- $values := .chart.Values -}}
+{{- $upstream := $values.upstream -}}
+{{- $onlyMutates := and $values.standalone $values.webhook.enabled (eq $values.webhook.type "Mutating") -}}
+- serve
+- --listen=0.0.0.0:{{ int $values.ports.https }}
+- --admin-listen=0.0.0.0:{{ int $values.ports.admin }}
+- {{ printf "--tls-cert=tls/%s" (default "tls.crt" .certFile) | quote }}
+- {{ printf "--tls-key=tls/%s" (default "tls.key" .keyFile) | quote }}
+- --wait-for-certs
+- {{ printf "--%s=%s" (ternary "function" "upstream" $upstream.function) .url | quote }}
+{{- if include "hooktrim.verifiesUpstream" .chart }}
+- --upstream-ca=upstream/ca.crt
+{{- else if $upstream.insecure }}
+- --upstream-insecure
+{{- end }}
+{{- with $upstream.serverName }}
+- {{ printf "--upstream-server-name=%s" . | quote }}
+{{- end }}
+{{- if $upstream.clientCertSecret }}
+- --upstream-cert=client/tls.crt
+- --upstream-key=client/tls.key
+{{- end }}
+{{- if not $upstream.resend }}
+- --no-resend
+{{- end }}
+{{- with $values.trim }}
+{{- if and .config (or .managedFields .drop .keep .protect) }}
+{{- fail "trim.config holds all the rules: move trim.managedFields, drop, keep and protect into it" }}
+{{- else if .config }}
+- --config=rules/rules.yaml
+{{- else }}
+- --managed-fields={{ default (ternary "drop" "owners" $onlyMutates) .managedFields }}
+{{- end }}
+{{- end }}
+{{- range $flag := list "drop" "keep" "protect" }}
+{{- range get $values.trim $flag }}
+- {{ printf "--%s=%s" $flag . | quote }}
+{{- end }}
+{{- end }}
+{{- if $values.observe }}
+- --observe
+{{- end }}
+{{- with float64 $values.verifySample }}
+- --verify-sample={{ . }}
+{{- end }}
+- --memory-budget={{ $values.memoryBudget }}
+- --drain-delay={{ int $values.drainDelaySeconds }}s
+- --log-format={{ $values.logFormat }}
+{{- end -}}

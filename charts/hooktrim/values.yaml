@@ -1,0 +1,162 @@
+# false renders no Deployment or Service, for charts that embed the "hooktrim.sidecar" template.
+standalone: true
+
+nameOverride: ""
+fullnameOverride: ""
+
+image:
+  # No image is published: build one from the Dockerfile and push it where your nodes can pull.
+  repository: hooktrim
+  # Defaults to the chart's appVersion.
+  tag: ""
+  # sha256:..., used instead of the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+upstream:
+  # The webhook's scheme, host and port, such as https://injector.platform.svc:443. Required.
+  url: ""
+  # The URL is a function, which is sent an object and answers with the mutated one.
+  function: false
+  # The name in the webhook's certificate, if it is not the URL's host.
+  serverName: ""
+  # The CAs that sign the webhook's certificate: a Secret or a ConfigMap in the release's
+  # namespace, or PEM text. With none of them, the cluster's own CA is trusted.
+  ca:
+    secret: ""
+    configMap: ""
+    key: ca.crt
+    pem: ""
+  # Allow plain HTTP, and TLS with no check of the certificate.
+  insecure: false
+  # A kubernetes.io/tls Secret with a client certificate to present to the webhook.
+  clientCertSecret: ""
+  # false never sends a request twice, for a webhook with side effects.
+  resend: true
+
+trim:
+  # drop, owners or keep. Defaults to drop behind this chart's own mutating configuration,
+  # and otherwise to owners, since a validating policy may read the managers' names.
+  managedFields: ""
+  # JSON Pointers for --drop, --keep and --protect.
+  drop: []
+  keep: []
+  protect: []
+  # Instead of the four above, the content of a rules file, such as `hooktrim advise` prints.
+  config: {}
+
+# Change nothing, and report in the metrics what would be saved.
+observe: false
+# The fraction of reviews to repeat untrimmed, to find answers that differ.
+verifySample: 0
+# Keep resources.limits.memory at least 64 MiB above this.
+memoryBudget: 128MiB
+# How long a stopping pod keeps serving, while it is taken out of the Service.
+drainDelaySeconds: 5
+logFormat: json
+# More flags for `hooktrim serve`.
+extraArgs: []
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+
+# The serving certificate. With neither source, the chart generates one and keeps it over upgrades.
+tls:
+  # A kubernetes.io/tls Secret of yours, valid for FULLNAME.NAMESPACE.svc.
+  existingSecret: ""
+  # Its CA in PEM, for the webhook configuration. Defaults to the Secret's ca.crt.
+  caBundle: ""
+  certManager:
+    enabled: false
+    # Defaults to a CA of the release's own.
+    issuerRef: {}
+
+ports:
+  https: 7443
+  admin: 7080
+
+service:
+  port: 443
+  annotations: {}
+
+# A webhook configuration that calls this release. It never selects the release's namespace, nor the
+# namespace of an upstream Service: pods there must be able to start while the webhook is down.
+webhook:
+  enabled: false
+  # Mutating or Validating.
+  type: Mutating
+  # Defaults to FULLNAME.NAMESPACE.svc.
+  name: ""
+  # The path at which the webhook listens.
+  path: /
+  # Required when enabled.
+  rules: []
+  failurePolicy: Fail
+  timeoutSeconds: 10
+  sideEffects: None
+  matchPolicy: Equivalent
+  reinvocationPolicy: Never
+  admissionReviewVersions: [v1]
+  excludeNamespaces: [kube-system]
+  namespaceSelector: {}
+  objectSelector: {}
+  matchConditions: []
+
+replicas: 2
+
+autoscaling:
+  enabled: false
+  minReplicas: 2
+  maxReplicas: 6
+  targetCPUUtilizationPercentage: 70
+
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+
+topologySpread:
+  enabled: true
+  topologyKeys: [kubernetes.io/hostname, topology.kubernetes.io/zone]
+  whenUnsatisfiable: ScheduleAnyway
+
+networkPolicy:
+  enabled: false
+  # Peers that may call the proxy. Empty allows all: no selector names the API server.
+  from: []
+  # Peers that may reach /metrics. Empty allows all.
+  adminFrom: []
+  # Egress rules. Empty leaves egress alone; otherwise allow DNS and the webhook.
+  egress: []
+
+podMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+
+# No CPU limit: throttling would stall the writes that are waiting for an answer.
+resources:
+  requests:
+    cpu: 50m
+    memory: 64Mi
+  limits:
+    memory: 256Mi
+
+# The image runs as user 65532. None is named here, so that OpenShift can assign its own.
+securityContext:
+  allowPrivilegeEscalation: false
+  capabilities:
+    drop: [ALL]
+  readOnlyRootFilesystem: true
+  runAsNonRoot: true
+  seccompProfile:
+    type: RuntimeDefault
+podSecurityContext: {}
+
+podLabels: {}
+podAnnotations: {}
+priorityClassName: ""
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations: []
+affinity: {}
