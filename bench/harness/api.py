@@ -1,0 +1,70 @@
+"""A small client for kube-apiserver, which shows statuses and warnings as they are."""
+
+import json
+import ssl
+import threading
+from dataclasses import dataclass
+from http.client import HTTPSConnection
+from typing import Self
+
+from .process import PATIENCE, Address
+from .tools import Json
+
+APPLY = "application/apply-patch+yaml"
+MERGE = "application/merge-patch+json"
+
+
+@dataclass
+class Reply:
+    status: int
+    body: bytes
+    warnings: list[str]
+
+    @property
+    def ok(self) -> bool:
+        return 200 <= self.status < 300
+
+    @property
+    def json(self) -> Json:
+        value: Json = json.loads(self.body)
+        return value
+
+    def expect_ok(self) -> Self:
+        if not self.ok:
+            raise RuntimeError(f"kube-apiserver answered {self.status}: {self.body[:1000].decode(errors='replace')}")
+        return self
+
+
+class Api:
+    """Keeps one connection per thread, and never retries."""
+
+    def __init__(self, address: Address, context: ssl.SSLContext, token: str) -> None:
+        self._address, self._context, self._token = address, context, token
+        self._local = threading.local()
+
+    def request(
+        self, method: str, path: str, body: Json | bytes | None = None, content_type: str = "application/json"
+    ) -> Reply:
+        if not hasattr(self._local, "connection"):
+            self._local.connection = HTTPSConnection(*self._address, context=self._context, timeout=PATIENCE)
+        connection: HTTPSConnection = self._local.connection
+        headers = {"Authorization": f"Bearer {self._token}", "Content-Type": content_type, "User-Agent": "harness"}
+        try:
+            connection.request(method, path, json.dumps(body).encode() if isinstance(body, dict) else body, headers)
+            response = connection.getresponse()
+            warnings = [
+                header.removeprefix('299 - "').removesuffix('"') for header in response.msg.get_all("Warning", [])
+            ]
+            return Reply(response.status, response.read(), warnings)
+        except OSError:
+            connection.close()
+            raise
+
+    def get(self, path: str) -> Json:
+        return self.request("GET", path).expect_ok().json
+
+    def create(self, path: str, body: Json) -> Json:
+        return self.request("POST", path, body).expect_ok().json
+
+    def delete(self, path: str) -> None:
+        self.request("DELETE", path).expect_ok()

@@ -1,0 +1,28 @@
+"""Objects to write to a cluster, taken from the corpus."""
+
+import json
+
+from .tools import Json, corpus_review
+
+PODS = "/api/v1/namespaces/default/pods"
+DEPLOYMENTS = "/apis/apps/v1/namespaces/default/deployments"
+
+_SET_BY_SERVER = ("uid", "resourceVersion", "creationTimestamp", "deletionTimestamp")
+
+
+def corpus_object(name: str, member: str = "object") -> Json:
+    """An object from a corpus review, as a client would send it."""
+    body: Json = json.loads(corpus_review(name))["request"][member]
+    for key in (*_SET_BY_SERVER, "managedFields", "generation"):
+        body["metadata"].pop(key, None)
+    return body
+
+
+def comparable(stored: Json) -> Json:
+    """A stored object without what differs between two runs: its uid, its version and the server's clock."""
+    metadata = {key: value for key, value in stored["metadata"].items() if key not in _SET_BY_SERVER}
+    if "managedFields" in metadata:
+        # The server orders entries by time, to the second.
+        entries = [entry | {"time": None} for entry in metadata["managedFields"]]
+        metadata["managedFields"] = sorted(entries, key=lambda entry: json.dumps(entry, sort_keys=True))
+    return stored | {"metadata": metadata}

@@ -1,0 +1,108 @@
+"""Child processes, the addresses they listen on, and waiting for them."""
+
+import errno
+import os
+import random
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+T = TypeVar("T")
+
+# Generous, since it is only ever reached when something is broken.
+PATIENCE = 120.0
+
+_ports_handed_out: set[int] = set()
+_random = random.SystemRandom()
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"{self.host}:{self.port}"
+
+    def accepts(self) -> bool:
+        with socket.socket() as probe:
+            return probe.connect_ex(self) == 0
+
+
+@dataclass
+class Process:
+    popen: subprocess.Popen[bytes]
+    log_path: Path
+
+    @property
+    def pid(self) -> int:
+        return self.popen.pid
+
+    def log(self) -> str:
+        """All that the process has written to stdout and stderr."""
+        return self.log_path.read_text(errors="replace")
+
+    def wait_until(self, condition: Callable[[], object], what: str) -> None:
+        """Like `wait_until`, but gives up as soon as the process exits."""
+
+        def check() -> object:
+            if self.popen.poll() is not None:
+                raise RuntimeError(f"exit code {self.popen.returncode} while waiting for {what}")
+            return condition()
+
+        wait_until(check, what)
+
+
+def free_address(host: str = "127.0.0.1") -> Address:
+    """An unused port from below the ephemeral range, where no outgoing connection can take it first."""
+    while True:
+        port = _random.randrange(15000, 32000)
+        if port in _ports_handed_out:
+            continue
+        with socket.socket() as probe:
+            try:
+                probe.bind((host, port))
+            except OSError as error:
+                if error.errno != errno.EADDRINUSE:
+                    raise
+                continue
+        _ports_handed_out.add(port)
+        return Address(host, port)
+
+
+@contextmanager
+def spawn(command: Sequence[object], env: Mapping[str, str] | None = None) -> Iterator[Process]:
+    """Runs a command for the length of the block. An exception from the block carries the end of its log."""
+    arguments = [str(argument) for argument in command]
+    with tempfile.NamedTemporaryFile(prefix="hooktrim-", suffix=".log") as log:
+        environment = {**os.environ, **(env or {})}
+        popen = subprocess.Popen(arguments, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        process = Process(popen, Path(log.name))
+        try:
+            yield process
+        except Exception as error:
+            error.add_note(f"--- end of the log of {Path(arguments[0]).name} ---\n{process.log()[-1500:]}")
+            raise
+        finally:
+            popen.kill()
+            popen.wait()
+
+
+def wait_until(condition: Callable[[], T | None], what: str, timeout: float = PATIENCE) -> T:
+    """Polls until `condition` gives something true, and returns it. A failed connection counts as not yet."""
+    deadline = time.monotonic() + timeout
+    while True:
+        cause = None
+        try:
+            if result := condition():
+                return result
+        except OSError as error:
+            cause = error
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"waited {timeout:g} s for {what}") from cause
+        time.sleep(0.05)

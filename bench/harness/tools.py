@@ -1,0 +1,73 @@
+"""Where the programs and the test data are."""
+
+import functools
+import gzip
+import os
+import shutil
+import subprocess
+from pathlib import Path
+from typing import Any
+
+Json = dict[str, Any]
+
+ROOT = Path(__file__).resolve().parents[2]
+CORPUS = ROOT / "tests/data/corpus"
+TOOLS = Path(os.environ.get("HOOKTRIM_TOOLS", ROOT / ".tools")).resolve()
+
+
+def tool(name: str) -> str:
+    """The path of a program that `scripts/install-tools` provides."""
+    directories = [str(TOOLS / "bin"), str(TOOLS / "venv/bin"), os.environ["PATH"], "/usr/sbin"]
+    path = shutil.which(name, path=os.pathsep.join(directories))
+    if path is None:
+        raise FileNotFoundError(f"{name} is neither in {TOOLS} nor on PATH: run scripts/install-tools")
+    return path
+
+
+def hooktrim_binary() -> Path:
+    """$HOOKTRIM_BIN, or else a build of this checkout."""
+    if given := os.environ.get("HOOKTRIM_BIN"):
+        return Path(given).resolve()
+    return cargo_build(ROOT, None, "--bin", "hooktrim") / "hooktrim"
+
+
+def example_binary(name: str) -> Path:
+    """A build of `examples/NAME.rs`."""
+    return cargo_build(ROOT, None, "--examples") / "examples" / name
+
+
+def go_binary(name: str) -> Path:
+    """A build of the command `bench/go/NAME`."""
+    return _go_build() / name
+
+
+def rust_binary(package: str, name: str) -> Path:
+    """A build of a binary of the package `bench/rust/PACKAGE`."""
+    return cargo_build(ROOT / "bench/rust", TOOLS / "cargo", "--package", package) / name
+
+
+@functools.cache
+def cargo_build(workspace: Path, target: Path | None, *selection: str) -> Path:
+    """Builds in the profile $HOOKTRIM_PROFILE (`dev` by default), and returns the output directory."""
+    profile = os.environ.get("HOOKTRIM_PROFILE", "dev")
+    target = target or workspace / os.environ.get("CARGO_TARGET_DIR", "target")
+    command = ["cargo", "build", "--quiet", "--profile", profile, "--target-dir", str(target), *selection]
+    subprocess.run(command, cwd=workspace, check=True)
+    return target / ("debug" if profile == "dev" else profile)
+
+
+def corpus_names() -> list[str]:
+    return sorted(path.name.split(".")[0] for path in CORPUS.glob("*.json*"))
+
+
+def corpus_review(name: str) -> bytes:
+    """A review from the corpus, as kube-apiserver sent it."""
+    plain = CORPUS / f"{name}.json"
+    return plain.read_bytes() if plain.exists() else gzip.decompress((CORPUS / f"{name}.json.gz").read_bytes())
+
+
+@functools.cache
+def _go_build() -> Path:
+    output = TOOLS / "peers"
+    subprocess.run([tool("go"), "build", "-trimpath", "-o", f"{output}/", "./..."], cwd=ROOT / "bench/go", check=True)
+    return output

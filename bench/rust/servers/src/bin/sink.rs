@@ -1,0 +1,35 @@
+//! The instant upstream: reads a review to its end, parses nothing but the uid, and allows it.
+
+use http_body_util::BodyExt;
+use hyper::Request;
+use hyper::body::Incoming;
+use servers::Result;
+
+/// kube-apiserver puts the request's uid within this many bytes of the start.
+const HEAD: usize = 256;
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    servers::serve(allow).await
+}
+
+async fn allow(request: Request<Incoming>) -> Result<Vec<u8>> {
+    let mut body = request.into_body();
+    let mut head = Vec::with_capacity(HEAD);
+    while let Some(frame) = body.frame().await {
+        if let Some(data) = frame?.data_ref() {
+            head.extend_from_slice(&data[..data.len().min(HEAD - head.len())]);
+        }
+    }
+    let (version, uid) =
+        (string_after(&head, r#""apiVersion":""#)?, string_after(&head, r#""uid":""#)?);
+    let response = format!(r#"{{"uid":"{uid}","allowed":true}}"#);
+    Ok(format!(r#"{{"kind":"AdmissionReview","apiVersion":"{version}","response":{response}}}"#)
+        .into_bytes())
+}
+
+fn string_after<'a>(head: &'a [u8], marker: &str) -> Result<&'a str> {
+    let start = memchr::memmem::find(head, marker.as_bytes()).ok_or("not a review")? + marker.len();
+    let length = memchr::memchr(b'"', &head[start..]).ok_or("not a review")?;
+    Ok(std::str::from_utf8(&head[start..start + length])?)
+}

@@ -1,0 +1,41 @@
+"""Fixtures shared by the end-to-end tests. One cluster serves the whole run, so tests clean up after themselves."""
+
+import os
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from harness.cluster import start_cluster
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    with start_cluster() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def api(cluster):
+    return cluster.api
+
+
+@pytest.fixture(scope="session")
+def certs(cluster):
+    """A directory with tls.crt, tls.key and ca.crt, good for loopback and for any Service in `default`."""
+    return cluster.authority.pair
+
+
+@pytest.fixture
+def running():
+    """`running(start_something(...))` keeps it up until the test ends."""
+    with ExitStack() as stack:
+        yield stack.enter_context
+
+
+@pytest.fixture(scope="session")
+def outside():
+    """The directory of third-party files, which are not part of the repository."""
+    if "HOOKTRIM_OUTSIDE" not in os.environ:
+        pytest.fail("set HOOKTRIM_OUTSIDE to the directory of third-party test files")
+    return Path(os.environ["HOOKTRIM_OUTSIDE"]).resolve()
