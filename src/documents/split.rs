@@ -66,6 +66,6 @@ fn is_preamble(line: &str) -> bool {
 /// Whether the brackets open on a quoted key or a `//` comment, as they rarely do in YAML.
 fn looks_like_json(source: &str) -> bool {
     source
-        .trim_start_matches(|c: char| c.is_ascii_whitespace() || c == '{' || c == '[')
+        .trim_start_matches(|c: char| c.is_ascii_whitespace() || "{}[]".contains(c))
         .starts_with(['"', '/'])
 }
