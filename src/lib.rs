@@ -6,3 +6,5 @@ pub mod cli;
 #[cfg(feature = "cli")]
 #[allow(dead_code)]
 mod documents;
+#[cfg(feature = "cli")]
+mod inspect;

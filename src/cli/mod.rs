@@ -1,5 +1,11 @@
 //! The command line: one file per subcommand, each turning flags into plain config values.
 
+mod completions;
+mod files;
+mod inspect;
+mod output;
+#[cfg(test)]
+mod reference;
 mod rules;
 mod serve;
 
@@ -37,12 +43,22 @@ struct Cli {
 enum Command {
     /// Run the proxy in front of a webhook or a function.
     Serve(Box<serve::Serve>),
+    /// Show where an object's bytes go, and warn as it nears a size limit.
+    ///
+    /// Exits with 1 if an object takes 80% or more of a limit.
+    Inspect(inspect::Inspect),
+    /// Print a shell's completion script.
+    ///
+    /// For example, put `source <(hooktrim completions bash)` in ~/.bashrc.
+    Completions(completions::Completions),
 }
 
 impl Command {
     fn run(self) -> anyhow::Result<Exit> {
         match self {
             Self::Serve(serve) => serve.run(),
+            Self::Inspect(inspect) => inspect.run(),
+            Self::Completions(completions) => completions.run(),
         }
     }
 }
