@@ -1,0 +1,66 @@
+//! An object's members, ordered by name so that whatever is derived from them is deterministic.
+
+use compact_str::CompactString;
+
+use super::Node;
+use super::sequence::Sequence;
+
+#[derive(Clone, Default)]
+pub struct Members(Sequence<(CompactString, Node)>);
+
+impl Members {
+    /// Of two members with one name the later wins, as in Go.
+    pub fn new(mut members: Vec<(CompactString, Node)>) -> Self {
+        if !members.is_sorted_by(|left, right| left.0 < right.0) {
+            members.reverse();
+            members.sort_by(|left, right| left.0.cmp(&right.0));
+            members.dedup_by(|later, earlier| later.0 == earlier.0);
+        }
+        Self(members.into())
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (&str, &Node)> {
+        self.0.iter().map(|(name, value)| (name.as_str(), value))
+    }
+
+    pub fn values_mut(&mut self) -> impl Iterator<Item = &mut Node> {
+        self.0.iter_mut().map(|(_, value)| value)
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Node> {
+        self.0.get(self.find(name).ok()?).map(|(_, value)| value)
+    }
+
+    pub fn get_mut(&mut self, name: &str) -> Option<&mut Node> {
+        self.0.get_mut(self.find(name).ok()?).map(|(_, value)| value)
+    }
+
+    /// Adds the member, or overwrites it.
+    pub fn insert(&mut self, name: &str, value: Node) {
+        match self.find(name) {
+            Ok(index) => {
+                if let Some(member) = self.0.get_mut(index) {
+                    member.1 = value;
+                }
+            }
+            Err(index) => self.0.insert(index, (name.into(), value)),
+        }
+    }
+
+    pub fn remove(&mut self, name: &str) -> Option<Node> {
+        self.0.remove(self.find(name).ok()?).map(|(_, value)| value)
+    }
+
+    fn find(&self, name: &str) -> Result<usize, usize> {
+        let index = self.0.partition_point(|(other, _)| other.as_str() < name);
+        if self.0.get(index).is_some_and(|(other, _)| other == name) {
+            Ok(index)
+        } else {
+            Err(index)
+        }
+    }
+}

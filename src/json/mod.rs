@@ -1,0 +1,24 @@
+//! JSON as text: values are found by position and opened only where they are touched.
+//!
+//! Nothing here recurses on the input's nesting, and no number passes through a float.
+
+mod compare;
+mod members;
+mod node;
+pub mod pointer;
+mod reader;
+pub mod scan;
+mod sequence;
+mod text;
+mod write;
+
+pub use members::Members;
+pub use node::{Children, Elements, Kind, Node};
+pub use reader::{Key, Reader, decode_string};
+pub use text::{Span, Text, validate};
+pub use write::{compact, write_escaped, write_string};
+
+/// The text is not JSON. It carries no part of the text, which may be a secret.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("malformed JSON")]
+pub struct Malformed;

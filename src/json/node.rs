@@ -1,0 +1,199 @@
+//! A JSON value that stays text until someone looks inside it.
+
+use std::borrow::Cow;
+use std::sync::{Arc, OnceLock};
+
+use bytes::Bytes;
+
+use super::sequence::Sequence;
+use super::{Malformed, Members, Reader, Span, Text, compact, decode_string, validate};
+
+/// Clones are cheap and share what has been opened. An edit copies only the path to it.
+#[derive(Clone)]
+pub struct Node {
+    /// The value's text, until the value is edited. A node without it has `children`.
+    source: Option<Span>,
+    children: OnceLock<Arc<Children>>,
+}
+
+#[derive(Clone)]
+pub enum Children {
+    Object(Members),
+    Array(Elements),
+}
+
+pub type Elements = Sequence<Node>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Object,
+    Array,
+    String,
+    Null,
+    /// A number, `true` or `false`.
+    Literal,
+}
+
+impl Node {
+    /// Validates `text` and drops its whitespace, so that lengths can be compared.
+    pub fn parse(text: Bytes) -> Result<Self, Malformed> {
+        validate(&text).map_err(|_| Malformed)?;
+        Self::trusted(compact(text))
+    }
+
+    /// Takes `text` to be one valid value. If it is not, opening it may fail.
+    pub fn trusted(text: Bytes) -> Result<Self, Malformed> {
+        let mut reader = Reader::new(&text, 0);
+        reader.peek();
+        let range = reader.position()..text.trim_ascii_end().len();
+        Ok(Text::new(text).span(range)?.into())
+    }
+
+    pub fn empty_object() -> Self {
+        Children::Object(Members::default()).into()
+    }
+
+    pub fn source(&self) -> Option<&Span> {
+        self.source.as_ref()
+    }
+
+    /// The value's text, unless it has been edited.
+    pub fn raw(&self) -> Option<&[u8]> {
+        self.source.as_ref().map(Span::bytes)
+    }
+
+    pub fn kind(&self) -> Kind {
+        match self.raw().and_then(<[u8]>::first) {
+            Some(b'{') => Kind::Object,
+            Some(b'[') => Kind::Array,
+            Some(b'"') => Kind::String,
+            Some(b'n') => Kind::Null,
+            Some(_) => Kind::Literal,
+            None if matches!(self.opened(), Some(Children::Array(_))) => Kind::Array,
+            None => Kind::Object,
+        }
+    }
+
+    pub fn as_str(&self) -> Option<Cow<'_, str>> {
+        self.raw().filter(|raw| raw.starts_with(b"\"")).and_then(|raw| decode_string(raw).ok())
+    }
+
+    /// Opens one level of an object or array. A scalar has no children.
+    pub fn children(&self) -> Result<Option<&Children>, Malformed> {
+        match (self.opened(), &self.source, self.kind()) {
+            (None, Some(span), kind @ (Kind::Object | Kind::Array)) => {
+                let children = open(span, kind)?;
+                Ok(Some(self.children.get_or_init(|| Arc::new(children))))
+            }
+            (opened, ..) => Ok(opened),
+        }
+    }
+
+    /// As [`Node::children`], for an edit: the node gives up its text.
+    pub fn children_mut(&mut self) -> Result<Option<&mut Children>, Malformed> {
+        if self.children()?.is_some() {
+            self.source = None;
+        }
+        Ok(self.children.get_mut().map(Arc::make_mut))
+    }
+
+    pub fn members(&self) -> Result<Option<&Members>, Malformed> {
+        Ok(match self.children()? {
+            Some(Children::Object(members)) => Some(members),
+            _ => None,
+        })
+    }
+
+    pub fn elements(&self) -> Result<Option<&Elements>, Malformed> {
+        Ok(match self.children()? {
+            Some(Children::Array(elements)) => Some(elements),
+            _ => None,
+        })
+    }
+
+    pub fn member(&self, name: &str) -> Result<Option<&Node>, Malformed> {
+        Ok(self.members()?.and_then(|members| members.get(name)))
+    }
+
+    /// An object's `name`, if that is a string. Does not open the object, as most are never
+    /// looked at again.
+    pub fn name(&self) -> Result<Option<Cow<'_, str>>, Malformed> {
+        let (None, Some(span), Kind::Object) = (self.opened(), &self.source, self.kind()) else {
+            return match self.opened() {
+                Some(Children::Object(members)) => Ok(members.get("name").and_then(Node::as_str)),
+                _ => Ok(None),
+            };
+        };
+        let mut name = None;
+        span.reader().members(|reader, key| {
+            if key.name == "name" {
+                name = reader.string()?;
+                return Ok(());
+            }
+            span.text().skip(reader).map(drop)
+        })?;
+        Ok(name)
+    }
+
+    /// The children, if they are open already.
+    pub(super) fn opened(&self) -> Option<&Children> {
+        self.children.get().map(Arc::as_ref)
+    }
+}
+
+impl From<Span> for Node {
+    fn from(span: Span) -> Self {
+        Self { source: Some(span), children: OnceLock::new() }
+    }
+}
+
+impl From<Children> for Node {
+    fn from(children: Children) -> Self {
+        Self { source: None, children: Arc::new(children).into() }
+    }
+}
+
+impl Children {
+    fn detach_descendants(&mut self, detached: &mut Vec<Arc<Children>>) {
+        let detach = |node: &mut Node| node.children.take();
+        match self {
+            Self::Object(members) => detached.extend(members.values_mut().filter_map(detach)),
+            Self::Array(elements) => detached.extend(elements.iter_mut().filter_map(detach)),
+        }
+    }
+}
+
+/// The derived drop would recurse, and a tree can be deeper than the stack.
+impl Drop for Children {
+    fn drop(&mut self) {
+        let mut detached = Vec::new();
+        self.detach_descendants(&mut detached);
+        while let Some(shared) = detached.pop() {
+            if let Some(mut children) = Arc::into_inner(shared) {
+                children.detach_descendants(&mut detached);
+            }
+        }
+    }
+}
+
+fn open(span: &Span, kind: Kind) -> Result<Children, Malformed> {
+    let text = span.text();
+    let child = |reader: &mut Reader<'_>| text.span(text.skip(reader)?).map(Node::from);
+    let mut reader = span.reader();
+    let children = if kind == Kind::Object {
+        let mut members = Vec::new();
+        reader.members(|reader, key| {
+            members.push((key.name.into(), child(reader)?));
+            Ok(())
+        })?;
+        Children::Object(Members::new(members))
+    } else {
+        let mut elements = Vec::new();
+        reader.elements(|reader| {
+            elements.push(child(reader)?);
+            Ok(())
+        })?;
+        Children::Array(elements.into())
+    };
+    if reader.position() == span.range().end { Ok(children) } else { Err(Malformed) }
+}

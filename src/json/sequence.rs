@@ -1,0 +1,135 @@
+//! A list kept in chunks, so that many inserts into a long array do not take quadratic time.
+
+const CHUNK: usize = 1024;
+
+#[derive(Clone)]
+pub struct Sequence<T> {
+    /// The first chunk. Most lists have no other, and so need one allocation.
+    head: Vec<T>,
+    /// Never holds an empty chunk, and is empty when `head` is.
+    rest: Vec<Vec<T>>,
+}
+
+impl<T> Sequence<T> {
+    pub fn len(&self) -> usize {
+        self.chunks().map(Vec::len).sum()
+    }
+
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = &T> {
+        self.chunks().flatten()
+    }
+
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        std::iter::once(&mut self.head).chain(&mut self.rest).flatten()
+    }
+
+    pub fn get(&self, index: usize) -> Option<&T> {
+        let (chunk, offset) = self.locate(index);
+        self.chunk(chunk).get(offset)
+    }
+
+    pub fn get_mut(&mut self, index: usize) -> Option<&mut T> {
+        let (chunk, offset) = self.locate(index);
+        self.chunk_mut(chunk).get_mut(offset)
+    }
+
+    /// An index past the end appends.
+    pub fn insert(&mut self, index: usize, item: T) {
+        let (chunk, offset) = self.locate(index);
+        let items = self.chunk_mut(chunk);
+        items.insert(offset.min(items.len()), item);
+        if items.len() > 2 * CHUNK {
+            let upper = items.split_off(CHUNK);
+            self.rest.insert(chunk, upper);
+        }
+    }
+
+    pub fn remove(&mut self, index: usize) -> Option<T> {
+        let (chunk, offset) = self.locate(index);
+        let items = self.chunk_mut(chunk);
+        let item = (offset < items.len()).then(|| items.remove(offset))?;
+        if items.is_empty() {
+            match chunk.checked_sub(1) {
+                Some(in_rest) => drop(self.rest.remove(in_rest)),
+                None if self.rest.is_empty() => {}
+                None => self.head = self.rest.remove(0),
+            }
+        }
+        Some(item)
+    }
+
+    /// As [`slice::partition_point`].
+    pub fn partition_point(&self, is_before: impl Fn(&T) -> bool) -> usize {
+        let chunk = self.rest.partition_point(|items| is_before(&items[0]));
+        let skipped: usize = self.chunks().take(chunk).map(Vec::len).sum();
+        skipped + self.chunk(chunk).partition_point(is_before)
+    }
+
+    /// The chunk that holds `index`, or the last one, and the offset within it.
+    fn locate(&self, mut index: usize) -> (usize, usize) {
+        let mut chunk = 0;
+        while chunk < self.rest.len() && index >= self.chunk(chunk).len() {
+            index -= self.chunk(chunk).len();
+            chunk += 1;
+        }
+        (chunk, index)
+    }
+
+    fn chunks(&self) -> impl DoubleEndedIterator<Item = &Vec<T>> {
+        std::iter::once(&self.head).chain(&self.rest)
+    }
+
+    fn chunk(&self, chunk: usize) -> &Vec<T> {
+        chunk.checked_sub(1).map_or(&self.head, |in_rest| &self.rest[in_rest])
+    }
+
+    fn chunk_mut(&mut self, chunk: usize) -> &mut Vec<T> {
+        chunk.checked_sub(1).map_or(&mut self.head, |in_rest| &mut self.rest[in_rest])
+    }
+}
+
+impl<T> Default for Sequence<T> {
+    fn default() -> Self {
+        Vec::new().into()
+    }
+}
+
+impl<T> From<Vec<T>> for Sequence<T> {
+    fn from(items: Vec<T>) -> Self {
+        if items.len() <= 2 * CHUNK {
+            return Self { head: items, rest: Vec::new() };
+        }
+        let mut items = items.into_iter();
+        let mut next_chunk = || items.by_ref().take(CHUNK).collect::<Vec<_>>();
+        let head = next_chunk();
+        let rest = std::iter::repeat_with(next_chunk).take_while(|chunk| !chunk.is_empty());
+        Self { head, rest: rest.collect() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn behaves_like_a_vec_while_chunks_split_and_empty() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut model: Vec<u32> = (0..3000).map(|n| n * 1000).collect();
+        let mut sequence = Sequence::from(model.clone());
+        for _ in 0..8000 {
+            let item = random.u32(..4_000_000);
+            let index = sequence.partition_point(|&other| other < item);
+            assert_eq!(index, model.partition_point(|&other| other < item));
+            sequence.insert(index, item);
+            model.insert(index, item);
+        }
+        assert!(sequence.iter().eq(&model));
+        while !model.is_empty() {
+            let index = if random.bool() { 0 } else { random.usize(..model.len()) };
+            assert_eq!(sequence.get(index), model.get(index));
+            assert_eq!(sequence.remove(index), Some(model.remove(index)));
+            assert_eq!(sequence.get(model.len()), None);
+        }
+        assert_eq!((sequence.len(), sequence.remove(0)), (0, None));
+    }
+}

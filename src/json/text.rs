@@ -1,0 +1,126 @@
+//! A JSON text shared by the nodes that point into it, and what is known of where values end.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use bytes::Bytes;
+use serde::de::IgnoredAny;
+
+use super::{Malformed, Reader};
+
+/// Checks the whole grammar, at any depth. The error has a line and column and none of the text.
+pub fn validate(text: &[u8]) -> Result<(), serde_json::Error> {
+    serde_json::from_slice::<IgnoredAny>(text).map(drop)
+}
+
+pub struct Text {
+    bytes: Bytes,
+    /// Values whose ends an earlier pass found, in order.
+    known: Vec<Range<usize>>,
+    /// Each level that is opened scans the levels beneath it again, which is quadratic in depth.
+    /// Once this count shows that happening, `index` is built and takes over.
+    scanned: AtomicUsize,
+    index: OnceLock<Vec<Range<usize>>>,
+}
+
+/// One value's place in a text.
+#[derive(Clone)]
+pub struct Span {
+    text: Arc<Text>,
+    start: u32,
+    end: u32,
+}
+
+/// Building the index costs about as much as this many scans.
+const SCANS_BEFORE_INDEX: usize = 16;
+/// Shorter values are cheaper to scan than to index.
+const SHORTEST_INDEXED: usize = 128;
+
+impl Text {
+    pub fn new(bytes: Bytes) -> Arc<Self> {
+        Self::with_known_values(bytes, Vec::new())
+    }
+
+    pub fn with_known_values(bytes: Bytes, mut known: Vec<Range<usize>>) -> Arc<Self> {
+        known.sort_unstable_by_key(|value| value.start);
+        Arc::new(Self { bytes, known, scanned: AtomicUsize::new(0), index: OnceLock::new() })
+    }
+
+    pub fn bytes(&self) -> &Bytes {
+        &self.bytes
+    }
+
+    /// Offsets are kept in 32 bits, so a value beyond 4 GiB counts as malformed.
+    pub fn span(self: &Arc<Self>, range: Range<usize>) -> Result<Span, Malformed> {
+        self.bytes.get(range.clone()).filter(|value| !value.is_empty()).ok_or(Malformed)?;
+        let narrow = |offset| u32::try_from(offset).map_err(|_| Malformed);
+        Ok(Span { text: Arc::clone(self), start: narrow(range.start)?, end: narrow(range.end)? })
+    }
+
+    /// Passes over the value at `reader`, which reads this text, without scanning where possible.
+    pub fn skip(&self, reader: &mut Reader<'_>) -> Result<Range<usize>, Malformed> {
+        if matches!(reader.peek(), Some(b'{' | b'[')) {
+            let values = self.index.get().unwrap_or(&self.known);
+            let start = reader.position();
+            if let Ok(found) = values.binary_search_by_key(&start, |value| value.start) {
+                reader.seek(values[found].end);
+                return Ok(values[found].clone());
+            }
+        }
+        reader.skip()
+    }
+}
+
+impl Span {
+    pub fn text(&self) -> &Arc<Text> {
+        &self.text
+    }
+
+    pub fn range(&self) -> Range<usize> {
+        self.start as usize..self.end as usize
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.text.bytes[self.range()]
+    }
+
+    /// A reader at the value's start, for one pass over its children.
+    pub fn reader(&self) -> Reader<'_> {
+        let text = &*self.text;
+        let scanned = text.scanned.fetch_add(self.range().len(), Ordering::Relaxed);
+        if scanned / SCANS_BEFORE_INDEX > text.bytes.len() {
+            text.index.get_or_init(|| index_containers(&text.bytes));
+        }
+        Reader::new(&text.bytes, self.start as usize)
+    }
+}
+
+/// The range of every long object and array, ordered by start.
+fn index_containers(text: &[u8]) -> Vec<Range<usize>> {
+    let mut containers: Vec<Range<usize>> = Vec::new();
+    let mut unclosed = Vec::new();
+    let mut reader = Reader::new(text, 0);
+    while let Some(byte) = reader.peek() {
+        let at = reader.position();
+        match byte {
+            b'"' if reader.skip().is_ok() => continue,
+            b'"' => break,
+            b'{' | b'[' => {
+                unclosed.push(containers.len());
+                containers.push(at..at);
+            }
+            b'}' | b']' => match unclosed.pop() {
+                Some(slot) if at - containers[slot].start < SHORTEST_INDEXED => {
+                    containers.truncate(slot);
+                }
+                Some(slot) => containers[slot].end = at + 1,
+                None => break,
+            },
+            _ => {}
+        }
+        reader.seek(at + 1);
+    }
+    containers.retain(|container| !container.is_empty());
+    containers
+}
