@@ -1,0 +1,133 @@
+//! Applies a patch in kube-apiserver's dialect, which is more lenient than RFC 6902.
+//!
+//! Whatever succeeds here succeeds there, with the same result. The reverse need not hold: where
+//! the server's library is erratic, failing leaves the decision to the server.
+
+use std::borrow::Cow;
+
+use bytes::Bytes;
+
+use super::{Doubt, Op};
+use crate::json::{Children, Kind, Node, pointer};
+
+/// The server allows copies of 3 MiB in all, counted after escaping, which can sextuple a string.
+const COPY_ALLOWANCE: usize = 3 * 1024 * 1024 / 6;
+
+pub fn apply(document: &Node, ops: &[Op]) -> Result<Node, Doubt> {
+    let mut root = document.clone();
+    let mut copy_allowance = COPY_ALLOWANCE;
+    for op in ops {
+        match op {
+            Op::Add { path, value } => add(&mut root, path, value.clone())?,
+            Op::Remove { path } => drop(remove(&mut root, path)?),
+            Op::Replace { path, value } => replace(&mut root, path, value.clone())?,
+            Op::Move { path, from } => {
+                let value = remove(&mut root, from)?;
+                add(&mut root, path, value)?;
+            }
+            Op::Copy { path, from } => {
+                let value = get(&root, from)?;
+                copy_allowance -= value.len_under(copy_allowance).ok_or(Doubt::TooCostly)?;
+                add(&mut root, path, value)?;
+            }
+            // A copy encodes its value again, which changes how the server compares it.
+            Op::Test { .. } if copy_allowance < COPY_ALLOWANCE => return Err(Doubt::PatchFailed),
+            Op::Test { path, value } => test(&root, path, value)?,
+        }
+    }
+    Ok(root)
+}
+
+fn add(root: &mut Node, path: &str, value: Node) -> Result<(), Doubt> {
+    match parent_mut(root, path)? {
+        (Children::Object(members), name) => members.insert(&name, value),
+        (Children::Array(elements), token) if token == "-" => elements.insert(usize::MAX, value),
+        (Children::Array(elements), token) => {
+            elements.insert(index(&token, elements.len() + 1)?, value);
+        }
+    }
+    Ok(())
+}
+
+fn remove(root: &mut Node, path: &str) -> Result<Node, Doubt> {
+    match parent_mut(root, path)? {
+        (Children::Object(members), name) => members.remove(&name),
+        (Children::Array(elements), token) => elements.remove(index(&token, elements.len())?),
+    }
+    .ok_or(Doubt::PatchFailed)
+}
+
+fn replace(root: &mut Node, path: &str, value: Node) -> Result<(), Doubt> {
+    if path.is_empty() && matches!(value.kind(), Kind::Object | Kind::Array) {
+        *root = value;
+        return Ok(());
+    }
+    match parent_mut(root, path)? {
+        (Children::Object(members), name) => members.insert(&name, value),
+        (elements, token) => *child_mut(elements, &token)? = value,
+    }
+    Ok(())
+}
+
+fn test(root: &Node, path: &str, expected: &Node) -> Result<(), Doubt> {
+    let actual = if path.is_empty() { root.clone() } else { get(root, path)? };
+    // Inside a container the server's answer depends on where a null came from, or it crashes.
+    let holds = !holds_null(expected)? && actual.equals_by(expected, Node::is_same)?;
+    holds.then_some(()).ok_or(Doubt::PatchFailed)
+}
+
+fn holds_null(value: &Node) -> Result<bool, Doubt> {
+    let mut pending = vec![value];
+    while let Some(node) = pending.pop() {
+        match node.children()? {
+            Some(Children::Object(members)) => pending.extend(members.iter().map(|(_, it)| it)),
+            Some(Children::Array(elements)) => pending.extend(elements.iter()),
+            None if node.kind() == Kind::Null => return Ok(!std::ptr::eq(node, value)),
+            None => {}
+        }
+    }
+    Ok(false)
+}
+
+/// A missing member reads as `null`; a missing parent or element is a failure.
+fn get(root: &Node, path: &str) -> Result<Node, Doubt> {
+    if !path.contains('/') {
+        return Err(Doubt::PatchFailed);
+    }
+    let mut node = Some(root);
+    for token in pointer::tokens(path) {
+        node = match node.ok_or(Doubt::PatchFailed)?.children()?.ok_or(Doubt::PatchFailed)? {
+            Children::Object(members) => members.get(&token),
+            Children::Array(elements) => elements.get(index(&token, elements.len())?),
+        };
+    }
+    Ok(node.cloned().map_or_else(|| Node::trusted(Bytes::from_static(b"null")), Ok)?)
+}
+
+/// The container that `path` points into, and the last token.
+fn parent_mut<'n, 'p>(
+    root: &'n mut Node,
+    path: &'p str,
+) -> Result<(&'n mut Children, Cow<'p, str>), Doubt> {
+    let (parents, last) = path.rsplit_once('/').ok_or(Doubt::PatchFailed)?;
+    let mut children = root.children_mut()?.ok_or(Doubt::PatchFailed)?;
+    for token in pointer::tokens(parents) {
+        children = child_mut(children, &token)?.children_mut()?.ok_or(Doubt::PatchFailed)?;
+    }
+    Ok((children, pointer::unescape(last)))
+}
+
+fn child_mut<'n>(children: &'n mut Children, token: &str) -> Result<&'n mut Node, Doubt> {
+    match children {
+        Children::Object(members) => members.get_mut(token),
+        Children::Array(elements) => elements.get_mut(index(token, elements.len())?),
+    }
+    .ok_or(Doubt::PatchFailed)
+}
+
+/// Go's `Atoi` takes a sign and leading zeros, as Rust does. Negative indices count from the end.
+fn index(token: &str, len: usize) -> Result<usize, Doubt> {
+    let signed: isize = token.parse().map_err(|_| Doubt::PatchFailed)?;
+    let index = usize::try_from(signed).ok().or_else(|| len.checked_add_signed(signed));
+    index.filter(|&index| index < len).ok_or(Doubt::PatchFailed)
+}

@@ -1,0 +1,197 @@
+//! Carries a change to the trimmed object over to the whole one.
+
+use foldhash::{HashMap, HashSet};
+
+use super::follow::{Fate, follow};
+use super::marked::{Mark, Marked, within};
+use super::{Diff, Doubt, Op, apply, diff, parse};
+use crate::json::{Children, Kind, Malformed, Node, pointer};
+
+/// An object and the members that were cut from it.
+pub struct Hidden<'a> {
+    marks: &'a [Mark],
+    root: Marked,
+}
+
+impl<'a> Hidden<'a> {
+    /// `marks` are in order, and refer to the text that `object` was read from.
+    pub fn new(object: &Node, marks: &'a [Mark]) -> Result<Self, Malformed> {
+        let marks = within(object, marks);
+        Ok(Self { marks, root: Marked::new(object, marks)? })
+    }
+
+    pub fn whole(&self) -> &Node {
+        &self.root.whole
+    }
+
+    pub fn trimmed(&self) -> &Node {
+        &self.root.visible
+    }
+
+    /// Applies `ops` to the trimmed object and puts the hidden members back.
+    pub fn apply(&self, ops: &[Op]) -> Result<Node, Doubt> {
+        let mut shape = Shape::default();
+        shape.absorb(&self.root);
+        let mut placeholders = Placeholders::default();
+        for op in ops {
+            shape.screen(op, &mut placeholders)?;
+        }
+        restore(&self.root, &apply(self.trimmed(), ops)?, &placeholders)
+    }
+
+    /// Puts the hidden members back into an edited copy of the trimmed object.
+    pub fn restore(&self, edited: &Node) -> Result<Node, Doubt> {
+        restore(&self.root, edited, &Placeholders::default())
+    }
+
+    /// The patch from the whole object to `result`. It goes around the hidden members, and has
+    /// been read back and applied to see that it does give `result`.
+    pub fn patch_to(&self, result: &Node) -> Result<Diff, Doubt> {
+        if result.kind() != Kind::Object {
+            return Err(Doubt::PatchFailed);
+        }
+        let patch = diff(self.whole(), result, &|node| !within(node, self.marks).is_empty())?;
+        let checked = parse(patch.text.clone()).is_ok_and(|ops| self.leads_to(&ops, result));
+        checked.then_some(patch).ok_or(Doubt::CheckFailed)
+    }
+
+    /// Whether `ops` turn the whole object into `result`.
+    pub fn leads_to(&self, ops: &[Op], result: &Node) -> bool {
+        apply(self.whole(), ops).is_ok_and(|patched| patched.equals(result) == Ok(true))
+    }
+}
+
+/// The addresses of values that typed structs emit for a member they were not shown.
+type Placeholders = HashSet<*const u8>;
+
+fn restore(marked: &Marked, edited: &Node, placeholders: &Placeholders) -> Result<Node, Doubt> {
+    if edited.is_same(&marked.visible) {
+        return Ok(marked.whole.clone());
+    }
+    let mut restored = edited.clone();
+    if marked.members.is_empty()
+        && marked.below_members.is_empty()
+        && marked.below_elements.is_empty()
+    {
+        return Ok(restored);
+    }
+    match (marked.visible.children()?, restored.children_mut()?) {
+        (Some(Children::Object(_)), Some(Children::Object(members))) => {
+            let is_placeholder =
+                |value: &Node| value.raw().is_some_and(|raw| placeholders.contains(&raw.as_ptr()));
+            for hidden in &marked.members {
+                if members.get(&hidden.name).is_some_and(|written| !is_placeholder(written)) {
+                    return Err(Doubt::HiddenOverwritten);
+                }
+                members.insert(&hidden.name, hidden.value.clone());
+            }
+            for (name, below) in &marked.below_members {
+                let child = members.get_mut(name).ok_or(Doubt::ParentGone)?;
+                *child = restore(below, child, placeholders)?;
+            }
+        }
+        (Some(Children::Array(_)), _) if edited.equals(&marked.visible)? => {
+            return Ok(marked.whole.clone());
+        }
+        (Some(Children::Array(before)), Some(Children::Array(elements))) => {
+            let fates = follow(before, elements)?;
+            for (index, below) in &marked.below_elements {
+                let child = match fates[*index] {
+                    Fate::At(to) => elements.get_mut(to).ok_or(Doubt::ParentGone)?,
+                    Fate::Gone => return Err(Doubt::ParentGone),
+                    Fate::Unclear => return Err(Doubt::IdentityUnclear),
+                };
+                *child = restore(below, child, placeholders)?;
+            }
+        }
+        _ => return Err(Doubt::ParentGone),
+    }
+    Ok(restored)
+}
+
+/// The paths of the hidden members, with all elements of an array taken as one, because indices
+/// shift while a patch runs.
+#[derive(Default)]
+struct Shape<'a> {
+    /// Set on a hidden member, to whether the user's rules hid it.
+    by_rule: Option<bool>,
+    members: HashMap<&'a str, Shape<'a>>,
+    elements: Option<Box<Shape<'a>>>,
+}
+
+enum Reach {
+    Elsewhere,
+    Ancestor,
+    Hidden { exactly: bool, by_rule: bool, in_array: bool },
+}
+
+impl<'a> Shape<'a> {
+    fn absorb(&mut self, marked: &'a Marked) {
+        for hidden in &marked.members {
+            self.members.entry(&hidden.name).or_default().by_rule = Some(hidden.by_rule);
+        }
+        for (name, below) in &marked.below_members {
+            self.members.entry(name).or_default().absorb(below);
+        }
+        for (_, below) in &marked.below_elements {
+            self.elements.get_or_insert_default().absorb(below);
+        }
+    }
+
+    /// Refuses an op whose effect would have depended on what is hidden.
+    fn screen(&self, op: &Op, placeholders: &mut Placeholders) -> Result<(), Doubt> {
+        if let Op::Move { from, .. } | Op::Copy { from, .. } = op {
+            match self.reach(from) {
+                Reach::Elsewhere => {}
+                Reach::Ancestor => return Err(Doubt::AncestorMoved),
+                Reach::Hidden { .. } => return Err(Doubt::HiddenMember),
+            }
+        }
+        let Reach::Hidden { exactly, by_rule, in_array } = self.reach(op.path()) else {
+            return Ok(());
+        };
+        match op {
+            Op::Add { value, .. } if exactly && by_rule && is_hollow(value)? => {
+                placeholders.extend(value.raw().map(<[u8]>::as_ptr));
+                Ok(())
+            }
+            // A positional diff may be building another element here. The result will tell.
+            Op::Add { .. } | Op::Replace { .. } if in_array => Ok(()),
+            _ => Err(Doubt::HiddenMember),
+        }
+    }
+
+    fn reach(&self, path: &str) -> Reach {
+        let mut tokens = pointer::tokens(path);
+        let (mut shape, mut in_array) = (self, false);
+        while let Some(token) = tokens.next() {
+            shape = match (shape.members.get(&*token), &shape.elements) {
+                (Some(member), _) => member,
+                (None, Some(element)) => {
+                    in_array = true;
+                    element
+                }
+                (None, None) => return Reach::Elsewhere,
+            };
+            if let Some(by_rule) = shape.by_rule {
+                return Reach::Hidden { exactly: tokens.next().is_none(), by_rule, in_array };
+            }
+        }
+        Reach::Ancestor
+    }
+}
+
+/// Whether the value holds nothing but `{}` and `null`.
+fn is_hollow(value: &Node) -> Result<bool, Malformed> {
+    let mut pending = vec![value];
+    while let Some(node) = pending.pop() {
+        match node.kind() {
+            Kind::Null => {}
+            Kind::Object => {
+                pending.extend(node.members()?.iter().flat_map(|it| it.iter()).map(|(_, it)| it));
+            }
+            _ => return Ok(false),
+        }
+    }
+    Ok(true)
+}

@@ -1,0 +1,71 @@
+//! JSON Patch: applied as kube-apiserver applies it, and derived again as small as it can be.
+
+mod align;
+mod apply;
+mod diff;
+mod edits;
+mod follow;
+mod hidden;
+mod lcs;
+mod marked;
+mod op;
+mod protect;
+
+pub use align::{likeness, pair_elements};
+pub use apply::apply;
+pub use diff::{Diff, diff};
+pub use hidden::Hidden;
+pub use marked::Mark;
+pub use op::{Op, parse};
+pub use protect::protect;
+
+use crate::json::Malformed;
+
+/// Why an answer about the trimmed object cannot stand for an answer about the whole one.
+///
+/// A doubt is always safe: the webhook is asked again with the original bytes, and kube-apiserver
+/// judges that answer itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Doubt {
+    #[error("the reply or its patch cannot be read")]
+    Unreadable,
+    #[error("the patch does not apply")]
+    PatchFailed,
+    #[error("the patch has an op on or from a hidden member")]
+    HiddenMember,
+    #[error("the patch writes a value that holds a hidden member")]
+    HiddenOverwritten,
+    #[error("the patch copies or moves the ancestor of a hidden member")]
+    AncestorMoved,
+    #[error("the parent of a hidden member is gone")]
+    ParentGone,
+    #[error("it is unclear which array element a hidden member belongs to")]
+    IdentityUnclear,
+    #[error("the patch costs too much to work out")]
+    TooCostly,
+    #[error("the derived patch failed its check")]
+    CheckFailed,
+}
+
+impl Doubt {
+    /// The value of the `reason` label.
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::Unreadable => "unreadable_reply",
+            Self::PatchFailed => "patch_failed",
+            Self::HiddenMember => "hidden_member",
+            Self::HiddenOverwritten => "hidden_overwritten",
+            Self::AncestorMoved => "ancestor_moved",
+            Self::ParentGone => "parent_gone",
+            Self::IdentityUnclear => "identity_unclear",
+            Self::TooCostly => "too_costly",
+            Self::CheckFailed => "check_failed",
+        }
+    }
+}
+
+impl From<Malformed> for Doubt {
+    fn from(_: Malformed) -> Self {
+        Self::Unreadable
+    }
+}
