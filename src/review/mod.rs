@@ -1,0 +1,22 @@
+//! An AdmissionReview and its reply, as bytes: what to cut from one and splice into the other.
+
+mod cut;
+mod envelope;
+mod outcome;
+mod path;
+mod reply;
+mod rewrite;
+mod rule_book;
+#[cfg(feature = "cli")]
+mod rule_file;
+mod rules;
+
+pub use cut::Cuts;
+pub use envelope::{Facts, NotAReview, Review, announces_review};
+pub use outcome::Outcome;
+pub use path::RulePath;
+pub use rewrite::{PatchSize, Rewritten, View};
+pub use rule_book::{Match, RuleBook};
+pub use rules::{ManagedFields, Rules};
+
+pub use crate::patch::Doubt;

@@ -1,0 +1,57 @@
+//! Chooses the rules for a request.
+
+use std::sync::Arc;
+
+use super::{Facts, Rules};
+
+/// Rules in order. The first entry that matches a request applies, alone.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct RuleBook {
+    entries: Vec<(Match, Arc<Rules>)>,
+    otherwise: Arc<Rules>,
+}
+
+/// A request matches if each list that is not empty holds its value, or `*`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Match {
+    pub paths: Vec<String>,
+    pub groups: Vec<String>,
+    pub kinds: Vec<String>,
+    pub operations: Vec<String>,
+}
+
+impl RuleBook {
+    /// A request that no entry matches gets the default rules.
+    pub fn new(entries: impl IntoIterator<Item = (Match, Rules)>) -> Self {
+        let entries = entries.into_iter().map(|(when, rules)| (when, Arc::new(rules))).collect();
+        Self { entries, otherwise: Arc::default() }
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = (&Match, &Rules)> {
+        self.entries.iter().map(|(when, rules)| (when, &**rules))
+    }
+
+    pub fn choose(&self, url_path: &str, facts: &Facts) -> &Arc<Rules> {
+        let entry = self.entries.iter().find(|(when, _)| when.matches(url_path, facts));
+        entry.map_or(&self.otherwise, |(_, rules)| rules)
+    }
+}
+
+/// The same rules for every request.
+impl From<Rules> for RuleBook {
+    fn from(rules: Rules) -> Self {
+        Self::new([(Match::default(), rules)])
+    }
+}
+
+impl Match {
+    fn matches(&self, url_path: &str, facts: &Facts) -> bool {
+        let allows = |list: &[String], value: &str| {
+            list.is_empty() || list.iter().any(|item| item == value || item == "*")
+        };
+        allows(&self.paths, url_path)
+            && allows(&self.groups, &facts.group)
+            && allows(&self.kinds, &facts.kind)
+            && allows(&self.operations, &facts.operation)
+    }
+}
