@@ -9,7 +9,9 @@ mod documents;
 #[cfg(feature = "cli")]
 mod inspect;
 
+mod atomic_file;
 mod error;
+mod exchange;
 #[doc(hidden)]
 pub mod internals;
 #[allow(dead_code, unused_imports)]
@@ -17,8 +19,15 @@ mod json;
 mod objects;
 #[allow(dead_code, unused_imports)]
 mod patch;
+mod reload;
 #[allow(dead_code, unused_imports)]
 mod review;
+mod server;
+mod sync;
+mod telemetry;
+mod tls;
+mod upstream;
+mod wire;
 
 pub use error::Error;
 pub use objects::{Patch, diff, trim};

@@ -1,8 +1,10 @@
 //! The command line: one file per subcommand, each turning flags into plain config values.
 
+mod certs;
 mod completions;
 mod files;
 mod inspect;
+mod logs;
 mod output;
 #[cfg(test)]
 mod reference;
@@ -43,6 +45,8 @@ struct Cli {
 enum Command {
     /// Run the proxy in front of a webhook or a function.
     Serve(Box<serve::Serve>),
+    /// Make a throwaway CA and a certificate from it, for development.
+    Certs(certs::Certs),
     /// Show where an object's bytes go, and warn as it nears a size limit.
     ///
     /// Exits with 1 if an object takes 80% or more of a limit.
@@ -57,6 +61,7 @@ impl Command {
     fn run(self) -> anyhow::Result<Exit> {
         match self {
             Self::Serve(serve) => serve.run(),
+            Self::Certs(certs) => certs.run(),
             Self::Inspect(inspect) => inspect.run(),
             Self::Completions(completions) => completions.run(),
         }

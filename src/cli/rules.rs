@@ -1,8 +1,13 @@
 //! The flags that say what to hide, shared by every command that trims.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use clap::{Args, ValueEnum};
+
+use crate::exchange::RuleSource;
+use crate::reload::{Content, FileError, Watched};
+use crate::review::{ManagedFields, RuleBook, RulePath, Rules};
 
 #[derive(Args, Debug)]
 #[command(next_help_heading = "What to hide")]
@@ -17,15 +22,15 @@ pub(super) struct RuleArgs {
     /// or one of the shorthands `last-applied` and `status`. Repeat the flag, or separate paths
     /// with commas.
     #[arg(long, value_name = "PATH", env = "HOOKTRIM_DROP", value_delimiter = ',')]
-    drop: Vec<String>,
+    drop: Vec<RulePath>,
 
     /// Hide all but these members, apiVersion, kind and metadata.
     #[arg(long, value_name = "PATH", env = "HOOKTRIM_KEEP", value_delimiter = ',')]
-    keep: Vec<String>,
+    keep: Vec<RulePath>,
 
     /// Stop the webhook from removing these members.
     #[arg(long, value_name = "PATH", env = "HOOKTRIM_PROTECT", value_delimiter = ',')]
-    protect: Vec<String>,
+    protect: Vec<RulePath>,
 
     /// Take the rules from a YAML file, which chooses them by URL path, group, kind and operation.
     ///
@@ -37,6 +42,34 @@ pub(super) struct RuleArgs {
         conflicts_with_all = ["managed_fields", "drop", "keep", "protect"]
     )]
     config: Option<PathBuf>,
+}
+
+impl RuleArgs {
+    /// The rules as they are now.
+    #[allow(dead_code)]
+    pub(super) fn book(self) -> Result<Arc<RuleBook>, FileError> {
+        Ok(self.source()?.current())
+    }
+
+    /// The rules, which follow their file if they came from one.
+    pub(super) fn source(self) -> Result<RuleSource, FileError> {
+        let Self { managed_fields, drop, keep, protect, config } = self;
+        if let Some(file) = config {
+            return Watched::load(vec![file], parse_config, false).map(RuleSource::File);
+        }
+        let managed_fields = match managed_fields {
+            None | Some(ManagedFieldsMode::Drop) => ManagedFields::Drop,
+            Some(ManagedFieldsMode::Owners) => ManagedFields::Owners,
+            Some(ManagedFieldsMode::Keep) => ManagedFields::Keep,
+        };
+        Ok(RuleSource::Fixed(Arc::new(Rules { managed_fields, drop, keep, protect }.into())))
+    }
+}
+
+fn parse_config(files: &[Content]) -> Result<RuleBook, FileError> {
+    let file = &files[0];
+    let text = str::from_utf8(&file.bytes).map_err(|_| file.error("not UTF-8 text"))?;
+    RuleBook::from_yaml(text).map_err(|error| file.error(error))
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]

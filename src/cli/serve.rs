@@ -6,10 +6,15 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use clap::builder::BoolishValueParser;
-use clap::{ArgGroup, Args, ValueEnum};
+use clap::{ArgGroup, Args};
 
 use super::Exit;
+use super::logs::LogArgs;
 use super::rules::RuleArgs;
+use crate::exchange::{Backend, ExchangeConfig};
+use crate::server::{Config, Server};
+use crate::tls::{ClientTlsConfig, KeyPairFiles};
+use crate::upstream::{Upstream, UpstreamConfig};
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("backend").required(true).args(["upstream", "function"])))]
@@ -30,7 +35,38 @@ pub(super) struct Serve {
 
 impl Serve {
     pub(super) fn run(self) -> anyhow::Result<Exit> {
-        anyhow::bail!("serve is not built yet")
+        self.logs.install();
+        let server = Server::bind(self.into_config()?)?;
+        let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+        let served = runtime.block_on(server.run_until_signal());
+        // Dropping it would wait for a blocked look at a file, or a lookup of a name.
+        runtime.shutdown_background();
+        served?;
+        Ok(Exit::Fine)
+    }
+
+    fn into_config(self) -> anyhow::Result<Config> {
+        let Self { listeners, backend, rules, evidence, limits, .. } = self;
+        let exchange = ExchangeConfig {
+            resend: !backend.no_resend,
+            backend: backend.into_backend(listeners.wait_for_certs)?,
+            rules: rules.source()?,
+            observe: evidence.observe,
+            verify_sample: evidence.verify_sample,
+            record: evidence.record,
+            max_body: limits.max_body,
+            memory_budget: limits.memory_budget,
+        };
+        Ok(Config {
+            listen: listeners.listen,
+            admin_listen: listeners.admin_listen,
+            identity: KeyPairFiles { certificate: listeners.tls_cert, key: listeners.tls_key },
+            client_ca: listeners.client_ca,
+            wait_for_certs: listeners.wait_for_certs,
+            drain_delay: limits.drain_delay,
+            max_connection_age: limits.max_connection_age,
+            exchange,
+        })
     }
 }
 
@@ -105,6 +141,30 @@ struct BackendArgs {
     no_resend: bool,
 }
 
+impl BackendArgs {
+    fn into_backend(self, wait_for_files: bool) -> anyhow::Result<Backend> {
+        let is_function = self.function.is_some();
+        let identity = self.upstream_cert.zip(self.upstream_key);
+        let upstream = Upstream::new(&UpstreamConfig {
+            url: self.function.or(self.upstream).unwrap_or_default(),
+            tls: ClientTlsConfig {
+                ca: self.upstream_ca,
+                identity: identity.map(|(certificate, key)| KeyPairFiles { certificate, key }),
+            },
+            server_name: self.upstream_server_name,
+            insecure: self.upstream_insecure,
+            wait_for_files,
+            retry_stale: !self.no_resend,
+        })?;
+        anyhow::ensure!(!is_function, "this build cannot serve a function");
+        anyhow::ensure!(
+            upstream.url().path_and_query().is_none_or(|path| path == "/"),
+            "bad upstream URL: it must end after the port, since each request brings its own path"
+        );
+        Ok(Backend::Webhook(Box::new(upstream)))
+    }
+}
+
 #[derive(Args)]
 #[command(next_help_heading = "Evidence")]
 struct EvidenceArgs {
@@ -146,33 +206,6 @@ struct LimitArgs {
     #[arg(long, value_name = "DURATION", env = "HOOKTRIM_MAX_CONNECTION_AGE")]
     #[arg(default_value = "5m", value_parser = humantime::parse_duration)]
     max_connection_age: Duration,
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "Logs")]
-struct LogArgs {
-    /// The form of the log lines, which go to stderr.
-    #[arg(long, value_name = "FORMAT", env = "HOOKTRIM_LOG_FORMAT", default_value = "text")]
-    log_format: LogFormat,
-
-    /// The least severe level to log. `debug` adds a line for each request.
-    #[arg(long, value_name = "LEVEL", env = "HOOKTRIM_LOG_LEVEL", default_value = "info")]
-    log_level: LogLevel,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum LogFormat {
-    Text,
-    Json,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum LogLevel {
-    Error,
-    Warn,
-    Info,
-    Debug,
-    Trace,
 }
 
 fn fraction(text: &str) -> Result<f64, &'static str> {

@@ -1,0 +1,77 @@
+//! Being a plain proxy.
+
+use http::{Response, StatusCode, Version};
+use hyper::upgrade::OnUpgrade;
+use hyper_util::rt::TokioIo;
+
+use super::inbound::WantedUpgrade;
+use super::{Answer, Backend, Exchange, Fault, Passed};
+use crate::telemetry::Outcome;
+use crate::wire::{Payload, SMALL_BODY, headers};
+
+impl Exchange<'_> {
+    /// Streams a request to the webhook and its reply back, untouched.
+    pub(super) async fn pass_through(&mut self, mut body: Payload, why: Passed) -> Answer {
+        let Backend::Webhook(upstream) = &self.proxy.backend else {
+            return Err(if why == Passed::NoBudget { Fault::NoBudget } else { Fault::NotAReview });
+        };
+        self.proxy.metrics.passthrough(why.reason()).increment(1);
+
+        // A body that has arrived whole can use a pooled connection, since it can be sent twice.
+        if body.length().is_some_and(|length| length <= SMALL_BODY) {
+            body.peek(SMALL_BODY).await.map_err(Fault::BrokenRequest)?;
+        }
+        let wanted = self.head.extensions.remove::<WantedUpgrade>();
+        let client = wanted.zip(self.head.extensions.remove::<OnUpgrade>());
+        if let Some((WantedUpgrade(protocol), _)) = &client {
+            headers::set_upgrade(&mut self.head.headers, protocol.clone());
+        }
+
+        let response = upstream.send(&self.head, body).await?;
+        let response = match client {
+            Some((_, client)) if response.status() == StatusCode::SWITCHING_PROTOCOLS => {
+                tunnel(client, response)
+            }
+            _ => relayed(response)?,
+        };
+        self.meter.outcome = Outcome::Passthrough;
+        Ok(match why {
+            Passed::NotAReview | Passed::Malformed => response,
+            Passed::NoBudget | Passed::TooLarge => response.map(|body| body.until(self.deadline)),
+        })
+    }
+}
+
+/// An upstream's reply, without what belongs to the upstream's connection.
+pub(super) fn relayed(mut response: Response<Payload>) -> Answer {
+    if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+        return Err(Fault::UnaskedUpgrade);
+    }
+    headers::remove_hop_by_hop(response.headers_mut());
+    // An HTTP/1.0 upstream must not end the client's keep-alive.
+    *response.version_mut() = Version::HTTP_11;
+    Ok(response)
+}
+
+impl Passed {
+    fn reason(self) -> &'static str {
+        match self {
+            Self::NotAReview => "not_a_review",
+            Self::Malformed => "malformed",
+            Self::NoBudget => "memory_budget",
+            Self::TooLarge => "too_large",
+        }
+    }
+}
+
+fn tunnel(client: OnUpgrade, mut response: Response<Payload>) -> Response<Payload> {
+    let upstream = hyper::upgrade::on(&mut response);
+    tokio::spawn(async move {
+        if let Ok((client, upstream)) = tokio::try_join!(client, upstream) {
+            let (mut client, mut upstream) = (TokioIo::new(client), TokioIo::new(upstream));
+            // Either side's error ends the tunnel, which is all that the other could be told.
+            let _ = tokio::io::copy_bidirectional(&mut client, &mut upstream).await;
+        }
+    });
+    response
+}

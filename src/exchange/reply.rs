@@ -1,0 +1,90 @@
+//! A backend's reply to a review.
+
+use std::io::Read;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use flate2::bufread::MultiGzDecoder;
+use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
+use http::{HeaderValue, Response, StatusCode};
+
+use super::passthrough::relayed;
+use super::{Fault, Proxy};
+use crate::review::Doubt;
+use crate::wire::{Budget, Claim, Payload, Unheld};
+
+/// A reply that can still be relayed exactly as it came, and what it says.
+pub(super) struct Reply {
+    response: Response<Payload>,
+    text: ReplyText,
+}
+
+/// The decoded body; none if the status is not a success; or why it could not be had.
+pub(super) type ReplyText = Result<Option<Bytes>, &'static str>;
+
+impl Reply {
+    /// Reads the body if the API server would.
+    pub(super) async fn receive(response: Response<Payload>, proxy: &Proxy) -> Result<Self, Fault> {
+        let mut response = relayed(response)?;
+        if !(200..=206).contains(&response.status().as_u16()) {
+            return Ok(Self { response, text: Ok(None) });
+        }
+        let encoding = response.headers().get(CONTENT_ENCODING);
+        let gzipped = encoding.is_some_and(|name| name.as_bytes().eq_ignore_ascii_case(b"gzip"));
+        let limit = proxy.max_body;
+        let text = match response.body_mut().hold(&proxy.budget, Claim::Reply, limit).await {
+            Ok(packed) if gzipped => {
+                // Heavy whatever its size, since it can grow a thousandfold.
+                let budget = proxy.budget.clone();
+                proxy.compute(true, move || gunzip(&packed, &budget, limit)).await?.0
+            }
+            Err(Unheld::Broken(error)) => return Err(Fault::BrokenReply(error)),
+            held => held,
+        };
+        let text = text.map(Some).map_err(|unheld| match unheld {
+            Unheld::TooLarge => "reply_too_large",
+            Unheld::NoBudget => "memory_budget",
+            Unheld::Broken(_) => Doubt::Unreadable.reason(),
+        });
+        Ok(Self { response, text })
+    }
+
+    pub(super) fn status(&self) -> StatusCode {
+        self.response.status()
+    }
+
+    pub(super) fn text(&self) -> ReplyText {
+        self.text.clone()
+    }
+
+    /// The reply as it came, or with `rewritten` for its body.
+    pub(super) fn into_response(self, rewritten: Option<Bytes>) -> Response<Payload> {
+        let mut response = self.response;
+        if let Some(rewritten) = rewritten {
+            response.headers_mut().remove(CONTENT_ENCODING);
+            response.headers_mut().remove(CONTENT_LENGTH);
+            *response.body_mut() = rewritten.into();
+        }
+        response
+    }
+}
+
+impl From<Bytes> for Reply {
+    fn from(review: Bytes) -> Self {
+        let mut response = Response::new(review.clone().into());
+        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        Self { response, text: Ok(Some(review)) }
+    }
+}
+
+fn gunzip(packed: &[u8], budget: &Arc<Budget>, limit: usize) -> Result<Bytes, Unheld> {
+    let mut text = budget.buffer(0, Claim::Reply).ok_or(Unheld::NoBudget)?;
+    let mut decoder = MultiGzDecoder::new(packed);
+    let mut chunk = [0; 16 << 10];
+    loop {
+        match decoder.read(&mut chunk).map_err(|error| Unheld::Broken(error.into()))? {
+            0 => return Ok(text.freeze()),
+            length => text.append(&chunk[..length], limit)?,
+        }
+    }
+}
