@@ -4,10 +4,14 @@
 #[doc(hidden)]
 pub mod cli;
 #[cfg(feature = "cli")]
+mod demo;
+#[cfg(feature = "cli")]
 #[allow(dead_code)]
 mod documents;
 #[cfg(feature = "cli")]
 mod inspect;
+#[cfg(feature = "cli")]
+mod replay;
 
 mod atomic_file;
 mod error;

@@ -1,7 +1,10 @@
 //! The command line: one file per subcommand, each turning flags into plain config values.
 
+mod advise;
+mod bench;
 mod certs;
 mod completions;
+mod demo;
 mod files;
 mod inspect;
 mod logs;
@@ -9,7 +12,9 @@ mod output;
 #[cfg(test)]
 mod reference;
 mod rules;
+mod samples;
 mod serve;
+mod target;
 
 use std::process::ExitCode;
 
@@ -43,6 +48,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Measure a sample webhook with and without the proxy. Needs no cluster and no files.
+    Demo(demo::Demo),
     /// Run the proxy in front of a webhook or a function.
     Serve(Box<serve::Serve>),
     /// Make a throwaway CA and a certificate from it, for development.
@@ -51,6 +58,15 @@ enum Command {
     ///
     /// Exits with 1 if an object takes 80% or more of a limit.
     Inspect(inspect::Inspect),
+    /// Measure a webhook's latency with dry runs, or compare two.
+    ///
+    /// Exits with 1 if a request fails, a threshold is exceeded, or the two give different results.
+    Bench(Box<bench::Bench>),
+    /// Find what can be hidden from a webhook, and print it as a file for `serve --config`.
+    ///
+    /// It replays reviews as dry runs, hides more and more of them, and keeps the rules that change
+    /// no answer. The evidence goes to standard error. Samples are no proof: check the rules.
+    Advise(Box<advise::Advise>),
     /// Print a shell's completion script.
     ///
     /// For example, put `source <(hooktrim completions bash)` in ~/.bashrc.
@@ -60,9 +76,12 @@ enum Command {
 impl Command {
     fn run(self) -> anyhow::Result<Exit> {
         match self {
+            Self::Demo(demo) => demo.run(),
             Self::Serve(serve) => serve.run(),
             Self::Certs(certs) => certs.run(),
             Self::Inspect(inspect) => inspect.run(),
+            Self::Bench(bench) => bench.run(),
+            Self::Advise(advise) => advise.run(),
             Self::Completions(completions) => completions.run(),
         }
     }

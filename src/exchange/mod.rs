@@ -25,6 +25,8 @@ pub(crate) use self::inbound::LONGEST_TIMEOUT;
 use self::meter::Meter;
 pub(crate) use self::proxy::{ExchangeConfig, Proxy, RuleSource};
 use self::reply::{Reply, ReplyText};
+#[cfg(feature = "cli")]
+pub(crate) use self::verify::random_uid;
 use crate::review::{NotAReview, Review, Rewritten, View, announces_review};
 use crate::wire::{Claim, Payload, SMALL_BODY, Unheld};
 

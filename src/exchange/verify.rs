@@ -129,7 +129,8 @@ fn differences(trimmed: &Said, original: &Said) -> Option<Vec<String>> {
     }
 }
 
-fn random_uid() -> String {
+/// A version 4 UUID, as the API server gives each call.
+pub(crate) fn random_uid() -> String {
     let [a, b, c, d, e, f, g, h] = [(); 8].map(|()| fastrand::u16(..));
     let (version, variant) = (d & 0x0fff | 0x4000, e & 0x3fff | 0x8000);
     format!("{a:04x}{b:04x}-{c:04x}-{version:04x}-{variant:04x}-{f:04x}{g:04x}{h:04x}")

@@ -11,7 +11,9 @@ use serde::Serialize;
 
 use crate::documents::Value;
 use limits::{Level, Usage};
-use size::{json_size, member_size};
+use size::json_size;
+pub use size::member_size;
+pub use text::bar;
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 

@@ -66,11 +66,16 @@ impl Display for Manager {
     }
 }
 
+/// A bar of `cells` characters, to the nearest eighth.
+pub fn bar(cells: f64) -> String {
+    let eighths = (cells * 8.0).round() as usize;
+    "█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8]
+}
+
 /// The label comes last, so that no length or script of it can push the bars out of line.
 fn row(f: &mut Formatter<'_>, bytes: usize, whole: usize, label: &str) -> fmt::Result {
     let share = bytes as f64 / whole as f64;
-    let eighths = (share.min(1.0) * (BAR_CELLS * 8) as f64).round() as usize;
-    let bar = "█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8];
+    let bar = bar(share.min(1.0) * BAR_CELLS as f64);
     writeln!(
         f,
         "  {bar:·<BAR_CELLS$} {:>4.0}% {:>10}  {}",

@@ -64,6 +64,16 @@ impl Upstream {
         reply.map_err(|failure| UpstreamError::Http(failure.error))
     }
 
+    /// Dials until `count` connections are idle, so that no request has to wait for a handshake.
+    #[cfg(feature = "cli")]
+    pub(crate) async fn open_idle(&self, count: usize) -> Result<(), UpstreamError> {
+        for _ in self.pool.sweep()..count {
+            let link = self.connect().await?;
+            self.pool.put(link, &mut std::task::Context::from_waker(std::task::Waker::noop()));
+        }
+        Ok(())
+    }
+
     /// Whether a request could be sent now.
     pub(crate) async fn probe(&self) -> Result<(), UpstreamError> {
         // A busy webhook can be slow to accept. Turning unready then would only load its peers.

@@ -1,0 +1,142 @@
+//! A sample webhook and the real proxy in one process, over TLS on loopback.
+
+mod injector;
+mod report;
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, bail};
+use tempfile::TempDir;
+use tokio::runtime::Runtime;
+use tokio::task::JoinHandle;
+
+use self::injector::Injector;
+pub use self::report::INTRODUCTION;
+use self::report::Trial;
+use crate::exchange::Backend;
+use crate::replay::bench::{Extent, Plan};
+use crate::replay::client::Target;
+use crate::replay::generate::Shape;
+use crate::replay::sample::Workload;
+use crate::server::{Config, Server};
+use crate::tls::{self, ClientTlsConfig, Generated, ServerTls};
+use crate::upstream::{Upstream, UpstreamConfig};
+
+/// The two servers, and a directory of files for them that goes when this does.
+pub struct Demo {
+    injector: Arc<Injector>,
+    /// The injector itself, then hooktrim in front of it.
+    targets: [Arc<Target>; 2],
+    admin: SocketAddr,
+    /// Ends at SIGINT or SIGTERM.
+    proxy: JoinHandle<std::io::Result<()>>,
+    /// One for each server, as if each were a process.
+    _runtimes: [Runtime; 2],
+    client: Runtime,
+    directory: TempDir,
+}
+
+impl Demo {
+    pub fn start() -> anyhow::Result<Self> {
+        let directory = tempfile::Builder::new().prefix("hooktrim-").tempdir();
+        let directory = directory.context("cannot make a temporary directory")?;
+        let identity = tls::generate(&["127.0.0.1"])?.write_to(directory.path())?;
+        let ca = ca_in(&directory);
+        let trusted = |url: String| UpstreamConfig {
+            tls: ClientTlsConfig { ca: Some(ca.clone()), identity: None },
+            ..UpstreamConfig::new(url)
+        };
+        let any_port = SocketAddr::from((Ipv4Addr::LOCALHOST, 0));
+        let runtime =
+            || tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
+        let [for_injector, for_proxy] = [runtime()?, runtime()?];
+
+        let listener = for_injector.block_on(tokio::net::TcpListener::bind(any_port));
+        let listener = listener.context("cannot listen on loopback")?;
+        let direct = listener.local_addr()?;
+        let serving =
+            ServerTls::load(&identity, None, false)?.current().context("no certificate")?;
+        let injector = Arc::new(Injector::default());
+        for_injector.spawn(injector.clone().serve(listener, serving.into()));
+
+        let upstream = Upstream::new(&trusted(format!("https://{direct}")))?;
+        let server = Server::bind(Config {
+            listen: any_port,
+            admin_listen: any_port,
+            drain_delay: Duration::ZERO,
+            ..Config::new(identity, Backend::Webhook(Box::new(upstream)))
+        })?;
+        let target =
+            |at| Target::new(trusted(format!("https://{at}/inject")), TIMEOUT).map(Arc::new);
+        Ok(Self {
+            injector,
+            targets: [target(direct)?, target(server.address())?],
+            admin: server.admin_address(),
+            proxy: for_proxy.spawn(server.run_until_signal()),
+            _runtimes: [for_injector, for_proxy],
+            client: tokio::runtime::Builder::new_current_thread().enable_all().build()?,
+            directory,
+        })
+    }
+
+    /// Sends one of [`PODS`] both ways, and says what was measured.
+    pub fn compare(&mut self, (name, bytes): (&str, usize)) -> anyhow::Result<String> {
+        let workload = Workload::generated(name.into(), Shape::Pod.review(bytes));
+        self.client.block_on(async {
+            tokio::select! {
+                trial = measure(workload, &self.targets, &self.injector) => Ok(trial?.to_string()),
+                _ = &mut self.proxy => bail!("interrupted"),
+            }
+        })
+    }
+
+    /// Writes a review to try, and says how to send it.
+    pub fn invitation(&self) -> anyhow::Result<String> {
+        let review = self.directory.path().join("review.json");
+        std::fs::write(&review, Shape::Pod.review(PODS[0].1))
+            .context("cannot write a sample review")?;
+        Ok(report::invitation(self.targets[1].url(), self.admin, &ca_in(&self.directory), &review))
+    }
+
+    pub fn serve_until_signal(self) -> anyhow::Result<()> {
+        Ok(self.client.block_on(self.proxy)??)
+    }
+}
+
+/// The names and sizes of the reviews. The small one is there to show what the hop costs.
+pub const PODS: [(&str, usize); 2] = [("A small pod", 8_000), ("A large pod", 1_000_000)];
+
+/// The longest that the API server waits.
+const TIMEOUT: Duration = Duration::from_secs(30);
+
+async fn measure(
+    workload: Workload,
+    targets: &[Arc<Target>; 2],
+    injector: &Injector,
+) -> anyhow::Result<Trial> {
+    let mut received = [0; 2];
+    for (target, bytes) in targets.iter().zip(&mut received) {
+        target.post(workload.samples[0].request().1, Instant::now()).await?;
+        *bytes = injector.last_received();
+    }
+    let plan = Plan {
+        connections: 1,
+        rate: None,
+        extent: Extent::Time(Duration::from_secs(2)),
+        warmup: Duration::from_millis(200),
+        thresholds: Vec::new(),
+    };
+    let mut report = plan.run(&[workload], targets).await;
+    // A failed request, or a pod that differs: figures would mean nothing.
+    if let Some(finding) = report.findings.first() {
+        bail!("{finding}");
+    }
+    Ok(Trial { result: report.results.remove(0), received })
+}
+
+fn ca_in(directory: &TempDir) -> PathBuf {
+    directory.path().join(Generated::FILES[0])
+}

@@ -1,0 +1,56 @@
+//! `hooktrim serve` in front of a mock webhook.
+
+use std::io::{BufRead, BufReader, Lines};
+use std::path::Path;
+use std::process::{ChildStderr, Stdio};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::webhook::Webhook;
+use crate::{Running, command, hooktrim};
+
+pub struct Proxy {
+    pub url: String,
+    pub certs: TempDir,
+    log: Lines<BufReader<ChildStderr>>,
+    process: Running,
+}
+
+impl Proxy {
+    /// Starts with the words of `flags`, and then `paths`.
+    pub fn start(webhook: &Webhook, flags: &str, paths: &[&Path]) -> Self {
+        let certs = tempfile::tempdir().unwrap();
+        hooktrim("certs --out", &[certs.path()]).exits(0);
+        let line = format!(
+            "serve --tls-cert tls.crt --tls-key tls.key --listen 127.0.0.1:0 --admin-listen 127.0.0.1:0 \
+             --log-format json --upstream {} {flags}",
+            webhook.url.strip_suffix("/mutate").unwrap()
+        );
+        let mut serve = command();
+        serve.current_dir(&certs).args(line.split_whitespace()).args(paths).stderr(Stdio::piped());
+        let mut process = Running(serve.spawn().unwrap());
+        let log = BufReader::new(process.0.stderr.take().unwrap()).lines();
+        let mut proxy = Self { url: String::new(), certs, log, process };
+        proxy.url =
+            format!("https://{}/mutate", proxy.logs("listening")["address"].as_str().unwrap());
+        proxy
+    }
+
+    /// Waits for the next line of the log that has these words.
+    pub fn logs(&mut self, words: &str) -> Value {
+        let (found, watchdog) = std::sync::mpsc::channel::<()>();
+        let Self { log, process, .. } = self;
+        std::thread::scope(|scope| {
+            scope.spawn(move || {
+                if watchdog.recv_timeout(std::time::Duration::from_secs(60)).is_err() {
+                    process.0.kill().ok();
+                }
+            });
+            let line = log.map(Result::unwrap).find(|line| line.contains(words));
+            found.send(()).ok();
+            serde_json::from_str(&line.unwrap_or_else(|| panic!("{words:?} was never logged")))
+                .unwrap()
+        })
+    }
+}
