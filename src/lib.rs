@@ -11,6 +11,8 @@ mod documents;
 #[cfg(feature = "cli")]
 mod inspect;
 #[cfg(feature = "cli")]
+mod manifest;
+#[cfg(feature = "cli")]
 mod replay;
 
 mod atomic_file;

@@ -8,13 +8,17 @@ mod demo;
 mod files;
 mod inspect;
 mod logs;
+mod manifests;
 mod output;
 #[cfg(test)]
 mod reference;
 mod rules;
 mod samples;
 mod serve;
+mod sidecar_flags;
 mod target;
+mod unwrap;
+mod wrap;
 
 use std::process::ExitCode;
 
@@ -67,6 +71,13 @@ enum Command {
     /// It replays reviews as dry runs, hides more and more of them, and keeps the rules that change
     /// no answer. The evidence goes to standard error. Samples are no proof: check the rules.
     Advise(Box<advise::Advise>),
+    /// Add hooktrim as a sidecar to a webhook's manifests.
+    ///
+    /// Follows each webhook configuration to its Service and workload, and prints the manifests with
+    /// the sidecar added. Where that cannot be done safely, says why and prints nothing.
+    Wrap(Box<wrap::Wrap>),
+    /// Take the sidecar out of manifests that `wrap` changed.
+    Unwrap(unwrap::Unwrap),
     /// Print a shell's completion script.
     ///
     /// For example, put `source <(hooktrim completions bash)` in ~/.bashrc.
@@ -82,6 +93,8 @@ impl Command {
             Self::Inspect(inspect) => inspect.run(),
             Self::Bench(bench) => bench.run(),
             Self::Advise(advise) => advise.run(),
+            Self::Wrap(wrap) => wrap.run(),
+            Self::Unwrap(unwrap) => unwrap.run(),
             Self::Completions(completions) => completions.run(),
         }
     }

@@ -1,0 +1,12 @@
+//! `hooktrim wrap` and `hooktrim unwrap`, run as a user runs them, on made-up manifests.
+
+#![cfg(feature = "cli")]
+
+mod certificates;
+mod policies;
+mod ports;
+mod routes;
+mod sidecar;
+mod support;
+mod text;
+mod undo;

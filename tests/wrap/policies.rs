@@ -1,0 +1,61 @@
+//! NetworkPolicies, and others that know the port by its number.
+
+use serde_json::{Value, json};
+
+use crate::support::{Manifests, TEMPLATE};
+
+fn policy(selector: Value, ports: Value) -> Value {
+    json!({
+        "apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy",
+        "metadata": {"name": "labeler", "namespace": "platform"},
+        "spec": {"podSelector": selector, "ingress": [{"ports": ports}]},
+    })
+}
+
+#[test]
+fn a_rule_for_the_old_number_gains_the_new_one() {
+    let by_expression =
+        json!({"matchExpressions": [{"key": "app", "operator": "In", "values": ["labeler"]}]});
+    for (selector, port) in [
+        (json!({"matchLabels": {"app": "labeler"}}), json!({"port": 9443})),
+        (by_expression, json!({"port": 9000, "endPort": 9999})),
+        (json!({}), json!({"port": 9443, "protocol": "TCP"})),
+    ] {
+        let wrapped = Manifests::by_name().plus("", policy(selector, json!([port]))).wrap(&[]);
+        assert_eq!(
+            wrapped.objects.at("/3/spec/ingress/0/ports"),
+            &json!([port, {"port": 7443, "protocol": "TCP"}])
+        );
+        assert!(wrapped.warns("lets Prometheus reach port 7080"));
+    }
+}
+
+#[test]
+fn no_other_rule_is_widened() {
+    for (input, selector, port) in [
+        (Manifests::by_number(), json!({}), json!({"port": 9443})),
+        (Manifests::by_name(), json!({}), json!({"port": "https"})),
+        (Manifests::by_name(), json!({}), json!({"port": 8080})),
+        (Manifests::by_name(), json!({}), json!({"port": 9443, "protocol": "UDP"})),
+        (Manifests::by_name(), json!({"matchLabels": {"app": "other"}}), json!({"port": 9443})),
+    ] {
+        let policy = policy(selector, json!([port]));
+        assert_eq!(input.plus("", policy.clone()).wrap(&[]).objects.at("/3"), &policy);
+    }
+}
+
+#[test]
+fn others_that_know_the_number_are_named_in_a_warning() {
+    let cilium = json!({
+        "apiVersion": "cilium.io/v2", "kind": "CiliumNetworkPolicy", "metadata": {"name": "edge"},
+        "spec": {"ingress": [{"toPorts": [{"ports": [{"port": "9443"}]}]}]},
+    });
+    let wrapped = Manifests::by_name()
+        .plus("", cilium)
+        .with(
+            TEMPLATE,
+            json!({"metadata": {"annotations": {"mesh.example.com/skip-ports": "25,9443"}}}),
+        )
+        .wrap(&[]);
+    assert!(wrapped.warns("CiliumNetworkPolicy edge, annotation mesh.example.com/skip-ports"));
+}

@@ -1,0 +1,173 @@
+//! Handing the port over, by name or by number.
+
+use serde_json::{Value, json};
+
+use crate::support::{CONTAINER, Manifests, POD, SERVICE_PORT};
+
+fn started_with(settings: Value) -> Manifests {
+    Manifests::by_number().with(CONTAINER, json!({"args": null})).with(CONTAINER, settings)
+}
+
+#[test]
+fn a_named_port_gives_the_sidecar_its_name() {
+    let wrapped = Manifests::by_name().wrap(&[]);
+    assert_eq!(
+        wrapped.sidecar()["ports"][0],
+        json!({"name": "https", "containerPort": 7443, "protocol": "TCP"})
+    );
+    assert_eq!(
+        wrapped.webhook()["ports"],
+        json!([{"name": "hooktrim-origin", "containerPort": 9443}])
+    );
+    assert_eq!(wrapped.webhook()["args"][0], "--port=9443");
+    assert_eq!(wrapped.flag("--upstream"), Some("https://127.0.0.1:9443"));
+    assert!(wrapped.warns("will call port 7443 instead of 9443"));
+}
+
+#[test]
+fn a_numbered_port_gives_the_sidecar_its_number() {
+    let defaulted = Manifests::by_name()
+        .with(SERVICE_PORT, json!({"port": 9443, "targetPort": null}))
+        .with("/2/webhooks/0/clientConfig/service", json!({"port": 9443}));
+    let mut second_service = Manifests::by_number().at("/0").clone();
+    second_service["metadata"]["name"] = json!("conversion");
+    for wrapped in [
+        Manifests::by_number().wrap(&[]),
+        Manifests::by_name().wrap(&["--take-number"]),
+        Manifests::by_name().plus("", second_service).wrap(&[]),
+        defaulted.wrap(&[]),
+    ] {
+        assert_eq!(
+            wrapped.sidecar()["ports"][0],
+            json!({"name": "https", "containerPort": 9443, "protocol": "TCP"})
+        );
+        assert_eq!(wrapped.webhook()["ports"][0]["containerPort"], 7443);
+        assert_eq!(wrapped.webhook()["args"][0], "--port=7443");
+        assert_eq!(wrapped.flag("--upstream"), Some("https://127.0.0.1:7443"));
+        assert!(!wrapped.warns(""));
+    }
+}
+
+#[test]
+fn the_webhook_is_moved_however_its_port_is_spelled() {
+    for settings in [
+        json!({"args": ["--webhook-port", "9443"]}),
+        json!({"args": ["--webhook-bind-port=9443"]}),
+        json!({"args": ["--webhookServerPort=9443"]}),
+        json!({"args": ["-addr=:9443"]}),
+        json!({"command": ["/webhook", "--listen=[::]:9443"]}),
+        json!({"env": [{"name": "WEBHOOK_PORT", "value": "9443"}]}),
+        json!({"env": [{"name": "P", "value": "9443"}], "args": ["--port=$(P)"]}),
+        json!({"args": ["--port=9443", "--port=9443"]}),
+        json!({"args": ["--port=8080", "--secure-port=9443"]}),
+    ] {
+        let wrapped = started_with(settings.clone()).wrap(&[]);
+        for (key, value) in settings.as_object().unwrap() {
+            assert_eq!(
+                wrapped.webhook()[key].to_string(),
+                value.to_string().replace("9443", "7443")
+            );
+        }
+    }
+}
+
+#[test]
+fn an_unknown_flag_has_to_be_named() {
+    let unknown = started_with(json!({"args": ["--hook=9443"]}));
+    unknown.refused(&[], "pass --port-flag NAME or --port-env NAME");
+    assert_eq!(unknown.wrap(&["--port-flag", "hook"]).webhook()["args"], json!(["--hook=7443"]));
+
+    let unset = started_with(json!({"command": ["/manager"]}));
+    assert_eq!(unset.wrap(&["--port-flag", "-p"]).webhook()["args"], json!(["-p=7443"]));
+    assert_eq!(
+        unset.wrap(&["--port-env", "P"]).webhook()["env"],
+        json!([{"name": "P", "value": "7443"}])
+    );
+}
+
+#[test]
+fn a_flag_that_might_not_work_is_not_added() {
+    let flag = ["--port-flag", "--port"];
+    started_with(json!({})).refused(&flag, "would replace the arguments in the image");
+    started_with(json!({"command": ["/bin/sh", "-ec", "exec webhook --port=9443"]}))
+        .refused(&flag, "shell script");
+    started_with(json!({"args": ["--port=1"]}))
+        .refused(&flag, "--port is set, but not to the text 9443");
+    let indirect =
+        json!({"name": "P", "valueFrom": {"configMapKeyRef": {"name": "c", "key": "p"}}});
+    started_with(json!({"env": [indirect]})).refused(&["--port-env", "P"], "P is set, but");
+}
+
+#[test]
+fn a_webhook_that_is_not_on_loopback_is_refused() {
+    let with_flag = |flag| Manifests::by_name().plus(&format!("{CONTAINER}/args"), json!(flag));
+    for flag in [
+        "--host=$(POD_IP)",
+        "--listen=$(POD_IP):9443",
+        "--bind-address=10.0.0.1",
+        "--addr=[::1]:9443",
+    ] {
+        with_flag(flag).refused(&[], "keeps the webhook off 127.0.0.1");
+    }
+    for flag in
+        ["--host=0.0.0.0", "--host=::", "--host=db.example.com", "--bind-address=10.0.0.1:8080"]
+    {
+        assert_eq!(with_flag(flag).wrap(&[]).flag("--upstream"), Some("https://127.0.0.1:9443"));
+    }
+}
+
+#[test]
+fn probes_stay_with_the_webhook() {
+    let probes = json!({
+        "livenessProbe": {"httpGet": {"port": "https"}},
+        "readinessProbe": {"tcpSocket": {"port": 9443}},
+        "startupProbe": {"httpGet": {"port": 8081}},
+    });
+    for (input, port) in [(Manifests::by_name(), 9443), (Manifests::by_number(), 7443)] {
+        let wrapped = input.with(CONTAINER, probes.clone()).wrap(&[]);
+        assert_eq!(wrapped.webhook()["livenessProbe"]["httpGet"]["port"], port);
+        assert_eq!(wrapped.webhook()["readinessProbe"]["tcpSocket"]["port"], port);
+        assert_eq!(wrapped.webhook()["startupProbe"]["httpGet"]["port"], 8081);
+    }
+}
+
+#[test]
+fn ports_in_use_are_avoided_whether_declared_or_not() {
+    let other = json!({"name": "other", "ports": [{"containerPort": 7443}], "args": ["--debug=:7444", "--ui=7080"]});
+    let input = Manifests::by_name().plus(&format!("{POD}/containers"), other);
+    let found = input.wrap(&[]);
+    assert_eq!(
+        [found.flag("--listen"), found.flag("--admin-listen")],
+        [Some("0.0.0.0:7445"), Some("0.0.0.0:7081")]
+    );
+
+    let told = input.wrap(&["--spare-port", "8000", "--admin-port", "8001"]);
+    assert_eq!(
+        [told.flag("--listen"), told.flag("--admin-listen")],
+        [Some("0.0.0.0:8000"), Some("0.0.0.0:8001")]
+    );
+    input.refused(&["--spare-port", "7443"], "port 7443 is in use");
+    input.refused(&["--spare-port", "8000", "--admin-port", "8000"], "port 8000 is in use");
+}
+
+#[test]
+fn a_privileged_port_is_opened_by_a_sysctl_except_on_the_host() {
+    let input = started_with(json!({"args": ["--port=443"], "ports": null}))
+        .with(SERVICE_PORT, json!({"targetPort": 443}));
+    assert_eq!(
+        input.wrap(&[]).pod()["securityContext"],
+        json!({"sysctls": [{"name": "net.ipv4.ip_unprivileged_port_start", "value": "0"}]})
+    );
+    input.with(POD, json!({"hostNetwork": true})).refused(&[], "only root may listen on port 443");
+}
+
+#[test]
+fn a_host_port_goes_with_the_number() {
+    let wrapped = Manifests::by_number()
+        .with(POD, json!({"hostNetwork": true}))
+        .with(&format!("{CONTAINER}/ports/0"), json!({"hostPort": 9443}))
+        .wrap(&[]);
+    assert_eq!(wrapped.sidecar()["ports"][0]["hostPort"], 9443);
+    assert_eq!(wrapped.webhook()["ports"][0].get("hostPort"), None);
+    assert!(wrapped.warns("ports 7443 and 7080 must be free on each node"));
+}
