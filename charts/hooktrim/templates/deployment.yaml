@@ -4,6 +4,9 @@
 {{- if and (hasPrefix "http://" $url) (not $local) (not .Values.upstream.insecure) }}
 {{- fail "upstream.url is plain HTTP, and objects hold secrets: use https, or set upstream.insecure=true" }}
 {{- end }}
+{{- if and (not .Values.upstream.function) (regexMatch "://[^/]+/." $url) }}
+{{- fail "upstream.url must end after the port: each request brings its own path, which is webhook.path" }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
