@@ -30,6 +30,10 @@ impl<'a> Hidden<'a> {
 
     /// Applies `ops` to the trimmed object and puts the hidden members back.
     pub fn apply(&self, ops: &[Op]) -> Result<Node, Doubt> {
+        // The server refuses any op where there is no object, as on a DELETE.
+        if !ops.is_empty() && self.whole().kind() != Kind::Object {
+            return Err(Doubt::PatchFailed);
+        }
         let mut shape = Shape::default();
         shape.absorb(&self.root);
         let mut placeholders = Placeholders::default();

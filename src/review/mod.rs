@@ -10,6 +10,8 @@ mod rule_book;
 #[cfg(feature = "cli")]
 mod rule_file;
 mod rules;
+#[cfg(test)]
+mod tests;
 
 pub use cut::Cuts;
 pub use envelope::{Facts, NotAReview, Review, announces_review};

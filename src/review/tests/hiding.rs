@@ -1,0 +1,140 @@
+//! What becomes of hidden and protected members when a patch comes near them.
+
+use super::*;
+
+#[test]
+fn an_op_that_depends_on_a_hidden_member_is_a_doubt() {
+    let hidden = "/metadata/managedFields";
+    for (op, doubt) in [
+        (json!({"op": "add", "path": hidden, "value": null}), Doubt::HiddenMember),
+        (json!({"op": "replace", "path": hidden, "value": []}), Doubt::HiddenMember),
+        (json!({"op": "test", "path": hidden, "value": null}), Doubt::HiddenMember),
+        (json!({"op": "copy", "from": hidden, "path": "/b"}), Doubt::HiddenMember),
+        (json!({"op": "move", "from": "/kind", "path": hidden}), Doubt::HiddenMember),
+        (
+            json!({"op": "add", "path": "x/metadata/managedFields/-", "value": {}}),
+            Doubt::HiddenMember,
+        ),
+        (json!({"op": "copy", "from": "/metadata", "path": "/b"}), Doubt::AncestorMoved),
+        (json!({"op": "move", "from": "/metadata", "path": "/metadata"}), Doubt::AncestorMoved),
+        (
+            json!({"op": "add", "path": "/metadata", "value": {"managedFields": null}}),
+            Doubt::HiddenOverwritten,
+        ),
+        (json!({"op": "remove", "path": "/metadata"}), Doubt::ParentGone),
+        (json!({"op": "replace", "path": "/metadata", "value": []}), Doubt::ParentGone),
+    ] {
+        assert_eq!(ops_for(&pod(), &Rules::default(), json!([op])), Err(doubt), "{op}");
+    }
+}
+
+#[test]
+fn a_covered_path_that_the_object_lacks_is_ordinary() {
+    let patch = json!([{"op": "add", "path": "/status", "value": {"conditions": {}}}]);
+    assert_eq!(ops_for(&pod(), &dropping("status"), patch.clone()), Ok(patch));
+}
+
+#[test]
+fn what_typed_structs_emit_for_a_hidden_member_is_discarded() {
+    let object = json!({"status": {"ready": true}});
+    let added = |value| {
+        ops_for(
+            &object,
+            &dropping("status"),
+            json!([{"op": "add", "path": "/status", "value": value}]),
+        )
+    };
+    for hollow in [json!({}), json!(null), json!({"loadBalancer": {}, "time": null})] {
+        assert_eq!(added(hollow), Ok(json!([])));
+    }
+    for real in [json!({"ready": false}), json!({"count": 0}), json!({"list": []}), json!("")] {
+        assert_eq!(added(real), Err(Doubt::HiddenMember));
+    }
+}
+
+#[test]
+fn a_hidden_member_follows_its_element_through_a_positional_diff() {
+    let rules = dropping("/spec/containers/*/env");
+    let edit = |pod: &mut Value| {
+        list_at(pod, "/spec/containers").reverse();
+        list_at(pod, "/spec/containers").insert(0, container("proxy"));
+    };
+    let ops = ops_for(&pod(), &rules, positional(&pod(), &rules, edit)).unwrap();
+    let mut expected = pod();
+    edit(&mut expected);
+    assert_eq!(patched(&pod(), &ops), expected);
+    assert_eq!(ops.as_array().unwrap().len(), 2);
+}
+
+#[test]
+fn an_empty_member_of_a_new_element_is_not_taken_for_a_placeholder() {
+    let object = json!({"list": [{"name": "app", "resources": {"cpu": 1}}]});
+    let rules = dropping("/list/*/resources");
+    let insert =
+        |it: &mut Value| list_at(it, "/list").insert(0, json!({"name": "proxy", "resources": {}}));
+    let ops = ops_for(&object, &rules, positional(&object, &rules, insert)).unwrap();
+    assert_eq!(
+        ops,
+        json!([{"op": "add", "path": "/list/0", "value": {"name": "proxy", "resources": {}}}])
+    );
+}
+
+#[test]
+fn an_element_that_cannot_be_told_from_another_is_a_doubt() {
+    let rules = dropping("/list/*/secret");
+    let append = json!([{"op": "add", "path": "/list/-", "value": {"name": "a"}}]);
+    for (list, patch, doubt) in [
+        (json!([{"name": "a", "secret": 1}]), append.clone(), Doubt::IdentityUnclear),
+        (json!([{"secret": 1}, {"secret": 2}]), append, Doubt::IdentityUnclear),
+        (
+            json!([{"a": 1, "secret": 1}]),
+            json!([{"op": "add", "path": "/list/0/a", "value": 2}]),
+            Doubt::IdentityUnclear,
+        ),
+        (
+            json!([{"name": "a", "secret": 1}]),
+            json!([{"op": "add", "path": "/list/0/name", "value": "b"}]),
+            Doubt::ParentGone,
+        ),
+    ] {
+        assert_eq!(ops_for(&json!({"list": list}), &rules, patch), Err(doubt), "{list}");
+    }
+}
+
+#[test]
+fn many_edits_never_fold_into_a_replace_of_a_hidden_members_ancestor() {
+    let object = json!({"metadata": {"a": 1, "b": 1, "c": 1, "managedFields": []}});
+    let ops = ops_for(
+        &object,
+        &Rules::default(),
+        json!([{"op": "replace", "path": "/metadata", "value": {}}]),
+    );
+    let remove = |name| json!({"op": "remove", "path": format!("/metadata/{name}")});
+    assert_eq!(ops, Ok(json!(["a", "b", "c"].map(remove))));
+}
+
+#[test]
+fn protection_undoes_removals_and_nothing_else() {
+    let object = json!({"spec": {"new": {"field": 1, "other": 2}}, "list": [{"a": 1, "new": 1}, {"a": 2, "new": 2}]});
+    let rules = Rules::default()
+        .with_protect("/spec/new/field")
+        .unwrap()
+        .with_protect("/list/*/new")
+        .unwrap();
+    let stored = |op| patched(&object, &ops_for(&object, &rules, json!([op])).unwrap());
+    let list =
+        |value| stored(json!({"op": "replace", "path": "/list", "value": value}))["list"].take();
+
+    assert_eq!(stored(json!({"op": "remove", "path": "/spec/new/field"})), object);
+    assert_eq!(stored(json!({"op": "replace", "path": "/spec/new/field", "value": null})), object);
+    assert_eq!(
+        stored(json!({"op": "remove", "path": "/spec/new"}))["spec"],
+        json!({"new": {"field": 1}})
+    );
+    assert_eq!(
+        stored(json!({"op": "add", "path": "/spec/new/field", "value": 5}))["spec"]["new"]["field"],
+        5
+    );
+    assert_eq!(list(json!([{"a": 2}])), json!([{"a": 2, "new": 2}]));
+    assert_eq!(list(json!([{"a": 1}, {"a": 3}])), json!([{"a": 1, "new": 1}, {"a": 3, "new": 2}]));
+}
