@@ -5,7 +5,7 @@ use std::fmt;
 use bytes::Bytes;
 
 use crate::json::{Node, Reader, compact, validate};
-use crate::patch::{self, Hidden};
+use crate::patch::{self, Ancestors, Hidden};
 use crate::review::Cuts;
 use crate::{Error, Rules};
 
@@ -25,8 +25,11 @@ pub fn trim(object: &[u8], rules: &Rules) -> Result<Vec<u8>, Error> {
 
 /// Returns the smallest patch it can find between what `rules` leave visible of two JSON objects.
 ///
-/// Array elements are matched by `name` or by content. The patch goes around the hidden members
-/// of `before`, so it can be applied to the whole object. Numbers are compared as text.
+/// Array elements are matched by `name` or by content, and numbers are compared as text.
+///
+/// The patch goes around what `rules` hide, even if `before` is trimmed already, so it can be
+/// applied to the whole object. An object on the way to a hidden member is emptied rather than
+/// removed. It is an error if `after` lacks an array element that holds one.
 ///
 /// ```
 /// let before = br#"{"containers":[{"name":"app","image":"app:1"}]}"#;
@@ -36,14 +39,22 @@ pub fn trim(object: &[u8], rules: &Rules) -> Result<Vec<u8>, Error> {
 /// # Ok::<(), hooktrim::Error>(())
 /// ```
 pub fn diff(before: &[u8], after: &[u8], rules: &Rules) -> Result<Patch, Error> {
-    let view = |object| {
-        let text = compact(checked(object)?);
-        let marks = cuts(&text, rules)?.marks;
-        Ok::<_, Error>(Hidden::new(&Node::trusted(text)?, &marks)?.trimmed().clone())
-    };
-    // Only a container that lost a member, or holds one that did, is no longer plain text.
-    let holds_hidden = |node: &Node| node.raw().is_none();
-    let diff = patch::diff(&view(before)?, &view(after)?, &holds_hidden).map_err(Error::new)?;
+    let (before, after) = (compact(checked(before)?), compact(checked(after)?));
+    let (before_cuts, after_cuts) = (cuts(&before, rules)?, cuts(&after, rules)?);
+    let object = Hidden::new(&Node::trusted(before.clone())?, &before_cuts.marks)?;
+    let mut edited = Hidden::new(&Node::trusted(after)?, &after_cuts.marks)?.trimmed().clone();
+
+    let ancestors = Ancestors::new(Cuts::paths(rules));
+    ancestors.put_back(object.trimmed(), &mut edited)?;
+    let mut result = object.restore(&edited).map_err(|doubt| {
+        Error::new(format_args!("the patch would lose hidden members, since {doubt}"))
+    })?;
+    for path in &rules.protect {
+        let marks = Cuts::find(&mut Reader::new(&before, 0), path)?;
+        patch::protect(object.whole(), &marks, &mut result)?;
+    }
+    let is_ancestor = ancestors.within(object.whole())?;
+    let diff = patch::diff(object.whole(), &result, &is_ancestor).map_err(Error::new)?;
     let text = String::from_utf8(diff.text.into()).map_err(Error::new)?;
     Ok(Patch { text, ops: diff.ops })
 }

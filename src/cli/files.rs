@@ -1,10 +1,56 @@
 //! What `trim`, `diff` and `inspect` accept as objects.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::ensure;
+use clap::Args;
 
 use crate::documents::{Document, Stream, Value};
+use crate::review::{Facts, RuleBook, Rules};
+
+/// What a request would tell a rules file, and a file cannot.
+#[derive(Args, Debug)]
+#[command(next_help_heading = "Choosing a rule from --config")]
+pub(super) struct RequestArgs {
+    /// The URL path to choose by
+    #[arg(long, value_name = "PATH", default_value = "/", requires = "config")]
+    url_path: String,
+
+    /// The operation to choose by, where the input is not an AdmissionReview
+    #[arg(
+        long,
+        default_value = "CREATE",
+        value_parser = ["CREATE", "UPDATE", "DELETE", "CONNECT"],
+        requires = "config"
+    )]
+    operation: String,
+}
+
+impl RequestArgs {
+    /// The rules for an object or a review.
+    pub(super) fn choose<'b>(&self, book: &'b RuleBook, value: &Value) -> &'b Arc<Rules> {
+        let (group, kind, operation) = if is_review(value) {
+            let request = &value["request"];
+            (
+                request["kind"]["group"].as_str(),
+                &request["kind"]["kind"],
+                request["operation"].as_str(),
+            )
+        } else {
+            let group_and_version =
+                value["apiVersion"].as_str().and_then(|text| text.split_once('/'));
+            (
+                group_and_version.map(|(group, _)| group),
+                &value["kind"],
+                Some(self.operation.as_str()),
+            )
+        };
+        let [group, kind, operation] =
+            [group, kind.as_str(), operation].map(|text| text.unwrap_or_default().into());
+        book.choose(&self.url_path, &Facts { group, kind, operation, ..Facts::default() })
+    }
+}
 
 /// Reads an input that has to hold something.
 pub(super) fn read(path: &Path) -> anyhow::Result<Stream> {

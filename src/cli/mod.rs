@@ -5,6 +5,7 @@ mod bench;
 mod certs;
 mod completions;
 mod demo;
+mod diff;
 mod files;
 mod inspect;
 mod logs;
@@ -19,6 +20,7 @@ mod sidecar_flags;
 mod target;
 mod unwrap;
 mod wrap;
+mod trim;
 
 use std::process::ExitCode;
 
@@ -58,6 +60,16 @@ enum Command {
     Serve(Box<serve::Serve>),
     /// Make a throwaway CA and a certificate from it, for development.
     Certs(certs::Certs),
+    /// Print objects, Lists, streams or AdmissionReviews without their hidden members.
+    ///
+    /// The output has the format of the input, JSON or YAML, and keeps its layout and comments.
+    /// For example: `kubectl get deploy -o yaml --show-managed-fields | hooktrim trim`.
+    Trim(trim::Trim),
+    /// Print the smallest JSON Patch between the trimmed views of two objects.
+    ///
+    /// The patch goes around the hidden members, so `kubectl patch --type json` can apply it to
+    /// the live object.
+    Diff(diff::Diff),
     /// Show where an object's bytes go, and warn as it nears a size limit.
     ///
     /// Exits with 1 if an object takes 80% or more of a limit.
@@ -90,6 +102,8 @@ impl Command {
             Self::Demo(demo) => demo.run(),
             Self::Serve(serve) => serve.run(),
             Self::Certs(certs) => certs.run(),
+            Self::Trim(trim) => trim.run(),
+            Self::Diff(diff) => diff.run(),
             Self::Inspect(inspect) => inspect.run(),
             Self::Bench(bench) => bench.run(),
             Self::Advise(advise) => advise.run(),

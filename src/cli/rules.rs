@@ -46,7 +46,6 @@ pub(super) struct RuleArgs {
 
 impl RuleArgs {
     /// The rules as they are now.
-    #[allow(dead_code)]
     pub(super) fn book(self) -> Result<Arc<RuleBook>, FileError> {
         Ok(self.source()?.current())
     }

@@ -25,6 +25,16 @@ pub(super) fn documents(
     Ok(documents)
 }
 
+/// Reads the value that `text` starts with.
+pub(super) fn value(text: &str) -> Result<Value, Fault> {
+    Reader { text, at: 0, line: 1, counted: 0 }.value(0)
+}
+
+/// Where each of [`Value::objects`] stands in `source`, the text that `value` was read from.
+pub(super) fn object_spans(source: &str, value: &Value) -> Result<Vec<Range<usize>>, Fault> {
+    Reader { text: source, at: 0, line: 1, counted: 0 }.object_spans(value)
+}
+
 struct Reader<'a> {
     text: &'a str,
     at: usize,
@@ -77,6 +87,37 @@ impl Reader<'_> {
             elements.push(self.value(depth)?);
         }
         Ok(Value::Array(elements))
+    }
+
+    fn object_spans(&mut self, value: &Value) -> Result<Vec<Range<usize>>, Fault> {
+        let mut spans = Vec::new();
+        self.peek();
+        let start = self.at;
+        if let Some(items) = value.as_array() {
+            self.eat("[");
+            for item in items {
+                spans.extend(self.object_spans(item)?);
+                self.punctuation(",");
+            }
+            self.punctuation("]");
+        } else if value.is_list() {
+            // Of two members called `items` the later counts, so first find that one.
+            let mut items = start;
+            while self.punctuation("{") || self.punctuation(",") {
+                let key = self.value(0)?;
+                self.punctuation(":");
+                if key.as_str() == Some("items") {
+                    items = self.at;
+                }
+                self.value(0)?;
+            }
+            self.punctuation("}");
+            spans = Reader { at: items, counted: items, ..*self }.object_spans(&value["items"])?;
+        } else {
+            self.value(0)?;
+            spans.push(start..self.at);
+        }
+        Ok(spans)
     }
 
     fn number(&mut self) -> Result<Value, Fault> {

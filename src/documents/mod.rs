@@ -108,18 +108,46 @@ impl Stream {
         if crlf { text.replace('\n', "\r\n") } else { text }
     }
 
+    /// A document's text after `trim` has taken members out of each of its [`Value::objects`].
+    ///
+    /// `trim` maps an object and its JSON to less JSON. All that it leaves keeps its bytes, YAML's
+    /// comments included, unless YAML cannot be cut line by line and has to be written anew.
+    pub fn trim<E: fmt::Display>(
+        &self,
+        document: &Document,
+        mut trim: impl FnMut(&Value, &str) -> Result<String, E>,
+    ) -> Result<String, Error> {
+        let json = self.json(document);
+        let failed = |fault: Fault| self.error(document, fault.cause);
+        let spans = json::object_spans(&json, &document.value).map_err(failed)?;
+        let mut edits = Vec::new();
+        for (object, span) in document.value.objects().into_iter().zip(spans) {
+            edits.push((
+                span.clone(),
+                trim(object, &json[span]).map_err(|cause| self.error(document, cause))?,
+            ));
+        }
+        let trimmed = replace(&json, edits);
+        Ok(match document.format {
+            Format::Json => trimmed,
+            Format::Yaml if trimmed == json => self.source(document).to_owned(),
+            Format::Yaml => {
+                let kept = json::value(&trimmed).map_err(failed)?;
+                yaml::cut(self.source(document), &kept)
+                    .unwrap_or_else(|| self.render(document, &kept))
+            }
+        })
+    }
+
     /// The whole input with some documents replaced, given by index and in rising order.
     /// Every other byte stays as it is.
     pub fn splice(&self, replacements: impl IntoIterator<Item = (usize, String)>) -> String {
-        let mut out = String::with_capacity(self.text.len());
-        let mut copied = 0;
-        for (index, text) in replacements {
-            let span = &self.documents[index].span;
-            out.push_str(&self.text[copied..span.start]);
-            out.push_str(&text);
-            copied = span.end;
-        }
-        out + &self.text[copied..]
+        replace(
+            &self.text,
+            replacements
+                .into_iter()
+                .map(|(index, text)| (self.documents[index].span.clone(), text)),
+        )
     }
 
     /// An error about one document, with the input's name and the document's line.
@@ -169,6 +197,17 @@ impl Fault {
     fn named(self, name: &str) -> Error {
         Error { name: name.to_owned(), line: self.line, cause: printable(&self.cause).into_owned() }
     }
+}
+
+/// `text` with some ranges replaced, which come in rising order and do not overlap.
+fn replace(text: &str, edits: impl IntoIterator<Item = (Range<usize>, impl AsRef<str>)>) -> String {
+    let mut out = String::with_capacity(text.len());
+    let mut copied = 0;
+    for (range, replacement) in edits {
+        out.extend([&text[copied..range.start], replacement.as_ref()]);
+        copied = range.end;
+    }
+    out + &text[copied..]
 }
 
 fn count_lines(text: &[u8]) -> usize {

@@ -111,6 +111,35 @@ fn a_rendered_document_fits_its_place() {
 }
 
 #[test]
+fn a_cut_takes_only_the_lines_of_its_members() {
+    for (before, after) in [
+        (
+            "a: 0644 # mode\nx:\n- [1,\n  2]\n- k: |\n    text\n\n# about b\nb: 'on'\n",
+            "a: 0644 # mode\n\n# about b\nb: 'on'\n",
+        ),
+        ("l:\r\n- x: 1\r\n  z:\r\n  a: yes\r\n  w: {}\r\n", "l:\r\n- a: yes\r\n"),
+        ("m:\n    x: 1\n    z: 2\nl:\n  - x: 1\nb: no", "m: {}\nl:\n  - {}\nb: no"),
+        ("a: &a {p: 1}\nb:\n  <<: *a\n  x: *a\nz: 1", "a: &a {p: 1}\nb:\n  <<: *a\n"),
+        // These two cannot be cut as text, and are written anew.
+        ("a: {p: 010, x: 2}\n", "a:\n  p: 8\n"),
+        ("x: &x [1]\na: *x\n", "a:\n- 1\n"),
+    ] {
+        let input = stream(before);
+        let kept = |_: &Value, _: &str| Ok::<_, Error>(as_json(after).concat());
+        assert_eq!(input.trim(&input.documents[0], kept).unwrap(), after);
+    }
+}
+
+#[test]
+fn each_object_of_a_json_list_is_trimmed_in_place() {
+    let list = r#"{ "items": 0, "items" : [ {"a":1} ,{"items":[{ }], "kind":"List"}, [] ], "kind": "List" }"#;
+    let input = stream(list);
+    let marked =
+        input.trim(&input.documents[0], |_, json| Ok::<_, Error>(format!("<{json}>"))).unwrap();
+    assert_eq!(marked, list.replace(r#"{"a":1}"#, r#"<{"a":1}>"#).replace("{ }", "<{ }>"));
+}
+
+#[test]
 fn lists_stand_for_their_items() {
     let count = |text: &str| stream(text).documents[0].value.objects().len();
     assert_eq!(count("{kind: List, items: [{kind: A}, {kind: PodList, items: [{}, {}]}]}"), 3);

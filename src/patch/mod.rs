@@ -1,6 +1,7 @@
 //! JSON Patch: applied as kube-apiserver applies it, and derived again as small as it can be.
 
 mod align;
+mod ancestors;
 mod apply;
 mod diff;
 mod edits;
@@ -12,6 +13,7 @@ mod op;
 mod protect;
 
 pub use align::{likeness, pair_elements};
+pub use ancestors::Ancestors;
 pub use apply::apply;
 pub use diff::{Diff, diff};
 pub use hidden::Hidden;

@@ -38,16 +38,17 @@ impl Cuts {
         rules: &Rules,
         spare_status: bool,
     ) -> Result<(), Malformed> {
-        let built_in = match rules.managed_fields {
-            ManagedFields::Drop => Some(&*MANAGED_FIELDS),
-            ManagedFields::Owners => Some(&*FIELD_SETS),
-            ManagedFields::Keep => None,
-        };
-        let drops = built_in.map(|path| (path.tokens(), false)).into_iter();
+        let drops = built_in(rules).map(|path| (path.tokens(), false)).into_iter();
         let drops = drops.chain(rules.drop.iter().map(|path| (path.tokens(), true))).collect();
         let keeps = (!rules.keep.is_empty())
             .then(|| rules.keep.iter().chain(&*ALWAYS_KEPT).map(RulePath::tokens).collect());
         self.value(reader, &Scope { drops, keeps, spare_status })
+    }
+
+    /// Every path along which `rules` can hide a member.
+    pub fn paths(rules: &Rules) -> Vec<&[String]> {
+        let paths = built_in(rules).into_iter().chain(&rules.drop).chain(&rules.keep);
+        paths.map(RulePath::tokens).collect()
     }
 
     /// Marks the members at `path` in the object at `reader`.
@@ -180,6 +181,14 @@ impl<'r> Scope<'r> {
             rests.map(|rest| (!rest.is_empty()).then_some(rest)).collect()
         });
         Self { drops: drops.collect(), keeps, spare_status: false }
+    }
+}
+
+fn built_in<'a>(rules: &Rules) -> Option<&'a RulePath> {
+    match rules.managed_fields {
+        ManagedFields::Drop => Some(&*MANAGED_FIELDS),
+        ManagedFields::Owners => Some(&*FIELD_SETS),
+        ManagedFields::Keep => None,
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use serde_saphyr::granit_parser::{
-    self, ErrorKind, Event, Parser, ScanError, Span, StructureStyle,
+    self, ErrorKind, Event, Parser, ScanError, Span, StrInput, StructureStyle,
 };
 
 use super::breaks::Normalized;
@@ -29,11 +29,6 @@ impl Reader {
     ) -> Result<Value, Fault> {
         let source = Normalized::new(source);
         let file_line = |line: usize| first_line + source.source_line(line.max(1)) - 1;
-        let options = granit_parser::options! {
-            emit_comments: false,
-            flow_nesting_limit: MAX_DEPTH,
-            block_nesting_limit: MAX_DEPTH,
-        };
         let mut builder = Builder {
             source: &source,
             copied: &mut self.copied,
@@ -41,7 +36,7 @@ impl Reader {
             anchors: HashMap::new(),
             root: None,
         };
-        for event in Parser::new_from_str_with_options(&source.text, options) {
+        for event in parser(&source.text) {
             let (event, span) =
                 event.map_err(|error| syntax_fault(&error, file_line(error.marker().line())))?;
             builder
@@ -50,6 +45,15 @@ impl Reader {
         }
         Ok(builder.root.unwrap_or_default())
     }
+}
+
+pub(super) fn parser(text: &str) -> Parser<'_, StrInput<'_>> {
+    let options = granit_parser::options! {
+        emit_comments: false,
+        flow_nesting_limit: MAX_DEPTH,
+        block_nesting_limit: MAX_DEPTH,
+    };
+    Parser::new_from_str_with_options(text, options)
 }
 
 struct Builder<'a> {
