@@ -8,7 +8,6 @@ use std::path::Path;
 #[derive(Clone, Copy)]
 pub(crate) enum Readers {
     Owner = 0o600,
-    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     Everyone = 0o644,
 }
 

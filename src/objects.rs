@@ -89,6 +89,11 @@ impl Patch {
     pub fn is_empty(&self) -> bool {
         self.ops == 0
     }
+
+    pub(crate) fn read(text: Bytes) -> Result<Self, Error> {
+        let ops = patch::parse(text.clone()).map_err(Error::new)?.len();
+        Ok(Self { text: String::from_utf8(text.into()).map_err(Error::new)?, ops })
+    }
 }
 
 impl fmt::Display for Patch {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use clap::{Args, ValueEnum};
 
 use crate::exchange::RuleSource;
-use crate::reload::{Content, FileError, Watched};
+use crate::reload::FileError;
 use crate::review::{ManagedFields, RuleBook, RulePath, Rules};
 
 #[derive(Args, Debug)]
@@ -54,7 +54,7 @@ impl RuleArgs {
     pub(super) fn source(self) -> Result<RuleSource, FileError> {
         let Self { managed_fields, drop, keep, protect, config } = self;
         if let Some(file) = config {
-            return Watched::load(vec![file], parse_config, false).map(RuleSource::File);
+            return RuleSource::file(file);
         }
         let managed_fields = match managed_fields {
             None | Some(ManagedFieldsMode::Drop) => ManagedFields::Drop,
@@ -63,12 +63,6 @@ impl RuleArgs {
         };
         Ok(RuleSource::Fixed(Arc::new(Rules { managed_fields, drop, keep, protect }.into())))
     }
-}
-
-fn parse_config(files: &[Content]) -> Result<RuleBook, FileError> {
-    let file = &files[0];
-    let text = str::from_utf8(&file.bytes).map_err(|_| file.error("not UTF-8 text"))?;
-    RuleBook::from_yaml(text).map_err(|error| file.error(error))
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]

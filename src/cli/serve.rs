@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytesize::ByteSize;
@@ -11,7 +12,7 @@ use clap::{ArgGroup, Args};
 use super::Exit;
 use super::logs::LogArgs;
 use super::rules::RuleArgs;
-use crate::exchange::{Backend, ExchangeConfig};
+use crate::exchange::{Backend, ExchangeConfig, Function};
 use crate::server::{Config, Server};
 use crate::tls::{ClientTlsConfig, KeyPairFiles};
 use crate::upstream::{Upstream, UpstreamConfig};
@@ -156,7 +157,9 @@ impl BackendArgs {
             wait_for_files,
             retry_stale: !self.no_resend,
         })?;
-        anyhow::ensure!(!is_function, "this build cannot serve a function");
+        if is_function {
+            return Ok(Backend::Logic(Arc::new(Function(upstream))));
+        }
         anyhow::ensure!(
             upstream.url().path_and_query().is_none_or(|path| path == "/"),
             "bad upstream URL: it must end after the port, since each request brings its own path"

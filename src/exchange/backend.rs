@@ -8,14 +8,15 @@ use http::request::Parts;
 
 use super::reply::Reply;
 use super::{Fault, Proxy};
+use crate::Error;
+use crate::mutate::{Request, Response, answer};
 use crate::review::{Review, View};
 use crate::upstream::Upstream;
-use crate::wire::{Budget, Payload};
+use crate::wire::Payload;
 
 pub(crate) enum Backend {
     /// It also gets everything that is not a review.
     Webhook(Box<Upstream>),
-    #[allow(dead_code)]
     Logic(Arc<dyn Logic>),
 }
 
@@ -25,10 +26,7 @@ pub(crate) trait Logic: Send + Sync {
     fn serves(&self, path: &str) -> bool;
 
     /// The whole AdmissionReview to answer with. In doubt it is called again, with the original.
-    fn answer<'a>(
-        &'a self,
-        call: Call<'a>,
-    ) -> Pin<Box<dyn Future<Output = Result<Bytes, Fault>> + Send + 'a>>;
+    fn answer<'a>(&'a self, call: Call<'a>) -> BoxFuture<'a, Result<Bytes, Fault>>;
 
     /// The server that it calls, if any. Readiness follows it, and its TLS files are reloaded.
     fn upstream(&self) -> Option<&Upstream> {
@@ -37,16 +35,31 @@ pub(crate) trait Logic: Send + Sync {
 }
 
 /// One question to a [`Logic`].
-#[allow(dead_code)]
 pub(crate) struct Call<'a> {
     /// The request as it came, less the hop-by-hop headers and the length.
     pub(crate) head: &'a Parts,
     pub(crate) review: &'a Arc<Review>,
     pub(crate) view: View,
-    /// For holding a function's reply, of at most `max_body` bytes.
-    pub(crate) budget: &'a Arc<Budget>,
-    pub(crate) max_body: usize,
+    pub(crate) proxy: &'a Proxy,
 }
+
+pub(crate) type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
+
+impl Call<'_> {
+    pub(super) fn request(&self) -> Result<Request, Fault> {
+        Request::read(self.review, self.view).map_err(Fault::UnusableReview)
+    }
+
+    /// The inner error is why no patch can be made of the response.
+    pub(super) async fn reply(&self, response: Response) -> Result<Result<Bytes, Error>, Fault> {
+        let (review, view) = (self.review.clone(), self.view);
+        let heavy = review.trimmed_len() > HEAVY_OBJECT;
+        Ok(self.proxy.compute(heavy, move || answer(&review, view, response)).await?.0)
+    }
+}
+
+/// An object of this size, with all of it edited, takes a few milliseconds to diff.
+const HEAVY_OBJECT: usize = 256 << 10;
 
 impl Backend {
     pub(super) fn upstream(&self) -> Option<&Upstream> {
@@ -74,9 +87,7 @@ impl Proxy {
                 Reply::receive(upstream.send(head, body).await?, self).await
             }
             Backend::Logic(logic) => {
-                let call =
-                    Call { head, review, view, budget: &self.budget, max_body: self.max_body };
-                logic.answer(call).await.map(Reply::from)
+                logic.answer(Call { head, review, view, proxy: self }).await.map(Reply::from)
             }
         }
     }

@@ -4,6 +4,7 @@ use bytes::Bytes;
 use http::header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use http::{HeaderValue, Response, StatusCode};
 
+use super::function::FunctionError;
 use crate::telemetry::Causes;
 use crate::upstream::UpstreamError;
 use crate::wire::{BoxError, Payload};
@@ -20,6 +21,10 @@ pub(crate) enum Fault {
     UnaskedUpgrade,
     #[error("the webhook needs to see the whole review ({0}), and resending is turned off")]
     NeedsResend(&'static str),
+    #[error(transparent)]
+    Function(#[from] FunctionError),
+    #[error("the mutator failed")]
+    Mutator(#[source] BoxError),
     #[error("internal error")]
     Internal,
     #[error("the memory budget has no room for this review")]
@@ -34,6 +39,8 @@ pub(crate) enum Fault {
     NotFound,
     #[error("expected a POST of an AdmissionReview")]
     NotAReview,
+    #[error("the review cannot be used")]
+    UnusableReview(#[source] crate::Error),
 }
 
 impl Fault {
@@ -43,11 +50,15 @@ impl Fault {
             | Self::BrokenReply(_)
             | Self::UnaskedUpgrade
             | Self::NeedsResend(_)
+            | Self::Function(_)
             | Self::Internal => StatusCode::BAD_GATEWAY,
+            Self::Mutator(_) => StatusCode::INTERNAL_SERVER_ERROR,
             Self::NoBudget => StatusCode::SERVICE_UNAVAILABLE,
             Self::Timeout => StatusCode::GATEWAY_TIMEOUT,
             Self::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
-            Self::BrokenRequest(_) | Self::NotAReview => StatusCode::BAD_REQUEST,
+            Self::BrokenRequest(_) | Self::NotAReview | Self::UnusableReview(_) => {
+                StatusCode::BAD_REQUEST
+            }
             Self::NotFound => StatusCode::NOT_FOUND,
         }
     }

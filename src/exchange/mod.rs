@@ -2,8 +2,10 @@
 
 mod backend;
 mod fault;
+mod function;
 mod inbound;
 mod meter;
+mod mutators;
 mod passthrough;
 mod proxy;
 mod record;
@@ -21,8 +23,10 @@ use tokio::time::{Instant, timeout_at};
 
 pub(crate) use self::backend::Backend;
 pub(crate) use self::fault::{Fault, plain_text};
+pub(crate) use self::function::Function;
 pub(crate) use self::inbound::LONGEST_TIMEOUT;
 use self::meter::Meter;
+pub(crate) use self::mutators::Mutators;
 pub(crate) use self::proxy::{ExchangeConfig, Proxy, RuleSource};
 use self::reply::{Reply, ReplyText};
 #[cfg(feature = "cli")]

@@ -34,7 +34,6 @@ pub(crate) struct ExchangeConfig {
 
 impl ExchangeConfig {
     /// The same defaults as the command line has.
-    #[allow(dead_code)]
     pub(crate) fn new(backend: Backend) -> Self {
         Self {
             backend,
@@ -52,11 +51,20 @@ impl ExchangeConfig {
 
 pub(crate) enum RuleSource {
     Fixed(Arc<RuleBook>),
-    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     File(Watched<RuleBook>),
 }
 
 impl RuleSource {
+    #[cfg(feature = "rules-file")]
+    pub(crate) fn file(path: PathBuf) -> Result<Self, FileError> {
+        let parse = |files: &[crate::reload::Content]| {
+            let file = &files[0];
+            let text = str::from_utf8(&file.bytes).map_err(|_| file.error("not UTF-8 text"))?;
+            RuleBook::from_yaml(text).map_err(|error| file.error(error))
+        };
+        Watched::load(vec![path], parse, false).map(Self::File)
+    }
+
     pub(crate) fn current(&self) -> Arc<RuleBook> {
         match self {
             Self::Fixed(rules) => rules.clone(),

@@ -29,18 +29,7 @@ impl Reply {
         if !(200..=206).contains(&response.status().as_u16()) {
             return Ok(Self { response, text: Ok(None) });
         }
-        let encoding = response.headers().get(CONTENT_ENCODING);
-        let gzipped = encoding.is_some_and(|name| name.as_bytes().eq_ignore_ascii_case(b"gzip"));
-        let limit = proxy.max_body;
-        let text = match response.body_mut().hold(&proxy.budget, Claim::Reply, limit).await {
-            Ok(packed) if gzipped => {
-                // Heavy whatever its size, since it can grow a thousandfold.
-                let budget = proxy.budget.clone();
-                proxy.compute(true, move || gunzip(&packed, &budget, limit)).await?.0
-            }
-            Err(Unheld::Broken(error)) => return Err(Fault::BrokenReply(error)),
-            held => held,
-        };
+        let text = read_body(&mut response, proxy).await?;
         let text = text.map(Some).map_err(|unheld| match unheld {
             Unheld::TooLarge => "reply_too_large",
             Unheld::NoBudget => "memory_budget",
@@ -74,6 +63,25 @@ impl From<Bytes> for Reply {
         let mut response = Response::new(review.clone().into());
         response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         Self { response, text: Ok(Some(review)) }
+    }
+}
+
+/// Holds a reply's body and undoes its gzip. If that fails, the reply can still be relayed.
+pub(super) async fn read_body(
+    response: &mut Response<Payload>,
+    proxy: &Proxy,
+) -> Result<Result<Bytes, Unheld>, Fault> {
+    let encoding = response.headers().get(CONTENT_ENCODING);
+    let gzipped = encoding.is_some_and(|name| name.as_bytes().eq_ignore_ascii_case(b"gzip"));
+    let limit = proxy.max_body;
+    match response.body_mut().hold(&proxy.budget, Claim::Reply, limit).await {
+        Ok(packed) if gzipped => {
+            // Heavy whatever its size, since it can grow a thousandfold.
+            let budget = proxy.budget.clone();
+            Ok(proxy.compute(true, move || gunzip(&packed, &budget, limit)).await?.0)
+        }
+        Err(Unheld::Broken(error)) => Err(Fault::BrokenReply(error)),
+        held => Ok(held),
     }
 }
 

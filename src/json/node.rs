@@ -1,6 +1,7 @@
 //! A JSON value that stays text until someone looks inside it.
 
 use std::borrow::Cow;
+use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
@@ -47,6 +48,10 @@ impl Node {
         reader.peek();
         let range = reader.position()..text.trim_ascii_end().len();
         Ok(Text::new(text).span(range)?.into())
+    }
+
+    pub fn null() -> Self {
+        Span::null().into()
     }
 
     pub fn empty_object() -> Self {
@@ -138,6 +143,13 @@ impl Node {
     /// The children, if they are open already.
     pub(super) fn opened(&self) -> Option<&Children> {
         self.children.get().map(Arc::as_ref)
+    }
+}
+
+/// Shows no value, since any may be a secret.
+impl fmt::Debug for Node {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "Node({:?})", self.kind())
     }
 }
 

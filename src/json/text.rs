@@ -73,6 +73,10 @@ impl Text {
 }
 
 impl Span {
+    pub fn null() -> Self {
+        Self { text: Text::new(Bytes::from_static(b"null")), start: 0, end: 4 }
+    }
+
     pub fn text(&self) -> &Arc<Text> {
         &self.text
     }

@@ -74,7 +74,7 @@ pub fn pair_elements(
 }
 
 /// How many members two objects plainly share.
-pub fn likeness(left: &Node, right: &Node) -> Result<usize, Malformed> {
+fn likeness(left: &Node, right: &Node) -> Result<usize, Malformed> {
     let (Some(left), Some(right)) = (left.members()?, right.members()?) else { return Ok(0) };
     let (fewer, more) = if left.len() <= right.len() { (left, right) } else { (right, left) };
     let shared = |(name, value): &(&str, &Node)| more.get(name).is_some_and(|it| it.is_same(value));

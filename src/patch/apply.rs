@@ -5,8 +5,6 @@
 
 use std::borrow::Cow;
 
-use bytes::Bytes;
-
 use super::{Doubt, Op};
 use crate::json::{Children, Kind, Node, pointer};
 
@@ -101,7 +99,7 @@ fn get(root: &Node, path: &str) -> Result<Node, Doubt> {
             Children::Array(elements) => elements.get(index(&token, elements.len())?),
         };
     }
-    Ok(node.cloned().map_or_else(|| Node::trusted(Bytes::from_static(b"null")), Ok)?)
+    Ok(node.cloned().unwrap_or_else(Node::null))
 }
 
 /// The container that `path` points into, and the last token.

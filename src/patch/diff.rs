@@ -4,8 +4,9 @@ use std::io::Write;
 
 use bytes::Bytes;
 
+use super::Doubt;
+use super::align::pair_elements;
 use super::edits::{self, Edit, Token};
-use super::{Doubt, pair_elements};
 use crate::json::{Children, Node, compact, pointer, write_escaped};
 
 pub struct Diff {

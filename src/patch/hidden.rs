@@ -34,9 +34,7 @@ impl<'a> Hidden<'a> {
         if !ops.is_empty() && self.whole().kind() != Kind::Object {
             return Err(Doubt::PatchFailed);
         }
-        let mut shape = Shape::default();
-        shape.absorb(&self.root);
-        let mut placeholders = Placeholders::default();
+        let (shape, mut placeholders) = (self.shape(), Placeholders::default());
         for op in ops {
             shape.screen(op, &mut placeholders)?;
         }
@@ -62,6 +60,18 @@ impl<'a> Hidden<'a> {
     /// Whether `ops` turn the whole object into `result`.
     pub fn leads_to(&self, ops: &[Op], result: &Node) -> bool {
         apply(self.whole(), ops).is_ok_and(|patched| patched.equals(result) == Ok(true))
+    }
+
+    /// The first of `pointers` that may lead to a hidden member, or into one.
+    pub fn first_hidden<'p>(&self, pointers: &'p [String]) -> Option<&'p String> {
+        let shape = self.shape();
+        pointers.iter().find(|pointer| matches!(shape.reach(pointer), Reach::Hidden { .. }))
+    }
+
+    fn shape(&self) -> Shape<'_> {
+        let mut shape = Shape::default();
+        shape.absorb(&self.root);
+        shape
     }
 }
 

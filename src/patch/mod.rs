@@ -12,10 +12,10 @@ mod marked;
 mod op;
 mod protect;
 
-pub use align::{likeness, pair_elements};
 pub use ancestors::Ancestors;
 pub use apply::apply;
 pub use diff::{Diff, diff};
+pub use follow::{Fate, follow};
 pub use hidden::Hidden;
 pub use marked::Mark;
 pub use op::{Op, parse};

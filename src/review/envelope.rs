@@ -54,7 +54,7 @@ pub fn announces_review(prefix: &[u8]) -> bool {
     is_review
 }
 
-pub(super) const KIND: &str = "AdmissionReview";
+pub const KIND: &str = "AdmissionReview";
 
 impl Review {
     /// `choose` gives the rules for a review with these facts.
@@ -140,10 +140,9 @@ impl Review {
 
     fn hidden(&self, place: &Option<Range<usize>>, trimmed: bool) -> Result<Hidden<'_>, Malformed> {
         let marks: &[Mark] = if trimmed { &self.cuts.marks } else { &[] };
-        let null = || Node::trusted(Bytes::from_static(b"null"));
         match self.node(place) {
             Some(node) => Hidden::new(&node, marks),
-            None => Hidden::new(&null()?, &[]),
+            None => Hidden::new(&Node::null(), &[]),
         }
     }
 

@@ -7,17 +7,18 @@ mod path;
 mod reply;
 mod rewrite;
 mod rule_book;
-#[cfg(feature = "cli")]
+#[cfg(feature = "rules-file")]
 mod rule_file;
 mod rules;
 #[cfg(test)]
 mod tests;
 
 pub use cut::Cuts;
-pub use envelope::{Facts, NotAReview, Review, announces_review};
+pub use envelope::{Facts, KIND, NotAReview, Review, announces_review};
 pub use outcome::Outcome;
 pub use path::RulePath;
-pub use rewrite::{PatchSize, Rewritten, View};
+pub use reply::encode_patch;
+pub use rewrite::{Rewritten, View};
 pub use rule_book::{Match, RuleBook};
 pub use rules::{ManagedFields, Rules};
 

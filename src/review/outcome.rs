@@ -24,6 +24,14 @@ impl Review {
         self.try_outcome(reply, view).unwrap_or_else(Outcome::Unknown)
     }
 
+    /// The patch in a reply that allows.
+    pub fn patch_in(&self, reply: &[u8]) -> Result<Option<Bytes>, Doubt> {
+        Ok(match Reply::read(reply)?.verdict(self.facts())? {
+            Verdict::Allowed { patch } => patch,
+            Verdict::Denied | Verdict::Refused => None,
+        })
+    }
+
     fn try_outcome(&self, reply: &Bytes, view: View) -> Result<Outcome, Doubt> {
         Ok(match Reply::read(reply)?.verdict(self.facts())? {
             Verdict::Refused => Outcome::Refused,

@@ -83,7 +83,9 @@ impl<'a> Reply<'a> {
             out.push(b',');
         }
         if let Some(patch) = patch {
-            write_patch(patch, &mut out);
+            out.extend_from_slice(br#""patchType":"JSONPatch","patch":""#);
+            out.extend_from_slice(encode_patch(patch).as_bytes());
+            out.push(b'"');
         }
         out.pop_if(|last| *last == b',');
         out.extend_from_slice(&self.text[self.response.range.end - 1..]);
@@ -101,11 +103,9 @@ impl<'a> Reply<'a> {
     }
 }
 
-/// Writes the `patchType` and `patch` members.
-pub fn write_patch(patch: &[u8], out: &mut Vec<u8>) {
-    out.extend_from_slice(br#""patchType":"JSONPatch","patch":""#);
-    out.extend_from_slice(BASE64.encode(patch).as_bytes());
-    out.push(b'"');
+/// The value of a reply's `patch` member.
+pub fn encode_patch(patch: &[u8]) -> String {
+    BASE64.encode(patch)
 }
 
 fn write_warnings(

@@ -86,11 +86,7 @@ impl Review {
     }
 
     /// Puts back into `result` what the rules protect.
-    pub(super) fn protect(
-        &self,
-        object: &Hidden<'_>,
-        result: &mut Node,
-    ) -> Result<Protection, Malformed> {
+    fn protect(&self, object: &Hidden<'_>, result: &mut Node) -> Result<Protection, Malformed> {
         let mut protection = Protection::default();
         let Some(span) = object.whole().source() else { return Ok(protection) };
         for path in &self.rules().protect {
@@ -108,7 +104,7 @@ impl Review {
 }
 
 #[derive(Default)]
-pub(super) struct Protection {
-    pub count: usize,
-    pub warnings: Vec<String>,
+struct Protection {
+    count: usize,
+    warnings: Vec<String>,
 }

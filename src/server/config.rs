@@ -23,7 +23,6 @@ pub(crate) struct Config {
 
 impl Config {
     /// The same defaults as the command line has.
-    #[allow(dead_code)]
     pub(crate) fn new(identity: KeyPairFiles, backend: Backend) -> Self {
         Self {
             listen: (Ipv4Addr::UNSPECIFIED, 7443).into(),

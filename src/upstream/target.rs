@@ -28,7 +28,6 @@ pub(crate) struct UpstreamConfig {
 }
 
 impl UpstreamConfig {
-    #[allow(dead_code)]
     pub(crate) fn new(url: impl Into<String>) -> Self {
         Self {
             url: url.into(),
