@@ -22,7 +22,6 @@ pub mod cli;
 #[cfg(feature = "cli")]
 mod demo;
 #[cfg(feature = "cli")]
-#[allow(dead_code)]
 mod documents;
 #[cfg(feature = "cli")]
 mod inspect;

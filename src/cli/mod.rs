@@ -18,9 +18,9 @@ mod samples;
 mod serve;
 mod sidecar_flags;
 mod target;
+mod trim;
 mod unwrap;
 mod wrap;
-mod trim;
 
 use std::process::ExitCode;
 
