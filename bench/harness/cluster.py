@@ -47,20 +47,30 @@ class Cluster:
         return Service(name, namespace, Address(created["spec"]["clusterIP"], port))
 
     @contextmanager
-    def webhook(self, service: Service, path: str, resources: Sequence[str], **overrides: object) -> Iterator[None]:
-        """Sends every operation on `resources` to a Service, failing closed, for exactly the length of the block.
+    def webhook(
+        self,
+        service: Service,
+        path: str,
+        resources: Sequence[str],
+        operations: Sequence[str] = ("*",),
+        **overrides: object,
+    ) -> Iterator[None]:
+        """Sends `operations` on `resources` to a Service, failing closed, for exactly the length of the block.
 
         `overrides` are members of the webhook's entry in its MutatingWebhookConfiguration.
         """
         reference = {"name": service.name, "namespace": service.namespace, "port": service.address.port, "path": path}
         ca_bundle = base64.b64encode(self.authority.ca.read_bytes()).decode()
-        entry = _webhook_entry(WEBHOOK_NAME, {"service": reference, "caBundle": ca_bundle}, resources) | overrides
+        entry = (
+            _webhook_entry(WEBHOOK_NAME, {"service": reference, "caBundle": ca_bundle}, resources, operations)
+            | overrides
+        )
 
         # The server loads a configuration as a whole, some time after storing it. A second entry that
         # always fails shows when that has happened, whatever the first entry does.
         name = f"sentinel-{secrets.token_hex(4)}"
         nowhere = {"service": {"name": name, "namespace": "default"}}
-        sentinel = _webhook_entry(f"{name}.example.com", nowhere, ["limitranges"])
+        sentinel = _webhook_entry(f"{name}.example.com", nowhere, ["limitranges"], ["CREATE"])
         sentinel["objectSelector"] = {"matchLabels": {"sentinel": name}}
         probe = {"metadata": {"name": name, "labels": {"sentinel": name}}}
 
@@ -98,10 +108,10 @@ class Cluster:
 
 
 @contextmanager
-def start_cluster() -> Iterator[Cluster]:
+def start_cluster(authority: Authority | None = None) -> Iterator[Cluster]:
     with tempfile.TemporaryDirectory(prefix="hooktrim-cluster-") as name:
         directory, address, token = Path(name), free_address(), secrets.token_hex(16)
-        authority = Authority(directory / "authority")
+        authority = authority or Authority(directory / "authority")
         with (
             _start_etcd(directory / "etcd") as etcd,
             spawn(_apiserver_command(directory, authority, etcd, address, token)) as server,
@@ -169,11 +179,11 @@ def _kubeconfig(address: Address, authority: Authority, token: str) -> Json:
     }
 
 
-def _webhook_entry(name: str, client_config: Json, resources: Sequence[str]) -> Json:
+def _webhook_entry(name: str, client_config: Json, resources: Sequence[str], operations: Sequence[str]) -> Json:
     return {
         "name": name,
         "clientConfig": client_config,
-        "rules": [{"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["*"], "resources": list(resources)}],
+        "rules": [{"apiGroups": ["*"], "apiVersions": ["*"], "operations": [*operations], "resources": [*resources]}],
         "admissionReviewVersions": ["v1"],
         "sideEffects": "None",
         "failurePolicy": "Fail",

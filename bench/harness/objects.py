@@ -2,6 +2,8 @@
 
 import json
 
+from .api import APPLY, MERGE, Api, Reply
+from .peers import LABEL
 from .tools import Json, corpus_review
 
 PODS = "/api/v1/namespaces/default/pods"
@@ -26,3 +28,19 @@ def comparable(stored: Json) -> Json:
         entries = [entry | {"time": None} for entry in metadata["managedFields"]]
         metadata["managedFields"] = sorted(entries, key=lambda entry: json.dumps(entry, sort_keys=True))
     return stored | {"metadata": metadata}
+
+
+def create_catalog(api: Api, collection: str, name: str, labels: dict[str, str] | None = None) -> str:
+    """Stores a Catalog with the 700 kB status of `catalog-apply-700k`, and returns its path."""
+    catalog, path = corpus_object("catalog-apply-700k"), f"{collection}/{name}"
+    status = catalog.pop("status")
+    api.create(collection, catalog | {"metadata": {"name": name, "labels": labels or {}}})
+    api.request("PATCH", f"{path}/status?fieldManager=indexer", {"status": status}, MERGE).expect_ok()
+    return path
+
+
+def apply_to_catalog(api: Api, path: str, branch: str) -> Reply:
+    """A small server-side apply. It resets the peers' label, so that a labelling webhook has a patch to send."""
+    metadata = {"name": path.rpartition("/")[2], "labels": {LABEL: "false"}}
+    body = {"apiVersion": "example.com/v1", "kind": "Catalog", "metadata": metadata, "spec": {"branch": branch}}
+    return api.request("PATCH", f"{path}?fieldManager=gitops&force=true", body, APPLY)

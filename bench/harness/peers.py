@@ -4,6 +4,7 @@
 |---|---|
 | controller-runtime | `/sidecar`, `/witness`, `/label`, `/sidecar-old-diff`, `/reads-managers`, `/reads-spec` |
 | kopf, kube-rs | `/sidecar`, `/witness` |
+| hooktrim's Mutator | `/sidecar`, `/sidecar-typed` |
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -22,7 +23,7 @@ def start_controller_runtime(certs: Path, address: Address) -> AbstractContextMa
 
 
 def start_kube_rs(certs: Path, address: Address) -> AbstractContextManager[Process]:
-    return listening([rust_binary("servers", "kube-webhook"), address, certs], address)
+    return listening([rust_binary("kube-webhook"), address, certs], address)
 
 
 def start_kopf(cluster: Cluster, address: Address) -> AbstractContextManager[Process]:
@@ -37,9 +38,13 @@ def start_kopf(cluster: Cluster, address: Address) -> AbstractContextManager[Pro
     return listening(command, address, environment)
 
 
+def start_mutator(certs: Path, address: Address) -> AbstractContextManager[Process]:
+    return listening([rust_binary("mutator"), address, certs], address)
+
+
 def start_sink(certs: Path, address: Address) -> AbstractContextManager[Process]:
     """A webhook that reads each review to its end and allows it at once."""
-    return listening([rust_binary("servers", "sink"), address, certs], address)
+    return listening([rust_binary("sink"), address, certs], address)
 
 
 @contextmanager

@@ -93,6 +93,13 @@ def spawn(command: Sequence[object], env: Mapping[str, str] | None = None) -> It
             popen.wait()
 
 
+def descendants(pid: int) -> list[int]:
+    """The children of a process, their children, and so on."""
+    lists = Path(f"/proc/{pid}/task").glob("*/children")
+    children = [int(child) for path in lists for child in path.read_text().split()]
+    return [each for child in children for each in (child, *descendants(child))]
+
+
 def wait_until(condition: Callable[[], T | None], what: str, timeout: float = PATIENCE) -> T:
     """Polls until `condition` gives something true, and returns it. A failed connection counts as not yet."""
     deadline = time.monotonic() + timeout

@@ -1,6 +1,7 @@
 """`hooktrim serve` as a child process, and its metrics."""
 
 import re
+import subprocess
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -57,3 +58,16 @@ def upstream_flags(certs: Path, upstream: Address) -> list[object]:
         *("--upstream-ca", certs / "ca.crt"),
         *("--upstream-server-name", "localhost"),
     ]
+
+
+def hidden_share(proxy: Proxy) -> float:
+    """The fraction of all review bytes so far that the webhook was not sent."""
+    original, trimmed = (proxy.metric("hooktrim_review_bytes_sum", view=view) for view in ("original", "trimmed"))
+    return 1 - trimmed / original
+
+
+def advise(certs: Path, webhook: Address, path: str, *reviews: Path) -> str:
+    """The rules file that `hooktrim advise` prints for a webhook."""
+    target = [f"--url=https://{webhook}{path}", f"--ca={certs / 'ca.crt'}", "--server-name=localhost"]
+    command = [str(hooktrim_binary()), "advise", *target, *map(str, reviews)]
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout

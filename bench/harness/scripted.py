@@ -2,6 +2,7 @@
 
 import base64
 import json
+import select
 import ssl
 import threading
 from collections.abc import Iterator
@@ -21,6 +22,7 @@ class Script:
 
     patch: str = "[]"
     requests: list[Json] = field(default_factory=list)
+    idle_closes: int = 0
 
     def answer(self, review: Json) -> Json:
         self.requests.append(review["request"])
@@ -39,12 +41,15 @@ def start_scripted(certs: Path, address: Address, script: Script, idle_timeout: 
         protocol_version = "HTTP/1.1"
         disable_nagle_algorithm = True
 
-        def handle_one_request(self) -> None:
-            self.connection.settimeout(idle_timeout)
-            super().handle_one_request()
+        def handle(self) -> None:
+            self.handle_one_request()
+            while not self.close_connection:
+                if not select.select([self.connection], [], [], idle_timeout)[0]:
+                    script.idle_closes += 1
+                    return
+                self.handle_one_request()
 
         def do_POST(self) -> None:
-            self.connection.settimeout(None)
             review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             body = json.dumps(script.answer(review)).encode()
             self.send_response(200)

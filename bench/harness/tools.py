@@ -13,6 +13,8 @@ Json = dict[str, Any]
 ROOT = Path(__file__).resolve().parents[2]
 CORPUS = ROOT / "tests/data/corpus"
 TOOLS = Path(os.environ.get("HOOKTRIM_TOOLS", ROOT / ".tools")).resolve()
+# Selected together, so that they share one build of their dependencies.
+_PEERS = ("--workspace", "--exclude=sonic")
 
 
 def tool(name: str) -> str:
@@ -41,25 +43,30 @@ def go_binary(name: str) -> Path:
     return _go_build() / name
 
 
-def rust_binary(package: str, name: str) -> Path:
-    """A build of a binary of the package `bench/rust/PACKAGE`."""
-    return cargo_build(ROOT / "bench/rust", TOOLS / "cargo", "--package", package) / name
+def rust_binary(name: str) -> Path:
+    """A build of a binary of the workspace `bench/rust`."""
+    return cargo_build(ROOT / "bench/rust", TOOLS / "cargo", *_PEERS, f"--bin={name}") / name
 
 
 @functools.cache
-def cargo_build(workspace: Path, target: Path | None, *selection: str) -> Path:
+def cargo_build(workspace: Path, target: Path | None, *selection: str, rustflags: str | None = None) -> Path:
     """Builds in the profile $HOOKTRIM_PROFILE (`dev` by default), and returns the output directory."""
     profile = os.environ.get("HOOKTRIM_PROFILE", "dev")
     target = target or workspace / os.environ.get("CARGO_TARGET_DIR", "target")
     command = ["cargo", "build", "--quiet", "--profile", profile, "--target-dir", str(target), *selection]
-    subprocess.run(command, cwd=workspace, check=True)
+    subprocess.run(
+        command, cwd=workspace, env={**os.environ, "RUSTFLAGS": rustflags} if rustflags else None, check=True
+    )
     return target / ("debug" if profile == "dev" else profile)
 
 
 def corpus_names() -> list[str]:
-    return sorted(path.name.split(".")[0] for path in CORPUS.glob("*.json*"))
+    """The reviews in the corpus, smallest first."""
+    names = (path.name.split(".")[0] for path in CORPUS.glob("*.json*"))
+    return sorted(names, key=lambda name: len(corpus_review(name)))
 
 
+@functools.cache
 def corpus_review(name: str) -> bytes:
     """A review from the corpus, as kube-apiserver sent it."""
     plain = CORPUS / f"{name}.json"
