@@ -29,7 +29,8 @@ async def sidecar(spec: kopf.Spec, patch: kopf.Patch, **_: Any) -> None:
     patch.spec["containers"] = [SIDECAR, *spec["containers"]]
 
 
-@kopf.on.mutate("apps", "deployments", subresource="*", operations=["CREATE", "UPDATE", "DELETE"])
+@kopf.on.mutate("apps", "deployments", subresource="*")
+@kopf.on.mutate("apps", "deployments", operations=["DELETE"])
 async def witness(patch: kopf.Patch, warnings: list[str], **kwargs: Any) -> None:
     """Labels an object, and tells the client in a warning whether it was shown managedFields."""
     old, new = kwargs["old"], kwargs["new"]

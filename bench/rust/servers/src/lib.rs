@@ -1,6 +1,7 @@
 //! The HTTPS server under the Rust peers. Their command line is `ADDRESS CERT_DIR`.
 
 use std::error::Error;
+use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -35,12 +36,14 @@ where
         // rustls asks the socket for about 4 KiB at a time.
         let handshake = acceptor.accept(BufReader::with_capacity(256 * 1024, socket));
         let service = service_fn(move |request| async move {
-            let body = Full::new(Bytes::from(handle(request).await?));
-            Result::Ok(Response::builder().header("content-type", "application/json").body(body)?)
+            let body =
+                handle(request).await.map_err(|error| io::Error::other(error.to_string()))?;
+            let response = Response::builder().header("content-type", "application/json");
+            response.body(Full::new(Bytes::from(body))).map_err(io::Error::other)
         });
         tokio::spawn(async move {
-            http1::Builder::new().serve_connection(TokioIo::new(handshake.await?), service).await?;
-            Result::Ok(())
+            let stream = TokioIo::new(handshake.await?);
+            http1::Builder::new().serve_connection(stream, service).await.map_err(io::Error::other)
         });
     }
 }
@@ -49,7 +52,16 @@ fn acceptor(certs: &Path) -> Result<TlsAcceptor> {
     let chain = CertificateDer::pem_file_iter(certs.join("tls.crt"))?
         .collect::<std::result::Result<_, _>>()?;
     let key = PrivateKeyDer::from_pem_file(certs.join("tls.key"))?;
-    let config =
-        rustls::ServerConfig::builder().with_no_client_auth().with_single_cert(chain, key)?;
+    #[allow(
+        deprecated,
+        reason = "the provider that hooktrim uses, so that only the work above TLS differs"
+    )]
+    let mut provider = rustls::crypto::ring::default_provider();
+    // What kube-apiserver negotiates, and the fastest.
+    provider.cipher_suites = vec![rustls::crypto::ring::cipher_suite::TLS13_AES_128_GCM_SHA256];
+    let config = rustls::ServerConfig::builder_with_provider(provider.into())
+        .with_protocol_versions(&[&rustls::version::TLS13])?
+        .with_no_client_auth()
+        .with_single_cert(chain, key)?;
     Ok(TlsAcceptor::from(Arc::new(config)))
 }
