@@ -1,0 +1,80 @@
+"""Two kinds of plot, as plain SVG on white so that they read on light and dark pages alike."""
+
+import math
+from collections.abc import Mapping, Sequence
+from html import escape
+
+from .section import duration, size
+
+WIDTH = 760
+HOOKTRIM = "#0b7285"
+GREYS = ("#868e96", "#b6bdc4", "#dbe0e4")
+LINES = (HOOKTRIM, "#d9480f", "#5f3dc4")
+
+
+def bars(title: str, groups: Mapping[str, Mapping[str, float]]) -> str:
+    """Times as bars, each group on a linear scale of its own. A group's last bar is hooktrim's."""
+    left, room, y = 150, 510, 44
+    parts = []
+    for heading, times in groups.items():
+        y += 18
+        parts.append(_text(16, y, heading, 'font-weight="600"'))
+        y += 7
+        for index, (name, seconds) in enumerate(times.items()):
+            length = max(1.5, room * seconds / max(times.values()))
+            colour = HOOKTRIM if index == len(times) - 1 else GREYS[index]
+            parts += [
+                _text(left - 8, y + 12, name, 'text-anchor="end"'),
+                f'<rect x="{left}" y="{y}" width="{length:.1f}" height="15" rx="2" fill="{colour}"/>',
+                _text(left + length + 6, y + 12, duration(seconds)),
+            ]
+            y += 19
+        y += 4
+    return _document(title, y + 10, parts)
+
+
+def speedups_by_size(title: str, series: Mapping[str, Sequence[tuple[int, float]]]) -> str:
+    """Lines of (bytes, speed-up), on a logarithmic size axis."""
+    left, right, top, bottom = 56, WIDTH - 24, 76, 330
+    points = [point for line in series.values() for point in line]
+    low, high = (math.log10(pick(count for count, _ in points)) for pick in (min, max))
+    ceiling = math.ceil(max(1.0, *(speedup for _, speedup in points)) * 2 + 0.2) / 2
+
+    def x(count: float) -> float:
+        return left + (right - left) * (math.log10(count) - low) / (high - low)
+
+    def y(speedup: float) -> float:
+        return bottom - (bottom - top) * speedup / ceiling
+
+    parts = [_text((left + right) / 2, bottom + 40, "Size of the review", 'text-anchor="middle"')]
+    for level in (step / 2 for step in range(int(ceiling * 2) + 1)):
+        stroke = 'stroke="#212529" stroke-dasharray="5 4"' if level == 1 else 'stroke="#e9ecef"'
+        parts.append(f'<path d="M{left} {y(level):.1f}H{right}" {stroke}/>')
+        parts.append(_text(left - 8, y(level) + 4, f"{level:g}\N{MULTIPLICATION SIGN}", 'text-anchor="end"'))
+    for count in (digit * 10**power for power in range(2, 8) for digit in (1, 3)):
+        if low <= math.log10(count) <= high:
+            parts.append(f'<path d="M{x(count):.1f} {top}V{bottom}" stroke="#e9ecef"/>')
+            parts.append(
+                _text(x(count), bottom + 18, size(count).replace(".00", "").replace(".0", ""), 'text-anchor="middle"')
+            )
+    for index, (name, line) in enumerate(series.items()):
+        colour, legend = LINES[index], left + 230 * index
+        path = " ".join(f"{x(count):.1f},{y(speedup):.1f}" for count, speedup in line)
+        parts.append(f'<polyline points="{path}" fill="none" stroke="{colour}" stroke-width="2"/>')
+        parts += [f'<circle cx="{x(count):.1f}" cy="{y(up):.1f}" r="3" fill="{colour}"/>' for count, up in line]
+        parts += [f'<circle cx="{legend}" cy="54" r="5" fill="{colour}"/>', _text(legend + 10, 58, name)]
+    return _document(title, bottom + 56, parts)
+
+
+def _text(x: float, y: float, content: str, attributes: str = "") -> str:
+    return f'<text x="{x:.1f}" y="{y:.1f}" {attributes}>{escape(content)}</text>'
+
+
+def _document(title: str, height: int, parts: Sequence[str]) -> str:
+    head = (
+        f'<svg xmlns="http://www.w3.org/2000/svg" role="img" width="{WIDTH}" height="{height}" '
+        f'viewBox="0 0 {WIDTH} {height}" font-family="system-ui, sans-serif" font-size="13" fill="#212529">'
+    )
+    background = f'<rect width="{WIDTH}" height="{height}" rx="6" fill="#fff"/>'
+    heading = _text(16, 28, title, 'font-size="16" font-weight="600"')
+    return "\n".join([head, f"<title>{escape(title)}</title>", background, heading, *parts, "</svg>\n"])

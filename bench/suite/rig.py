@@ -1,0 +1,156 @@
+"""What every row needs: certificates, files, servers that stop with the row, and the load generator."""
+
+import json
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TypeVar
+
+from harness.certs import Authority
+from harness.cluster import Cluster, start_cluster
+from harness.process import Address, free_address
+from harness.proxy import Proxy, start_hooktrim, upstream_flags
+from harness.tools import ROOT, Json, corpus_review, hooktrim_binary
+
+from .section import ratio
+
+T = TypeVar("T")
+
+_BRIEF_REVIEWS = ("pod-create", "pod-create-200k")
+
+
+@dataclass
+class Side:
+    """One target's part in a race."""
+
+    p50: float
+    p99: float
+    sent: int
+    patch_ops: float
+
+
+@dataclass
+class Race:
+    request_bytes: int
+    first: Side
+    second: Side
+    rounds: tuple[float, float] | None
+    again: Callable[[], object]
+
+    @property
+    def speedup(self) -> float:
+        """How many times faster the second target was, by p50."""
+        return self.first.p50 / self.second.p50
+
+    @property
+    def spread(self) -> str:
+        return " to ".join(map(ratio, self.rounds)) if self.rounds else "one round"
+
+
+@dataclass
+class Timing:
+    seconds: float
+    patch: str | None
+    again: Callable[[], object]
+
+
+class Rig:
+    def __init__(self, stack: ExitStack, brief: bool, only: Sequence[str]) -> None:
+        self._stack, self.brief, self._only = stack, brief, only
+        self.scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="hooktrim-bench-")))
+        self.authority = Authority(self.scratch / "authority")
+        self.certs = self.authority.pair
+
+    @cached_property
+    def cluster(self) -> Cluster:
+        """Started on first use, since even an idle server takes some CPU from the others."""
+        return self.run(start_cluster(self.authority))
+
+    def run(self, server: AbstractContextManager[T]) -> T:
+        """Keeps a server up until the row ends."""
+        return self._stack.enter_context(server)
+
+    def peer(self, start: Callable[[Path, Address], AbstractContextManager[object]]) -> Address:
+        address = free_address()
+        self.run(start(self.certs, address))
+        return address
+
+    def wrap(self, upstream: Address, *flags: object, listen: Address | None = None) -> Proxy:
+        return self.run(start_hooktrim(self.certs, *upstream_flags(self.certs, upstream), *flags, listen=listen))
+
+    def file(self, name: str, content: bytes | Json | None = None) -> Path:
+        """Writes a scratch file: by default, the corpus review of that name."""
+        if isinstance(content, dict):
+            content = json.dumps(content, separators=(",", ":")).encode()
+        path = self.scratch / f"{name}.json"
+        path.write_bytes(content or corpus_review(name))
+        return path
+
+    def pick(self, names: Sequence[str]) -> list[str]:
+        """Those of a row's corpus reviews that this run is to measure."""
+        wanted = self._only or (_BRIEF_REVIEWS if self.brief else names)
+        return [name for name in names if name in wanted]
+
+    def seconds(self, full: float) -> float:
+        return 0.02 if self.brief else full
+
+    def race(self, first: str, second: str, review: object, seconds: float, connections: int = 1) -> Race:
+        """Has two targets (`HOST:PORT/PATH`) take turns on a review. They must never fail, and must agree."""
+        seconds = self.seconds(seconds)
+        return self.race_with(
+            first,
+            second,
+            review,
+            f"--duration={seconds * 1000:.0f}ms",
+            f"--warmup={seconds * 150:.0f}ms",
+            f"--connections={connections}",
+        )
+
+    def race_with(self, first: str, second: str, *arguments: object) -> Race:
+        command = [hooktrim_binary(), "bench", "--json", "--timeout=300s", "--ca", self.authority.ca]
+        command += ["--server-name=localhost", f"--url=https://{first}", f"--vs=https://{second}"]
+        (result,) = json.loads(output_of(*command, *arguments))["results"]
+        sides = [
+            Side(
+                p50=target["latency_ms"]["p50"] / 1000,
+                p99=target["latency_ms"]["p99"] / 1000,
+                sent=target["requests"] + target["warmup_requests"],
+                patch_ops=target["patch_ops"],
+            )
+            for target in result["targets"]
+        ]
+        speedup = result["comparison"]["speedup"]
+        rounds = (speedup["p50"]["low"], speedup["p50"]["high"]) if speedup["rounds"] > 1 else None
+        return Race(result["request_bytes"], sides[0], sides[1], rounds, partial(output_of, *command, *arguments))
+
+    def stopwatch(self, program: Path, work: str, *files: Path) -> Timing:
+        """Has a program time one library's work in process."""
+        again = partial(output_of, program, work, self.seconds(0.4), *files)
+        return Timing(**json.loads(again()), again=again)
+
+
+@contextmanager
+def open_rig(brief: bool, only: Sequence[str]) -> Iterator[Rig]:
+    with ExitStack() as stack:
+        yield Rig(stack, brief, only)
+
+
+def expect_no_fallback(proxy: Proxy) -> None:
+    """A request that was streamed through or sent twice did other work than the row describes."""
+    for name in ("hooktrim_resends_total", "hooktrim_passthrough_total"):
+        if count := proxy.metric(name):
+            raise RuntimeError(f"{name} is {count:.0f}")
+
+
+def output_of(*command: object, stdin: str | None = None) -> str:
+    arguments = [str(argument) for argument in command]
+    done = subprocess.run(arguments, input=stdin, capture_output=True, text=True, check=False, cwd=ROOT)
+    if done.returncode != 0:
+        raise RuntimeError(
+            f"{' '.join(arguments)} exited with {done.returncode}\n{done.stdout[-3000:]}{done.stderr[-3000:]}"
+        )
+    return done.stdout

@@ -1,0 +1,1 @@
+"""One module for each comparison. Its `measure` takes a `Rig` and returns a `Section`."""

@@ -1,0 +1,36 @@
+"""The proxy's resident set, as bench/memory.py measures it."""
+
+import json
+import sys
+
+from harness.tools import ROOT
+
+from ..rig import Rig, output_of
+from ..section import Section
+
+
+def measure(rig: Rig) -> Section:
+    figures = json.loads(output_of(sys.executable, ROOT / "bench/memory.py"))
+    idle, peak, after = (figures[f"{moment}_mib"] for moment in ("idle", "peak", "after"))
+    if figures["answered"] != figures["reviews"]:
+        raise RuntimeError(f"only {figures['answered']} of {figures['reviews']} reviews were answered")
+
+    section = Section()
+    load = f"{figures['reviews']} concurrent 2.6 MB reviews"
+    at_rest = section.at_most(15, "An idle proxy holds at most {} MiB", _mebibytes)
+    loaded = section.at_most(
+        figures["budget_mib"] + 64, f"With {load}, at most {{}} MiB: the budget plus 64", _mebibytes
+    )
+    returned = section.at_least(50, "Most of the growth is returned afterwards", lambda share: f"{share:.0f}%")
+    rows = [
+        ["Idle", at_rest.judge(idle)],
+        [f"Peak, with {load}, all answered", loaded.judge(peak)],
+        ["Afterwards", _mebibytes(after)],
+        ["Growth returned", returned.judge(100 * (peak - after) / (peak - idle))],
+    ]
+    section.table(["", "Resident set"], rows)
+    return section
+
+
+def _mebibytes(value: float) -> str:
+    return f"{value:.1f} MiB"

@@ -1,0 +1,68 @@
+"""Sidecar injectors on real frameworks, behind hooktrim against alone."""
+
+from harness import peers
+from harness.process import free_address
+
+from .. import plots
+from ..inputs import PODS, pod_with_env_vars
+from ..rig import Race, Rig, expect_no_fallback
+from ..section import Case, Section, Target, duration, ratio
+
+
+def measure(rig: Rig) -> Section:
+    section = Section()
+    current = section.at_least(1.7, "controller-runtime answers the two large pods {} times faster wrapped")
+    old = section.at_least(10, "The same on gomodules/jsonpatch v3.0.1, with 1,500 env vars: {} times faster")
+    python = section.at_least(2.5, "kopf answers `pod-create-200k` {} times faster wrapped")
+    results: list[tuple[str, str, Race, Target | None]] = []
+
+    webhook = rig.peer(peers.start_controller_runtime)
+    proxy = rig.wrap(webhook)
+    many_vars = rig.file("env-vars", pod_with_env_vars(40 if rig.brief else 1500))
+    for name in rig.pick(PODS):
+        race = rig.race(f"{webhook}/sidecar", f"{proxy.address}/sidecar", rig.file(name), 8)
+        results.append(("controller-runtime", f"`{name}`", race, None if name == "pod-create" else current))
+    race = rig.race(f"{webhook}/sidecar", f"{proxy.address}/sidecar", many_vars, 4)
+    results.append(("controller-runtime", "1,500 env vars", race, None))
+    # One call can take a minute.
+    once = ("--requests=1", "--warmup=0s")
+    race = rig.race_with(f"{webhook}/sidecar-old-diff", f"{proxy.address}/sidecar-old-diff", many_vars, *once)
+    results.append(("controller-runtime on jsonpatch v3.0.1", "1,500 env vars", race, old))
+    expect_no_fallback(proxy)
+
+    kopf = free_address()
+    rig.run(peers.start_kopf(rig.cluster, kopf))
+    proxy = rig.wrap(kopf)
+    for name in rig.pick(PODS[:2]):
+        race = rig.race(f"{kopf}/sidecar", f"{proxy.address}/sidecar", rig.file(name), 6)
+        results.append(("kopf", f"`{name}`", race, None if name == "pod-create" else python))
+    expect_no_fallback(proxy)
+
+    groups = {
+        f"{framework}, {review.strip('`')}": {"direct": race.first.p50, "through hooktrim": race.second.p50}
+        for framework, review, race, target in results
+        if target or review == "`pod-create`"
+    }
+    section.plot(
+        "wrapped", "Injection latency, direct and wrapped", plots.bars("Sidecar injection, median latency", groups)
+    )
+    section.table(
+        ["Webhook", "Review", "Direct", "Wrapped", "Faster", "By round", "p99 direct / wrapped", "Patch ops"],
+        [
+            [
+                framework,
+                review,
+                duration(race.first.p50),
+                duration(race.second.p50),
+                target.judge(race.speedup, Case(f"{framework}, {review}", race.again))
+                if target
+                else ratio(race.speedup),
+                race.spread,
+                f"{duration(race.first.p99)} / {duration(race.second.p99)}",
+                f"{race.first.patch_ops:,.0f} → {race.second.patch_ops:,.0f}",
+            ]
+            for framework, review, race, target in results
+        ],
+        text_columns=2,
+    )
+    return section
