@@ -3,6 +3,7 @@
 import json
 import ssl
 import threading
+import time
 from dataclasses import dataclass
 from http.client import HTTPSConnection
 from typing import Self
@@ -12,6 +13,9 @@ from .tools import Json
 
 APPLY = "application/apply-patch+yaml"
 MERGE = "application/merge-patch+json"
+
+# The server closes a connection after 90 idle seconds.
+_IDLE_LIMIT = 60
 
 
 @dataclass
@@ -48,6 +52,9 @@ class Api:
         if not hasattr(self._local, "connection"):
             self._local.connection = HTTPSConnection(*self._address, context=self._context, timeout=PATIENCE)
         connection: HTTPSConnection = self._local.connection
+        if time.monotonic() > getattr(self._local, "stale_at", 0):
+            connection.close()
+        self._local.stale_at = time.monotonic() + _IDLE_LIMIT
         headers = {"Authorization": f"Bearer {self._token}", "Content-Type": content_type, "User-Agent": "harness"}
         try:
             connection.request(method, path, json.dumps(body).encode() if isinstance(body, dict) else body, headers)

@@ -3,6 +3,7 @@
 import errno
 import os
 import random
+import signal
 import socket
 import subprocess
 import tempfile
@@ -91,6 +92,11 @@ def spawn(command: Sequence[object], env: Mapping[str, str] | None = None) -> It
         finally:
             popen.kill()
             popen.wait()
+
+
+def unwind_on_sigterm() -> None:
+    """Makes SIGTERM act as Ctrl-C does, so that a cancelled job leaves no server behind."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
 def descendants(pid: int) -> list[int]:

@@ -7,6 +7,11 @@ from pathlib import Path
 import pytest
 
 from harness.cluster import start_cluster
+from harness.process import unwind_on_sigterm
+
+
+def pytest_sessionstart():
+    unwind_on_sigterm()
 
 
 @pytest.fixture(scope="session")
