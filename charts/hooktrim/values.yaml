@@ -50,7 +50,7 @@ trim:
 observe: false
 # The fraction of reviews to repeat untrimmed, to find answers that differ.
 verifySample: 0
-# Keep resources.limits.memory at least 64 MiB above this.
+# Keep resources.limits.memory 128 MiB above this.
 memoryBudget: 128MiB
 # How long a stopping pod keeps serving, while it is taken out of the Service.
 drainDelaySeconds: 5
