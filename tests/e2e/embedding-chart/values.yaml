@@ -1,0 +1,4 @@
+webhookPort: 9443
+servicePort: 443
+hooktrim:
+  standalone: false

@@ -1,0 +1,127 @@
+"""Stands in for a node: runs a pod template's hooktrim container as stored, and routes a Service to the pod."""
+
+import base64
+import re
+import secrets
+import subprocess
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
+
+from harness.balancer import start_balancer
+from harness.peers import LABEL
+from harness.process import Address, spawn, wait_until
+from harness.proxy import Proxy
+from harness.tools import ROOT, hooktrim_binary
+
+IMAGE = "registry.example.com/hooktrim:0.1.0"
+CHART = ROOT / "charts/hooktrim"
+WEBHOOK = ROOT / "tests/wrap/webhook.yaml"
+
+
+def hooktrim(*arguments, stdin=""):
+    command = [hooktrim_binary(), *map(str, arguments)]
+    return subprocess.run(command, input=stdin, capture_output=True, text=True, check=False)
+
+
+def output(done):
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def new_namespace(api):
+    """One that enforces the restricted Pod Security level."""
+    name = f"test-{secrets.token_hex(4)}"
+    labels = {"pod-security.kubernetes.io/enforce": "restricted"}
+    api.create("/api/v1/namespaces", {"metadata": {"name": name, "labels": labels}})
+    return name
+
+
+def store_pair(cluster, namespace, name, service, directory):
+    """Issues a certificate for a Service into `directory`, and stores it as a Secret."""
+    cluster.authority.issue(directory, f"{service}.{namespace}.svc")
+    data = {file.name: file.read_text() for file in directory.iterdir()}
+    cluster.api.create(f"/api/v1/namespaces/{namespace}/secrets", {"metadata": {"name": name}, "stringData": data})
+    return directory
+
+
+def stored_template(api, namespace, name):
+    return api.get(f"/apis/apps/v1/namespaces/{namespace}/deployments/{name}")["spec"]["template"]
+
+
+def container_names(template):
+    return [container["name"] for container in template["spec"]["containers"]]
+
+
+def admit_pod(api, namespace, template):
+    pod = template | {"metadata": template["metadata"] | {"name": "pod"}}
+    return api.request("POST", f"/api/v1/namespaces/{namespace}/pods?dryRun=All&fieldValidation=Strict", pod)
+
+
+def witnessed_write(api, labels):
+    """Writes a ConfigMap until the webhook's /witness labels it, and returns what that says it saw."""
+    body = {"metadata": {"name": "witnessed", "labels": labels}, "data": {"k": "v"}}
+    last = []
+
+    def mutated():
+        last[:] = [api.request("POST", "/api/v1/namespaces/default/configmaps?dryRun=All", body)]
+        return last[0].ok and LABEL in last[0].json["metadata"]["labels"]
+
+    try:
+        wait_until(mutated, "a write to be mutated", timeout=30)
+    except TimeoutError as error:
+        error.add_note(last[0].body.decode())
+        raise
+    assert last[0].json["metadata"]["managedFields"]
+    return last[0].warnings
+
+
+@contextmanager
+def start_container(api, namespace, template):
+    """Lays the container's mounts out in a directory, runs its arguments there, and waits for its probes."""
+    [container] = [each for each in template["spec"]["containers"] if each["name"] == "hooktrim"]
+    volumes = {volume["name"]: volume for volume in template["spec"]["volumes"]}
+    with tempfile.TemporaryDirectory() as root:
+        for mount in container["volumeMounts"]:
+            directory = Path(root + mount["mountPath"])
+            directory.mkdir(parents=True)
+            for name, content in _files(api, namespace, template, volumes[mount["name"]]).items():
+                (directory / name).write_bytes(content)
+        command = ["env", f"--chdir={root}{container['workingDir']}", hooktrim_binary(), *container["args"]]
+        with spawn(command) as process:
+            for probe in ("livenessProbe", "readinessProbe"):
+                get = container[probe]["httpGet"]
+                url = f"http://{_endpoint([container], get['port'])}{get['path']}"
+                process.wait_until(lambda url=url: build_opener(ProxyHandler({})).open(url).status == 200, probe)
+            yield Proxy(process, *(_endpoint([container], port["name"]) for port in container["ports"]))
+
+
+def route_service(api, namespace, name, template):
+    """Sends the Service's connections where its targetPort points in a pod of this template."""
+    spec = api.get(f"/api/v1/namespaces/{namespace}/services/{name}")["spec"]
+    assert spec["selector"].items() <= template["metadata"]["labels"].items()
+    [port] = spec["ports"]
+    endpoint = _endpoint(template["spec"]["containers"], port["targetPort"])
+    return start_balancer(Address(spec["clusterIP"], port["port"]), [endpoint])
+
+
+def _endpoint(containers, port):
+    if isinstance(port, str):
+        [port] = [entry["containerPort"] for each in containers for entry in each["ports"] if entry["name"] == port]
+    return Address("127.0.0.1", port)
+
+
+def _files(api, namespace, template, volume):
+    if source := volume.get("downwardAPI"):
+        [item] = source["items"]
+        key = re.fullmatch(r"metadata\.annotations\['(.*)'\]", item["fieldRef"]["fieldPath"])[1]
+        return {item["path"]: template["metadata"]["annotations"][key].encode()}
+    if source := volume.get("secret"):
+        data = api.get(f"/api/v1/namespaces/{namespace}/secrets/{source['secretName']}")["data"]
+        files = {key: base64.b64decode(value) for key, value in data.items()}
+    else:
+        source = volume["configMap"]
+        data = api.get(f"/api/v1/namespaces/{namespace}/configmaps/{source['name']}")["data"]
+        files = {key: value.encode() for key, value in data.items()}
+    return {item["path"]: files[item["key"]] for item in source["items"]} if "items" in source else files

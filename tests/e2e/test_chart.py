@@ -1,0 +1,211 @@
+"""The Helm chart, installed on a real server, with its container run as it was rendered."""
+
+import json
+import shutil
+import tomllib
+from contextlib import contextmanager
+
+import pytest
+import yaml
+
+from harness.cluster import Service
+from harness.peers import start_controller_runtime
+from harness.process import Address, free_address
+from harness.tools import ROOT
+from node import (
+    CHART,
+    admit_pod,
+    new_namespace,
+    output,
+    route_service,
+    start_container,
+    store_pair,
+    stored_template,
+    witnessed_write,
+)
+
+UPSTREAM = {"upstream": {"url": "https://injector.platform.svc:443"}}
+RULES = [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["configmaps"]}]
+EVERYTHING = {
+    "upstream": UPSTREAM["upstream"] | {"ca": {"secret": "ca"}, "clientCertSecret": "client", "resend": False},
+    "trim": {"config": {"version": 1, "rules": [{"drop": ["/status"]}]}},
+    "webhook": {
+        "enabled": True,
+        "type": "Validating",
+        "rules": RULES,
+        "namespaceSelector": {"matchLabels": {"a": "b"}},
+    },
+    "autoscaling": {"enabled": True},
+    "networkPolicy": {"enabled": True, "from": [{"ipBlock": {"cidr": "192.0.2.0/24"}}], "egress": [{}]},
+    "podLabels": {"team": "true"},
+    "podAnnotations": {"note": "a: b # c"},
+    "imagePullSecrets": [{"name": "registry"}],
+    "tolerations": [{"operator": "Exists"}],
+}
+
+
+def helm(cluster, *arguments, values, program="helm"):
+    return cluster.run(program, *arguments, "--values=-", stdin=json.dumps(values))
+
+
+def render(cluster, values, chart=CHART):
+    text = output(helm(cluster, "template", "hooktrim", chart, "--namespace=proxies", values=values))
+    return [each for each in yaml.safe_load_all(text) if each]
+
+
+def of_kind(objects, kind):
+    return [each for each in objects if each["kind"] == kind]
+
+
+@contextmanager
+def release(cluster, namespace, values, chart=CHART, program="helm"):
+    output(helm(cluster, "install", "hooktrim", chart, f"--namespace={namespace}", values=values, program=program))
+    try:
+        yield
+    finally:
+        output(cluster.run(program, "uninstall", "hooktrim", f"--namespace={namespace}"))
+
+
+def free_ports():
+    return {"https": free_address().port, "admin": free_address().port}
+
+
+@pytest.mark.parametrize("program", ["helm", "helm3"])
+@pytest.mark.parametrize("values", [UPSTREAM, EVERYTHING])
+def test_lint(cluster, program, values):
+    assert "0 chart(s) failed" in output(helm(cluster, "lint", "--strict", CHART, values=values, program=program))
+
+
+def test_chart_and_plugin_have_the_version_of_the_crate():
+    version = tomllib.loads((ROOT / "Cargo.toml").read_text())["package"]["version"]
+    chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
+    plugin = yaml.safe_load((ROOT / "deploy/helm-plugin/plugin.yaml").read_text())
+    assert {chart["version"], chart["appVersion"], plugin["version"]} == {version}
+
+
+def test_the_url_alone_gives_a_proxy_with_no_access_to_the_api(cluster):
+    objects = render(cluster, UPSTREAM)
+    assert {each["kind"] for each in objects} == {"Deployment", "Service", "Secret", "PodDisruptionBudget"}
+    pod = of_kind(objects, "Deployment")[0]["spec"]["template"]["spec"]
+    assert pod["automountServiceAccountToken"] is False
+    assert {"--upstream-ca=upstream/ca.crt", "--managed-fields=owners"} <= set(pod["containers"][0]["args"])
+
+
+def test_every_option_passes_strict_validation_and_pod_security(cluster, api):
+    api.request("POST", "/api/v1/namespaces", {"metadata": {"name": "proxies"}})
+    objects = render(cluster, EVERYTHING)
+    strict = ["create", "--dry-run=server", "--validate=strict", "--filename=-"]
+    output(cluster.run("kubectl", *strict, stdin=yaml.safe_dump_all(objects)))
+    assert {"ConfigMap", "HorizontalPodAutoscaler", "NetworkPolicy"} <= {each["kind"] for each in objects}
+
+    [deployment], [configuration] = of_kind(objects, "Deployment"), of_kind(objects, "ValidatingWebhookConfiguration")
+    assert "replicas" not in deployment["spec"]
+    admit_pod(api, new_namespace(api), deployment["spec"]["template"]).expect_ok()
+    [excluded] = configuration["webhooks"][0]["namespaceSelector"]["matchExpressions"]
+    assert (excluded["operator"], excluded["values"]) == ("NotIn", ["proxies", "kube-system", "platform"])
+
+
+def test_the_objects_for_other_operators_refer_to_each_other(cluster):
+    values = {"tls": {"certManager": {"enabled": True}}, "podMonitor": {"enabled": True}}
+    objects = render(cluster, UPSTREAM | values | {"webhook": {"enabled": True, "rules": RULES}})
+    assert of_kind(objects, "Secret") == []
+    template = of_kind(objects, "Deployment")[0]["spec"]["template"]
+    certificates = {each["metadata"]["name"]: each["spec"] for each in of_kind(objects, "Certificate")}
+    issuers = {each["metadata"]["name"]: each["spec"] for each in of_kind(objects, "Issuer")}
+
+    [configuration] = of_kind(objects, "MutatingWebhookConfiguration")
+    assert configuration["metadata"]["annotations"] == {"cert-manager.io/inject-ca-from": "proxies/hooktrim"}
+    assert "caBundle" not in configuration["webhooks"][0]["clientConfig"]
+    serving, authority = certificates["hooktrim"], certificates["hooktrim-ca"]
+    assert serving["dnsNames"] == ["hooktrim.proxies.svc"]
+    assert serving["secretName"] == template["spec"]["volumes"][0]["secret"]["secretName"]
+    assert issuers[serving["issuerRef"]["name"]] == {"ca": {"secretName": authority["secretName"]}}
+    assert issuers[authority["issuerRef"]["name"]] == {"selfSigned": {}}
+
+    monitor = of_kind(objects, "PodMonitor")[0]["spec"]
+    assert monitor["selector"]["matchLabels"].items() <= template["metadata"]["labels"].items()
+    assert monitor["podMetricsEndpoints"][0]["port"] == template["spec"]["containers"][0]["ports"][1]["name"]
+
+
+@pytest.mark.parametrize(
+    ("values", "words"),
+    [
+        ({"upstream": {}}, "set upstream.url"),
+        ({"upstream": {"url": "http://injector.platform.svc"}}, "plain HTTP"),
+        ({"upstream": {"url": "https://injector.platform.svc/mutate"}}, "must end after the port"),
+        ({"replicaCount": 3}, "replicaCount"),
+        ({"webhook": {"enabled": True}}, "set webhook.rules"),
+        ({"webhook": {"enabled": True, "rules": RULES}, "tls": {"existingSecret": "s"}}, "set tls.caBundle"),
+        ({"tls": {"existingSecret": "s", "certManager": {"enabled": True}}}, "set only one of"),
+        ({"trim": {"drop": ["/status"], "config": {"version": 1}}}, "trim.config holds all the rules"),
+        ({"trim": {"config": {"rules": []}}}, "version"),
+        ({"trim": {"drop": ["spec"]}}, "/trim/drop/0"),
+    ],
+)
+def test_values_that_would_not_work_are_refused(cluster, values, words):
+    done = helm(cluster, "template", CHART, values=UPSTREAM | values)
+    assert done.returncode != 0
+    assert words in done.stderr
+
+
+@pytest.mark.parametrize(("program", "own_secret"), [("helm", False), ("helm", True), ("helm3", False)])
+def test_a_release_serves_writes_before_and_after_an_upgrade(
+    cluster, api, certs, running, tmp_path, program, own_secret
+):
+    namespace, upstream = new_namespace(api), free_address()
+    running(start_controller_runtime(certs, upstream))
+    selector = {"matchLabels": {"for": namespace}}
+    values = {
+        "upstream": {"url": f"https://{upstream}", "ca": {"pem": cluster.authority.ca.read_text()}},
+        "webhook": {"enabled": True, "path": "/witness", "rules": RULES, "objectSelector": selector},
+        "ports": free_ports(),
+        "service": {"port": free_address().port},
+    }
+    if own_secret:
+        store_pair(cluster, namespace, "mine", "hooktrim", tmp_path)
+        values["tls"] = {"existingSecret": "mine"}
+
+    def write():
+        template = stored_template(api, namespace, "hooktrim")
+        with start_container(api, namespace, template), route_service(api, namespace, "hooktrim", template):
+            return witnessed_write(api, {"for": namespace})
+
+    def pair():
+        return api.get(f"/api/v1/namespaces/{namespace}/secrets/{'mine' if own_secret else 'hooktrim-tls'}")["data"]
+
+    with release(cluster, namespace, values, program=program):
+        first_pair = pair()
+        assert write() == ["saw managedFields: false"]
+
+        change = {"trim": {"config": {"version": 1, "rules": [{"managedFields": "keep"}]}}, "verifySample": 0.00001}
+        upgrade = ["upgrade", "hooktrim", CHART, f"--namespace={namespace}", "--reuse-values"]
+        output(helm(cluster, *upgrade, values=change, program=program))
+        assert pair() == first_pair
+        assert write() == ["saw managedFields: true"]
+
+    kinds = "deployment,service,secret,configmap,poddisruptionbudget,mutatingwebhookconfiguration"
+    left = ["get", kinds, f"--namespace={namespace}", "--selector=app.kubernetes.io/name=hooktrim", "--output=name"]
+    assert output(cluster.run("kubectl", *left)) == ""
+
+
+def test_another_chart_embeds_the_sidecar(cluster, api, running, tmp_path):
+    chart = shutil.copytree(ROOT / "tests/e2e/embedding-chart", tmp_path / "labeler")
+    shutil.copytree(CHART, chart / "charts/hooktrim")
+    namespace, upstream = new_namespace(api), free_address()
+    running(
+        start_controller_runtime(store_pair(cluster, namespace, "labeler-tls", "labeler", tmp_path / "pair"), upstream)
+    )
+    values = {
+        "webhookPort": upstream.port,
+        "servicePort": free_address().port,
+        "hooktrim": {"ports": free_ports(), "trim": {"config": {"version": 1, "rules": []}}},
+    }
+    assert {each["kind"] for each in render(cluster, values, chart)} == {"ConfigMap", "Deployment", "Service"}
+
+    with release(cluster, namespace, values, chart):
+        template = stored_template(api, namespace, "labeler")
+        running(start_container(api, namespace, template))
+        running(route_service(api, namespace, "labeler", template))
+        service = Service("labeler", namespace, Address("", values["servicePort"]))
+        with cluster.webhook(service, "/witness", ["configmaps"]):
+            assert witnessed_write(api, {}) == ["saw managedFields: false"]

@@ -1,0 +1,126 @@
+"""The alerts and the dashboard, against a real Prometheus that scrapes a loaded proxy."""
+
+import json
+import math
+import re
+import subprocess
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection, HTTPSConnection
+from urllib.parse import urlencode
+
+import pytest
+import yaml
+
+from harness.certs import Authority
+from harness.process import PATIENCE, free_address, spawn
+from harness.proxy import start_hooktrim, upstream_flags
+from harness.scripted import Script, start_scripted
+from harness.tools import ROOT, corpus_review, tool
+
+MONITORING = ROOT / "deploy/monitoring"
+DASHBOARD = json.loads((MONITORING / "dashboard.json").read_text())
+ALERTS = {
+    rule["alert"]: rule for rule in yaml.safe_load((MONITORING / "alerts.yaml").read_text())["groups"][0]["rules"]
+}
+VARIABLES = {"$namespace": "platform", "$job": ".*", "$__rate_interval": "10m", "$__range": "10m"}
+
+LABEL = {"op": "add", "path": "/metadata/labels/a", "value": "b"}
+UNHIDE = {"op": "remove", "path": "/metadata/managedFields"}
+
+
+class Moody(Script):
+    """Each object name provokes one of the things that an alert looks for."""
+
+    def answer(self, review):
+        if "request" not in review:
+            return review
+        request = review["request"]
+        saw_managers = "managedFields" in request["object"]["metadata"]
+        self.patch = json.dumps([UNHIDE] if request["name"] == "resend" else [LABEL, LABEL])
+        reply = super().answer(review)
+        if request["name"] == "differ" and saw_managers:
+            reply["response"] = {"uid": request["uid"], "allowed": False}
+        if request["name"] == "fail":
+            raise ConnectionAbortedError
+        return reply
+
+
+def load(proxy, authority):
+    review = json.loads(corpus_review("pod-create"))
+    bodies = [review | {"request": review["request"] | {"name": name}} for name in ("differ", "ok", "resend", "fail")]
+    with closing(HTTPSConnection(*proxy.address, context=authority.client_context(), timeout=PATIENCE)) as connection:
+        for body in [*bodies, {"kind": "ConversionReview"}]:
+            connection.request("POST", "/mutate", json.dumps(body), {"Content-Type": "application/json"})
+            connection.getresponse().read()
+
+
+@pytest.fixture(scope="module")
+def query(tmp_path_factory):
+    """Asks a Prometheus that has seen every kind of traffic rise."""
+    directory = tmp_path_factory.mktemp("prometheus")
+    authority, upstream, address = Authority(directory / "authority"), free_address(), free_address()
+
+    def ask(expression):
+        with closing(HTTPConnection(*address, timeout=PATIENCE)) as connection:
+            connection.request("GET", "/api/v1/query?" + urlencode({"query": expression}))
+            response = connection.getresponse()
+            if response.status == 503:
+                return []
+            answer = json.load(response)
+        assert answer["status"] == "success", answer
+        return [float(series["value"][1]) for series in answer["data"]["result"]]
+
+    with ExitStack() as stack:
+        stack.enter_context(start_scripted(authority.pair, upstream, Moody()))
+        flags = [*upstream_flags(authority.pair, upstream), "--verify-sample=1"]
+        proxy = stack.enter_context(start_hooktrim(authority.pair, *flags))
+        target = {"targets": [str(proxy.admin)], "labels": {"namespace": "platform"}}
+        config = {
+            "global": {"scrape_interval": "1s"},
+            "rule_files": [str(MONITORING / "alerts.yaml")],
+            "scrape_configs": [{"job_name": "hooktrim", "static_configs": [target]}],
+        }
+        (directory / "prometheus.yaml").write_text(json.dumps(config))
+        paths = [f"--config.file={directory}/prometheus.yaml", f"--storage.tsdb.path={directory}/data"]
+        prometheus = stack.enter_context(spawn([tool("prometheus"), *paths, f"--web.listen-address={address}"]))
+
+        def has_risen():
+            load(proxy, authority)
+            return ask('changes(hooktrim_verifications_total{result="different"}[10m]) >= 3')
+
+        prometheus.wait_until(has_risen, "four scrapes under load")
+        yield ask
+
+
+@pytest.mark.parametrize("panel", DASHBOARD["panels"], ids=lambda panel: panel["title"])
+def test_every_dashboard_query_returns_data(query, panel):
+    assert panel["targets"]
+    for target in panel["targets"]:
+        values = query(re.sub(r"\$\w+", lambda variable: VARIABLES[variable[0]], target["expr"]))
+        assert values
+        assert any(map(math.isfinite, values))
+        # These two are at rest between requests.
+        assert any(value > 0 for value in values) or panel["title"] in ("Buffered bytes", "Connections")
+
+
+def test_the_dashboard_variables_have_values(query):
+    queries = [each["query"] for each in DASHBOARD["templating"]["list"] if each["type"] == "query"]
+    assert len(queries) == 2
+    for text in queries:
+        series, label = re.fullmatch(r"label_values\((.*), (\w+)\)", text.replace("$namespace", "platform")).groups()
+        assert query(f'{series} and on ({label}) {{{label}!="", __name__="up"}}') == [1]
+
+
+@pytest.mark.parametrize("name", ALERTS)
+def test_every_alert_reads_series_that_the_proxy_exports(query, name):
+    measure = re.fullmatch(r"(.*) [<>] [\d. *]+\s*", ALERTS[name]["expr"], re.DOTALL)[1]
+    assert any(value > 0 for value in query(measure))
+
+
+def test_promtool_sees_every_alert_fire_and_stay_quiet():
+    tests = MONITORING / "alerts_test.yaml"
+    done = subprocess.run([tool("promtool"), "test", "rules", tests], capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+    checks = [check for test in yaml.safe_load(tests.read_text())["tests"] for check in test["alert_rule_test"]]
+    covered = {(check["alertname"], bool(check["exp_alerts"])) for check in checks}
+    assert covered == {(name, fires) for name in ALERTS for fires in (True, False)}
