@@ -7,6 +7,7 @@ import time
 import traceback
 from collections.abc import Callable
 
+from harness.process import unwind_on_sigterm
 from harness.tools import corpus_names
 
 from . import page
@@ -52,6 +53,7 @@ def main() -> int:
         page.write()
         return 0
 
+    unwind_on_sigterm()
     os.environ.setdefault("HOOKTRIM_PROFILE", "release")
     keep = not (arguments.brief or arguments.print or arguments.only)
     failed = []

@@ -13,7 +13,8 @@ _RESULT = re.compile(r"test (\S+) \.\.\. bench: +([\d,]+) ns/iter")
 
 
 def measure(rig: Rig) -> Section:
-    times = {name: int(time.replace(",", "")) / 1e9 for name, time in _RESULT.findall(_criterion(rig))}
+    output = _criterion(rig, "|".join([*REVIEWS, "scaling"]))
+    times = {name: int(time.replace(",", "")) / 1e9 for name, time in _RESULT.findall(output)}
 
     def case(benchmark: str) -> Case:
         return Case(f"`{benchmark}`", partial(_criterion, rig, benchmark))
@@ -39,7 +40,7 @@ def measure(rig: Rig) -> Section:
     return section
 
 
-def _criterion(rig: Rig, *filters: str) -> str:
+def _criterion(rig: Rig, pattern: str) -> str:
     timing = [f"--warm-up-time={rig.seconds(0.3)}", f"--measurement-time={rig.seconds(1)}", "--nresamples=2000"]
     flags = ["--output-format=bencher", "--discard-baseline", f"--sample-size={10 if rig.brief else 30}", *timing]
-    return output_of("cargo", "bench", "--quiet", "--bench=*", "--", *flags, *filters)
+    return output_of("cargo", "bench", "--quiet", "--bench=core", "--", *flags, pattern)

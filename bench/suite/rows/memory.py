@@ -10,7 +10,7 @@ from ..section import Section
 
 
 def measure(rig: Rig) -> Section:
-    figures = json.loads(output_of(sys.executable, ROOT / "bench/memory.py"))
+    figures = json.loads(output_of(sys.executable, ROOT / "bench/memory.py", *(["--brief"] if rig.brief else [])))
     idle, peak, after = (figures[f"{moment}_mib"] for moment in ("idle", "peak", "after"))
     if figures["answered"] != figures["reviews"]:
         raise RuntimeError(f"only {figures['answered']} of {figures['reviews']} reviews were answered")
