@@ -1,4 +1,4 @@
-"""Says where CPU time goes, with perf, in all the processes that the benchmark has started."""
+"""Says where CPU time goes, with perf, in a row's servers or in one command."""
 
 import os
 import re
@@ -6,36 +6,33 @@ import signal
 import subprocess
 import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Callable
 from pathlib import Path
 
 from harness.process import descendants, spawn, wait_until
-from harness.tools import tool
+from harness.tools import ROOT, tool
 
-from .section import table
+from .section import Work, table
 
-_SAMPLE = re.compile(r"^\s*(.+?) +(\d+) +[0-9a-f]+ (.*) \((.*)\)$", re.MULTILINE)
+_SAMPLE = re.compile(r"^ *(\d+) +[0-9a-f]+ (.*) \((.*)\)$", re.MULTILINE)
 # Hand-written assembly, whose names say nothing of where it is from.
 _CIPHER = re.compile(r"ring_core|aes|gcm|ghash", re.IGNORECASE)
 _PARTS_SHOWN = 6
 _SMALLEST_SHARE = 0.03
 
 
-def profile(work: Callable[[], object]) -> str:
-    """A table of each busy program's share of the CPU while `work` runs, and of what it did with it."""
-    names = {pid: _program(pid) for pid in descendants(os.getpid())}
+def profile(work: Work) -> str:
+    """A table of each busy program's share of the CPU during `work`, and of what it did with it."""
+    servers = {pid: _program(pid) for pid in descendants(os.getpid())}
     try:
-        samples = _SAMPLE.findall(_record(work, [os.getpid(), *names]))
+        samples = _SAMPLE.findall(_record(work, list(servers)))
     except (OSError, subprocess.CalledProcessError):
         samples = []
     if not samples:
         return "There is no profile: perf is not installed here, or may not run."
 
     programs: dict[str, Counter[str]] = defaultdict(Counter)
-    for thread, pid, symbol, binary in samples:
-        # The only hooktrim that starts during a measurement is the client.
-        program = names.get(int(pid)) or ("hooktrim bench" if thread.startswith(("hooktrim", "tokio")) else thread)
-        programs[program][_part(symbol, binary)] += 1
+    for pid, symbol, binary in samples:
+        programs[servers.get(int(pid), "the benchmark")][_part(symbol, binary)] += 1
     rows = [
         [program, f"{parts.total() / len(samples):.0%}", _largest(parts)]
         for program, parts in sorted(programs.items(), key=lambda item: -item[1].total())
@@ -44,17 +41,20 @@ def profile(work: Callable[[], object]) -> str:
     return table(["Program", "Share of CPU", "Of which"], rows, text_columns=3)
 
 
-def _record(work: Callable[[], object], pids: list[int]) -> str:
+def _record(work: Work, servers: list[int]) -> str:
     with tempfile.TemporaryDirectory() as directory:
         perf, data = tool("perf"), Path(directory, "perf.data")
-        flags = ["--event=cpu-clock", "--freq=2000", "--no-buildid", f"--pid={','.join(map(str, pids))}"]
-        with spawn([perf, "record", *flags, f"--output={data}"]) as recorder:
-            wait_until(lambda: recorder.popen.poll() is not None or data.stat().st_size, "perf to start")
-            work()
-            recorder.popen.send_signal(signal.SIGINT)
-            recorder.popen.wait()
-        command = [perf, "script", f"--input={data}", "--fields=comm,pid,ip,sym,dso"]
-        return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        record = [perf, "record", "--event=cpu-clock", "--freq=2000", "--no-buildid", f"--output={data}"]
+        if callable(work):
+            with spawn([*record, f"--pid={','.join(map(str, servers))}"]) as recorder:
+                wait_until(lambda: recorder.popen.poll() is not None or data.stat().st_size, "perf to start")
+                work()
+                recorder.popen.send_signal(signal.SIGINT)
+                recorder.popen.wait()
+        else:
+            subprocess.run([*record, "--", *map(str, work)], capture_output=True, check=True, cwd=ROOT)
+        script = [perf, "script", f"--input={data}", "--fields=pid,ip,sym,dso"]
+        return subprocess.run(script, capture_output=True, text=True, check=True).stdout
 
 
 def _program(pid: int) -> str:

@@ -16,7 +16,7 @@ from harness.process import Address, free_address
 from harness.proxy import Proxy, start_hooktrim, upstream_flags
 from harness.tools import ROOT, Json, corpus_review, hooktrim_binary
 
-from .section import ratio
+from .section import Work, ratio
 
 T = TypeVar("T")
 
@@ -39,7 +39,7 @@ class Race:
     first: Side
     second: Side
     rounds: tuple[float, float] | None
-    again: Callable[[], object]
+    again: Work
 
     @property
     def speedup(self) -> float:
@@ -55,7 +55,7 @@ class Race:
 class Timing:
     seconds: float
     patch: str | None
-    again: Callable[[], object]
+    again: Work
 
 
 class Rig:
@@ -96,21 +96,17 @@ class Rig:
         return [name for name in names if name in wanted]
 
     def seconds(self, full: float) -> float:
-        return 0.02 if self.brief else full
+        return min(0.02, full) if self.brief else full
 
     def race(self, first: str, second: str, review: object, seconds: float, connections: int = 1) -> Race:
-        """Has two targets (`HOST:PORT/PATH`) take turns on a review. They must never fail, and must agree."""
-        seconds = self.seconds(seconds)
-        return self.race_with(
-            first,
-            second,
-            review,
-            f"--duration={seconds * 1000:.0f}ms",
-            f"--warmup={seconds * 150:.0f}ms",
-            f"--connections={connections}",
-        )
+        """Has two targets (`HOST:PORT/PATH`) take turns on a review. They must never fail, and must agree.
 
-    def race_with(self, first: str, second: str, *arguments: object) -> Race:
+        With no seconds, each target gets one request.
+        """
+        milliseconds = self.seconds(seconds) * 1000
+        extent = f"--duration={milliseconds:.0f}ms" if seconds else "--requests=1"
+        warmup = f"--warmup={milliseconds * 0.15:.0f}ms"
+        arguments = [review, extent, warmup, f"--connections={connections}"]
         command = [hooktrim_binary(), "bench", "--json", "--timeout=300s", "--ca", self.authority.ca]
         command += ["--server-name=localhost", f"--url=https://{first}", f"--vs=https://{second}"]
         (result,) = json.loads(output_of(*command, *arguments))["results"]
@@ -129,8 +125,8 @@ class Rig:
 
     def stopwatch(self, program: Path, work: str, *files: Path) -> Timing:
         """Has a program time one library's work in process."""
-        again = partial(output_of, program, work, self.seconds(0.4), *files)
-        return Timing(**json.loads(again()), again=again)
+        command = [program, work, self.seconds(0.4), *files]
+        return Timing(**json.loads(output_of(*command)), again=command)
 
 
 @contextmanager

@@ -3,13 +3,16 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+# A load on the servers that are running, or a command that does all the work itself.
+Work = Callable[[], object] | Sequence[object]
+
 
 @dataclass
 class Case:
     """What was measured, and how to do that work again under a profiler."""
 
     name: str
-    again: Callable[[], object]
+    again: Work
 
 
 @dataclass

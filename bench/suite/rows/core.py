@@ -1,7 +1,6 @@
 """The criterion benchmarks that `cargo bench` runs: trimming against parsing, and time against input size."""
 
 import re
-from functools import partial
 
 from ..rig import Rig, output_of
 from ..section import Case, Section, duration
@@ -13,11 +12,11 @@ _RESULT = re.compile(r"test (\S+) \.\.\. bench: +([\d,]+) ns/iter")
 
 
 def measure(rig: Rig) -> Section:
-    output = _criterion(rig, "|".join([*REVIEWS, "scaling"]))
+    output = output_of(*_criterion(rig, "|".join([*REVIEWS, "scaling"])))
     times = {name: int(time.replace(",", "")) / 1e9 for name, time in _RESULT.findall(output)}
 
     def case(benchmark: str) -> Case:
-        return Case(f"`{benchmark}`", partial(_criterion, rig, benchmark))
+        return Case(f"`{benchmark}`", [*_criterion(rig, benchmark), "--profile-time=3"])
 
     section = Section()
     parsing = section.at_least(8, "Trimming is {} times faster than simd-json parses the same bytes")
@@ -40,7 +39,7 @@ def measure(rig: Rig) -> Section:
     return section
 
 
-def _criterion(rig: Rig, pattern: str) -> str:
+def _criterion(rig: Rig, pattern: str) -> list[str]:
     timing = [f"--warm-up-time={rig.seconds(0.3)}", f"--measurement-time={rig.seconds(1)}", "--nresamples=2000"]
-    flags = ["--output-format=bencher", "--discard-baseline", f"--sample-size={10 if rig.brief else 30}", *timing]
-    return output_of("cargo", "bench", "--quiet", "--bench=core", "--", *flags, pattern)
+    flags = ["--output-format=bencher", f"--sample-size={10 if rig.brief else 30}", *timing]
+    return ["cargo", "bench", "--quiet", "--bench=core", "--", *flags, pattern]

@@ -33,6 +33,31 @@ class Cost:
     cpu: float
 
 
+class Pair:
+    """Two servers that take turns, on a given number of connections."""
+
+    def __init__(self, rig: Rig, first: Server, second: Server, connections: int) -> None:
+        self._rig, self._servers, self._connections = rig, (first, second), connections
+        # The client connects anew for each race, which kube-apiserver does not, so the handshakes' CPU is taken off.
+        # The first of these races fills the proxies' own pools, and the second is little but handshakes.
+        self._race(rig.file("pod-create-200k"), 0.2)
+        _, self._handshakes = self._race(rig.file("pod-eviction"), 0)
+
+    def costs(self, review: Path, seconds: float) -> tuple[Cost, Cost, Race]:
+        race, cpu = self._race(review, seconds)
+        first, second = (
+            Cost(side.p50, (spent - handshakes) / side.sent)
+            for side, spent, handshakes in zip((race.first, race.second), cpu, self._handshakes, strict=True)
+        )
+        return first, second, race
+
+    def _race(self, review: Path, seconds: float) -> tuple[Race, list[float]]:
+        first, second = (f"{server.address}/" for server in self._servers)
+        before = [server.cpu_seconds() for server in self._servers]
+        race = self._rig.race(first, second, review, seconds, self._connections)
+        return race, [server.cpu_seconds() - start for server, start in zip(self._servers, before, strict=True)]
+
+
 def measure(rig: Rig) -> Section:
     upstream = free_address()
     sink = Server(upstream, rig.run(peers.start_sink(rig.certs, upstream)).pid)
@@ -49,13 +74,14 @@ def measure(rig: Rig) -> Section:
         added = section.at_most(
             0.7, f"The hop, {label}: adds at most {{}} of what nginx adds, on large files with 40% managedFields"
         )
+        rivals, others = Pair(rig, nginx, hooktrim, connections), Pair(rig, sink, streaming, connections)
         latencies, costs, groups = [], [], {}
         for name in names:
             review = rig.file(name)
             # A round has to hold many requests on each connection.
             seconds = 1.2 if len(corpus_review(name)) < LARGE else 2 if connections == 1 else 5
-            theirs, ours, race = _costs(rig, nginx, hooktrim, review, seconds, connections)
-            bare, unbuffered, _ = _costs(rig, sink, streaming, review, seconds * 0.6, connections)
+            theirs, ours, race = rivals.costs(review, seconds)
+            bare, unbuffered, _ = others.costs(review, seconds * 0.6)
             case = Case(f"`{name}`, {label}, nginx and hooktrim in turns", race.again)
             share = (ours.p50 - bare.p50) / max(theirs.p50 - bare.p50, 1e-9)
             latencies.append(
@@ -79,18 +105,6 @@ def measure(rig: Rig) -> Section:
         section.table([f"CPU per request, {label}", *proxies], costs)
     expect_no_fallback(proxy)
     return section
-
-
-def _costs(
-    rig: Rig, first: Server, second: Server, review: Path, seconds: float, connections: int
-) -> tuple[Cost, Cost, Race]:
-    before = first.cpu_seconds(), second.cpu_seconds()
-    race = rig.race(f"{first.address}/", f"{second.address}/", review, seconds, connections)
-    return (
-        Cost(race.first.p50, (first.cpu_seconds() - before[0]) / race.first.sent),
-        Cost(race.second.p50, (second.cpu_seconds() - before[1]) / race.second.sent),
-        race,
-    )
 
 
 def _start_nginx(rig: Rig, upstream: Address, buffering: str) -> Server:

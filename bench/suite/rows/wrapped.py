@@ -25,8 +25,7 @@ def measure(rig: Rig) -> Section:
     race = rig.race(f"{webhook}/sidecar", f"{proxy.address}/sidecar", many_vars, 4)
     results.append(("controller-runtime", "1,500 env vars", race, None))
     # One call can take a minute.
-    once = ("--requests=1", "--warmup=0s")
-    race = rig.race_with(f"{webhook}/sidecar-old-diff", f"{proxy.address}/sidecar-old-diff", many_vars, *once)
+    race = rig.race(f"{webhook}/sidecar-old-diff", f"{proxy.address}/sidecar-old-diff", many_vars, seconds=0)
     results.append(("controller-runtime on jsonpatch v3.0.1", "1,500 env vars", race, old))
     expect_no_fallback(proxy)
 
