@@ -3,9 +3,11 @@
 import copy
 import json
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from harness.cluster import start_cluster
 from harness.peers import LABEL
+from harness.scripted import Script, start_scripted
 from harness.tools import ROOT, Json, corpus_review
 
 PODS = ("pod-create", "pod-create-200k", "pod-create-1m")
@@ -30,6 +32,21 @@ def pod_with_env_vars(count: int) -> Json:
             del owned[_list_key(container)]["f:env"][_list_key(variable)]
         del container["env"][count // len(containers) :]
     return review
+
+
+def pods_of_growing_size(env_vars: Sequence[int]) -> list[Json]:
+    """Reviews of a one-container pod, to which a real server has added its defaults and managedFields."""
+    script = Script()
+    with start_cluster() as cluster:
+        service = cluster.service()
+        with start_scripted(cluster.authority.pair, service.address, script), cluster.webhook(service, "/", ["pods"]):
+            for count in env_vars:
+                env = [{"name": f"SETTING_{index}", "value": f"value-of-setting-{index}"} for index in range(count)]
+                container = {"name": "app", "image": "registry.example.com/app:1", "env": env}
+                pod = {"metadata": {"name": "app", "labels": {"app": "shop"}}, "spec": {"containers": [container]}}
+                cluster.api.create("/api/v1/namespaces/default/pods?dryRun=All", pod)
+    envelope = {"kind": "AdmissionReview", "apiVersion": "admission.k8s.io/v1"}
+    return [envelope | {"request": request} for request in script.requests]
 
 
 def without_managed_fields(name: str) -> Json:

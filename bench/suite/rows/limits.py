@@ -5,20 +5,20 @@ from collections.abc import Sequence
 from harness import peers
 
 from .. import plots
-from ..inputs import PODS, without_managed_fields
+from ..inputs import PODS, pods_of_growing_size, without_managed_fields
 from ..rig import Race, Rig
 from ..section import Section, duration, ratio, size
 
-SIZES = ("1k", "2k", "4k", "8k", "16k", "32k", "64k", "256k", "1M")
+ENV_VARS = (0, 15, 50, 120, 250, 500, 1000, 2500, 8000)
 
 
 def break_even(rig: Rig) -> Section:
-    sizes = SIZES[::4] if rig.brief else SIZES
+    pods = pods_of_growing_size(ENV_VARS[::4] if rig.brief else ENV_VARS)
     races: dict[str, list[Race]] = {}
     for framework, start in (("controller-runtime", peers.start_controller_runtime), ("kube-rs", peers.start_kube_rs)):
         webhook = rig.peer(start)
         targets = f"{webhook}/sidecar", f"{rig.wrap(webhook).address}/sidecar"
-        races[framework] = [rig.race(*targets, f"--generate=pod:{nominal}", 1.5) for nominal in sizes]
+        races[framework] = [rig.race(*targets, rig.file("pod", pod), 1.5) for pod in pods]
 
     section = Section()
     lines = {name: [(race.request_bytes, race.speedup) for race in line] for name, line in races.items()}
