@@ -25,7 +25,7 @@ pub(crate) fn generate(names: &[impl AsRef<str>]) -> Result<Generated, GenerateE
     let mut ca = parameters(Vec::new(), &format!("hooktrim CA {:08x}", fastrand::u32(..)))?;
     ca.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
     ca.key_usages = vec![KeyUsagePurpose::KeyCertSign];
-    let ca = CertifiedIssuer::self_signed(ca, KeyPair::generate()?)?;
+    let ca = CertifiedIssuer::self_signed(ca, new_key()?)?;
 
     let mut leaf = parameters(names, "hooktrim")?;
     leaf.is_ca = IsCa::ExplicitNoCa;
@@ -33,7 +33,7 @@ pub(crate) fn generate(names: &[impl AsRef<str>]) -> Result<Generated, GenerateE
     leaf.extended_key_usages =
         vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
     leaf.use_authority_key_identifier_extension = true;
-    let key = KeyPair::generate()?;
+    let key = new_key()?;
     let certificate = leaf.signed_by(&key, &ca)?.pem();
     Ok(Generated { ca: ca.pem(), certificate, key: key.serialize_pem() })
 }
@@ -70,6 +70,11 @@ pub(crate) enum GenerateError {
     Name(String),
     #[error("cannot make a certificate")]
     Certificate(#[from] rcgen::Error),
+}
+
+/// P-256, whose handshakes cost a fraction of P-384's.
+fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
 }
 
 fn is_host(name: &str) -> bool {
