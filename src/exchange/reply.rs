@@ -9,7 +9,7 @@ use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
 use http::{HeaderValue, Response, StatusCode};
 
 use super::passthrough::relayed;
-use super::{Fault, Proxy};
+use super::{Fault, HEAVY_REPLY, Proxy};
 use crate::review::Doubt;
 use crate::wire::{Budget, Claim, Payload, Unheld};
 
@@ -73,16 +73,22 @@ pub(super) async fn read_body(
 ) -> Result<Result<Bytes, Unheld>, Fault> {
     let encoding = response.headers().get(CONTENT_ENCODING);
     let gzipped = encoding.is_some_and(|name| name.as_bytes().eq_ignore_ascii_case(b"gzip"));
-    let limit = proxy.max_body;
-    match response.body_mut().hold(&proxy.budget, Claim::Reply, limit).await {
-        Ok(packed) if gzipped => {
-            // Heavy whatever its size, since it can grow a thousandfold.
-            let budget = proxy.budget.clone();
-            Ok(proxy.compute(true, move || gunzip(&packed, &budget, limit)).await?.0)
-        }
+    match response.body_mut().hold(&proxy.budget, Claim::Reply, proxy.max_body).await {
+        Ok(packed) if gzipped => unpack(packed, proxy).await,
         Err(Unheld::Broken(error)) => Err(Fault::BrokenReply(error)),
         held => Ok(held),
     }
+}
+
+/// It can grow a thousandfold, so only unpacking shows whether it is heavy work.
+async fn unpack(packed: Bytes, proxy: &Proxy) -> Result<Result<Bytes, Unheld>, Fault> {
+    let (budget, limit) = (proxy.budget.clone(), proxy.max_body);
+    if packed.len() <= HEAVY_REPLY
+        && let Ok(text) = gunzip(&packed, &budget, limit.min(HEAVY_REPLY))
+    {
+        return Ok(Ok(text));
+    }
+    Ok(proxy.compute(true, move || gunzip(&packed, &budget, limit)).await?.0)
 }
 
 fn gunzip(packed: &[u8], budget: &Arc<Budget>, limit: usize) -> Result<Bytes, Unheld> {
