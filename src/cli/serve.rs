@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use clap::builder::BoolishValueParser;
-use clap::{ArgGroup, Args};
+use clap::{ArgGroup, Args, FromArgMatches};
 
 use super::Exit;
 use super::logs::LogArgs;
@@ -69,6 +69,17 @@ impl Serve {
             exchange,
         })
     }
+}
+
+/// Serves with these flags on the caller's runtime, for tests that control its clock. Returns the
+/// serving and the admin address.
+pub fn spawn_server(flags: Vec<String>) -> anyhow::Result<(SocketAddr, SocketAddr)> {
+    let command = Serve::augment_args(clap::Command::new("serve").no_binary_name(true));
+    let serve = Serve::from_arg_matches(&command.try_get_matches_from(flags)?)?;
+    let server = Server::bind(serve.into_config()?)?;
+    let addresses = (server.address(), server.admin_address());
+    tokio::spawn(server.run(std::future::pending()));
+    Ok(addresses)
 }
 
 #[derive(Args)]

@@ -1,0 +1,18 @@
+//! `hooktrim serve` over real sockets, between a client and a webhook that the tests script.
+
+#![cfg(all(unix, feature = "cli"))]
+
+mod support;
+
+mod certificates;
+mod connections;
+mod dialect;
+mod evidence;
+mod faults;
+mod lifecycle;
+mod limits;
+mod rules;
+mod startup;
+mod telemetry;
+mod transparency;
+mod upstream_tls;
