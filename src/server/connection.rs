@@ -18,7 +18,7 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 
-use super::Shared;
+use super::{Shared, wakes};
 use crate::exchange::LONGEST_TIMEOUT;
 use crate::telemetry::{Causes, throttled};
 use crate::tls;
@@ -43,7 +43,7 @@ pub(super) async fn serve(stream: TcpStream, peer: SocketAddr, shared: Arc<Share
     let max_age = shared.max_connection_age.min(FOREVER).mul_f64(0.9 + 0.2 * fastrand::f64());
     let served = match stream.get_ref().1.alpn_protocol() {
         Some(b"h2") => Box::pin(serve_http2(stream, &shared, max_age)).await,
-        _ => Box::pin(serve_http1(stream, &shared, max_age)).await,
+        _ => wakes::absorb_own(Box::pin(serve_http1(stream, &shared, max_age))).await,
     };
     if let Err(error) = served {
         tracing::debug!(%peer, error = %Causes(&error), "connection ended");

@@ -7,6 +7,7 @@ mod config;
 mod connection;
 mod listen;
 mod signal;
+mod wakes;
 
 use std::io;
 use std::net::SocketAddr;
