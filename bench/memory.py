@@ -5,12 +5,18 @@ them are in the proxy at the same moment. Both hops use TLS. Linux only.
 """
 
 import argparse
-import asyncio
 import json
-import re
+import socket
 import ssl
 import tempfile
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from http.client import parse_headers
+from io import BufferedReader
 from pathlib import Path
+from threading import Barrier, Thread
 
 from harness.certs import Authority
 from harness.process import PATIENCE, Address, free_address
@@ -19,7 +25,7 @@ from harness.tools import corpus_review
 
 BUDGET_MIB = 128
 REVIEW = corpus_review("catalog-apply-700k")
-PIECE = 1 << 16
+REQUEST = b"POST /?timeout=60s HTTP/1.1\r\ncontent-length: %d\r\n\r\n%b" % (len(REVIEW), REVIEW)
 ALLOWED = json.dumps(
     {
         "kind": "AdmissionReview",
@@ -29,65 +35,22 @@ ALLOWED = json.dumps(
 ).encode()
 
 
-def resident_mib(pid: int, field: str = "VmRSS") -> float:
-    """`VmHWM` is the kernel's own record of the peak, so no sampling can miss it."""
-    status = Path(f"/proc/{pid}/status").read_text()
-    return round(int(status.partition(f"{field}:")[2].split()[0]) / 1024, 1)
-
-
-async def read_message(reader: asyncio.StreamReader) -> tuple[bytes, bytes]:
-    """The head, and the last piece of the body."""
-    head, piece = await reader.readuntil(b"\r\n\r\n"), b""
-    length = int(re.findall(rb"(?i)content-length: (\d+)", head)[0])
-    for start in range(0, length, PIECE):
-        piece = await reader.readexactly(min(PIECE, length - start))
-    return head, piece
-
-
-async def start_webhook(certs: Path, address: Address, reviews: int) -> asyncio.Server:
-    all_arrived = asyncio.Barrier(reviews)
-
-    async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        try:
-            while True:
-                await read_message(reader)
-                await all_arrived.wait()
-                writer.write(b"HTTP/1.1 200 OK\r\ncontent-length: %d\r\n\r\n%b" % (len(ALLOWED), ALLOWED))
-        except (asyncio.IncompleteReadError, OSError):
-            writer.close()
-
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(certs / "tls.crt", certs / "tls.key")
-    return await asyncio.start_server(serve, *address, ssl=tls, backlog=reviews)
-
-
-async def is_allowed(proxy: Address, tls: ssl.SSLContext) -> bool:
-    reader, writer = await asyncio.open_connection(*proxy, ssl=tls, server_hostname="localhost")
-    try:
-        writer.write(b"POST /?timeout=60s HTTP/1.1\r\nhost: localhost\r\ncontent-length: %d\r\n\r\n" % len(REVIEW))
-        for start in range(0, len(REVIEW), PIECE):
-            writer.write(REVIEW[start : start + PIECE])
-            await writer.drain()
-        head, body = await read_message(reader)
-        return head.startswith(b"HTTP/1.1 200") and body == ALLOWED
-    finally:
-        writer.close()
-
-
-async def measure(authority: Authority, reviews: int, rest: float) -> dict[str, float]:
-    upstream = free_address()
-    webhook = await start_webhook(authority.pair, upstream, reviews)
-    flags = [*upstream_flags(authority.pair, upstream), f"--memory-budget={BUDGET_MIB}MiB"]
-    starting = start_hooktrim(authority.pair, *flags)
-    # In a thread, since the proxy turns ready only if this loop answers its handshake.
-    proxy = await asyncio.to_thread(starting.__enter__)
-    try:
-        await asyncio.sleep(rest / 5)
+def measure(authority: Authority, reviews: int, rest_seconds: float) -> dict[str, float]:
+    certs = authority.pair
+    with (
+        start_webhook(certs, reviews) as webhook,
+        start_hooktrim(certs, *upstream_flags(certs, webhook), f"--memory-budget={BUDGET_MIB}MiB") as proxy,
+    ):
+        time.sleep(rest_seconds / 5)
         idle = resident_mib(proxy.process.pid)
         tls = ssl.create_default_context(cafile=authority.ca)
-        burst = asyncio.gather(*(is_allowed(proxy.address, tls) for _ in range(reviews)))
-        answered = sum(await asyncio.wait_for(burst, PATIENCE))
-        await asyncio.sleep(rest)
+        connections = [
+            tls.wrap_socket(socket.create_connection(proxy.address, PATIENCE), server_hostname="localhost")
+            for _ in range(reviews)
+        ]
+        with ThreadPoolExecutor(reviews) as clients:
+            answered = sum(clients.map(is_allowed, connections))
+        time.sleep(rest_seconds)
         return {
             "idle_mib": idle,
             "peak_mib": resident_mib(proxy.process.pid, "VmHWM"),
@@ -96,21 +59,56 @@ async def measure(authority: Authority, reviews: int, rest: float) -> dict[str, 
             "reviews": reviews,
             "answered": answered,
             "streamed": int(proxy.metric("hooktrim_passthrough_total", reason="memory_budget")),
-            "rest_seconds": rest,
+            "rest_seconds": rest_seconds,
         }
-    finally:
-        starting.__exit__(None, None, None)
-        webhook.close()
-        # Lets each of the webhook's connections see its end.
-        await asyncio.sleep(0.2)
+
+
+def resident_mib(pid: int, field: str = "VmRSS") -> float:
+    """`VmHWM` is the kernel's own record of the peak, so no sampling can miss it."""
+    status = Path(f"/proc/{pid}/status").read_text()
+    return round(int(status.partition(f"{field}:")[2].split()[0]) / 1024, 1)
+
+
+def is_allowed(connection: ssl.SSLSocket) -> bool:
+    with connection, connection.makefile("rb") as stream:
+        connection.sendall(REQUEST)
+        return stream.readline().startswith(b"HTTP/1.1 200") and read_body(stream) == ALLOWED
+
+
+def read_body(stream: BufferedReader) -> bytes:
+    return stream.read(int(parse_headers(stream)["content-length"]))
+
+
+@contextmanager
+def start_webhook(certs: Path, reviews: int) -> Iterator[Address]:
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certs / "tls.crt", certs / "tls.key")
+    address, all_arrived = free_address(), Barrier(reviews, timeout=PATIENCE)
+
+    def serve(accepted: socket.socket) -> None:
+        with suppress(OSError), tls.wrap_socket(accepted, server_side=True) as connection:
+            stream = connection.makefile("rb")
+            while stream.readline():
+                read_body(stream)
+                all_arrived.wait()
+                connection.sendall(b"HTTP/1.1 200 OK\r\ncontent-length: %d\r\n\r\n%b" % (len(ALLOWED), ALLOWED))
+
+    def accept() -> None:
+        with suppress(OSError):
+            while True:
+                Thread(target=serve, args=[listener.accept()[0]], daemon=True).start()
+
+    with socket.create_server(address, backlog=reviews) as listener:
+        Thread(target=accept, daemon=True).start()
+        yield address
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--brief", action="store_true", help="only check that this works")
-    reviews, rest = (10, 0.5) if parser.parse_args().brief else (200, 10.0)
+    reviews, rest_seconds = (10, 0.5) if parser.parse_args().brief else (200, 10.0)
     with tempfile.TemporaryDirectory(prefix="hooktrim-memory-") as scratch:
-        print(json.dumps(asyncio.run(measure(Authority(Path(scratch) / "authority"), reviews, rest))))
+        print(json.dumps(measure(Authority(Path(scratch) / "authority"), reviews, rest_seconds)))
 
 
 if __name__ == "__main__":
