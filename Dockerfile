@@ -10,5 +10,7 @@ LABEL org.opencontainers.image.title="hooktrim" \
 COPY --from=build /out/ /
 # A number, so that the kubelet can verify runAsNonRoot.
 USER 65532:65532
+# Only `demo` writes files, and runtimes keep this directory writable under a read-only root.
+ENV TMPDIR=/dev/shm
 EXPOSE 7443 7080
 ENTRYPOINT ["/hooktrim"]
