@@ -4,7 +4,7 @@ use std::fmt;
 
 use bytes::Bytes;
 
-use crate::json::{Node, Reader, compact, validate};
+use crate::json::{Node, Reader, Text, compact, validate};
 use crate::patch::{self, Ancestors, Hidden};
 use crate::review::Cuts;
 use crate::{Error, Rules};
@@ -39,10 +39,14 @@ pub fn trim(object: &[u8], rules: &Rules) -> Result<Vec<u8>, Error> {
 /// # Ok::<(), hooktrim::Error>(())
 /// ```
 pub fn diff(before: &[u8], after: &[u8], rules: &Rules) -> Result<Patch, Error> {
-    let (before, after) = (compact(checked(before)?), compact(checked(after)?));
-    let (before_cuts, after_cuts) = (cuts(&before, rules)?, cuts(&after, rules)?);
-    let object = Hidden::new(&Node::trusted(before.clone())?, &before_cuts.marks)?;
-    let mut edited = Hidden::new(&Node::trusted(after)?, &after_cuts.marks)?.trimmed().clone();
+    let read = |object| {
+        let text = Text::indexed(compact(checked(object)?));
+        let root = Node::from(text.span(0..text.bytes().len())?);
+        Ok::<_, Error>((cuts(text.bytes(), rules)?.marks, text, root))
+    };
+    let ((marks, text, before), (after_marks, _, after)) = (read(before)?, read(after)?);
+    let object = Hidden::new(&before, &marks)?;
+    let mut edited = Hidden::new(&after, &after_marks)?.trimmed().clone();
 
     let ancestors = Ancestors::new(Cuts::paths(rules));
     ancestors.put_back(object.trimmed(), &mut edited)?;
@@ -50,7 +54,7 @@ pub fn diff(before: &[u8], after: &[u8], rules: &Rules) -> Result<Patch, Error> 
         Error::new(format_args!("the patch would lose hidden members, since {doubt}"))
     })?;
     for path in &rules.protect {
-        let marks = Cuts::find(&mut Reader::new(&before, 0), path)?;
+        let marks = Cuts::find(&mut Reader::new(text.bytes(), 0), path)?;
         patch::protect(object.whole(), &marks, &mut result)?;
     }
     let is_ancestor = ancestors.within(object.whole())?;

@@ -10,13 +10,21 @@ use super::{Children, Kind, Malformed, Node};
 /// Comparing a container's text, or hashing it, repeats work at each level above a difference.
 /// Stopping at this depth keeps that linear.
 const SHORTCUT_DEPTH: usize = 16;
+/// The same for comparing an edited container with a text.
+const READING_DEPTH: u8 = 8;
 
 impl Node {
     /// Whether the two are plainly the same, without opening either. `false` proves nothing.
     pub fn is_same(&self, other: &Node) -> bool {
+        let is_written_as = |edited: &Node, text| {
+            edited.strip_from(text, READING_DEPTH).is_some_and(<[u8]>::is_empty)
+        };
         match (self.raw(), other.raw()) {
-            (Some(left), Some(right)) => std::ptr::eq(left, right) || left == right,
-            _ => self.is_shared_with(other),
+            _ if self.is_shared_with(other) => true,
+            (Some(left), Some(right)) => left == right,
+            (Some(text), None) => is_written_as(other, text),
+            (None, Some(text)) => is_written_as(self, text),
+            (None, None) => false,
         }
     }
 
@@ -101,11 +109,86 @@ impl Node {
         Ok(())
     }
 
+    /// The rest of `text`, if it starts with this value in compact form. A positional diff rebuilds
+    /// thousands of elements as they were, and this sees that without a second tree.
+    fn strip_from<'t>(&self, text: &'t [u8], levels: u8) -> Option<&'t [u8]> {
+        let separator = |index| if index == 0 { &b""[..] } else { b"," };
+        if let Some(raw) = self.raw() {
+            // A longer number that only starts the same fails at the next step.
+            let starts_here = raw.as_ptr() == text.as_ptr() || text.starts_with(raw);
+            return text.get(raw.len()..).filter(|_| starts_here);
+        }
+        match self.opened().filter(|_| levels > 0)? {
+            Children::Array(elements) => {
+                let mut rest = text.strip_prefix(b"[")?;
+                for (index, element) in elements.iter().enumerate() {
+                    rest = element.strip_from(rest.strip_prefix(separator(index))?, levels - 1)?;
+                }
+                rest.strip_prefix(b"]")
+            }
+            Children::Object(members) => {
+                // A bit for each member, since the text may name one twice.
+                let (mut rest, mut seen) = (text.strip_prefix(b"{")?, 0_u64);
+                for index in 0..members.len() {
+                    rest = rest.strip_prefix(separator(index))?.strip_prefix(b"\"")?;
+                    let name_len = rest.iter().position(|byte| matches!(byte, b'"' | b'\\'))?;
+                    let (name, after) = rest.split_at(name_len);
+                    let (place, value) = members.get_with_place(name)?;
+                    seen |= 1_u64.checked_shl(u32::try_from(place).ok()?)?;
+                    rest = value.strip_from(after.strip_prefix(b"\":")?, levels - 1)?;
+                }
+                rest.strip_prefix(b"}").filter(|_| seen.count_ones() as usize == members.len())
+            }
+        }
+    }
+
     fn is_shared_with(&self, other: &Node) -> bool {
         match ((self.raw(), other.raw()), (self.opened(), other.opened())) {
             ((Some(left), Some(right)), _) => std::ptr::eq(left, right),
             (_, (Some(left), Some(right))) => std::ptr::eq(left, right),
             _ => false,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The value with every container given up as text, as after an edit.
+    fn edited(text: &'static str) -> Node {
+        fn open(node: &mut Node) {
+            match node.children_mut().unwrap() {
+                Some(Children::Object(members)) => members.values_mut().for_each(open),
+                Some(Children::Array(elements)) => elements.iter_mut().for_each(open),
+                None => {}
+            }
+        }
+        let mut node = Node::trusted(text.into()).unwrap();
+        open(&mut node);
+        node
+    }
+
+    #[test]
+    fn an_edited_value_is_the_same_as_its_text_and_no_other() {
+        let value = edited(r#"{"a":1,"b":[1,{}],"c\\":"x"}"#);
+        let is_same =
+            |value: &Node, text: &'static str| value.is_same(&Node::trusted(text.into()).unwrap());
+        assert!(!is_same(&value, r#"{"a":1,"b":[1,{}],"c\":"x"}"#));
+
+        let value = edited(r#"{"a":1,"b":[1,{}]}"#);
+        assert!(is_same(&value, r#"{"b":[1,{}],"a":1}"#));
+        for other in [
+            r#"{"a":12,"b":[1,{}]}"#,
+            r#"{"a":1,"a":1}"#,
+            r#"{"a":1,"b":[1,{}],"a":2}"#,
+            r#"{"a":1,"b":[1,{},3]}"#,
+            r#"{"a":1,"b":[1,{"c":1}]}"#,
+            r#"{"a":1,"b":[1,[]]}"#,
+            r#"{"a":1,"b":[1]}"#,
+            r#"{"a":1}"#,
+        ] {
+            assert!(!is_same(&value, other), "{other}");
         }
     }
 }

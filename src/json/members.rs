@@ -32,7 +32,12 @@ impl Members {
     }
 
     pub fn get(&self, name: &str) -> Option<&Node> {
-        self.0.get(self.find(name).ok()?).map(|(_, value)| value)
+        self.get_with_place(name.as_bytes()).map(|(_, value)| value)
+    }
+
+    pub fn get_with_place(&self, name: &[u8]) -> Option<(usize, &Node)> {
+        let index = self.find(name).ok()?;
+        self.0.get(index).map(|(_, value)| (index, value))
     }
 
     pub fn get_mut(&mut self, name: &str) -> Option<&mut Node> {
@@ -55,12 +60,8 @@ impl Members {
         self.0.remove(self.find(name).ok()?).map(|(_, value)| value)
     }
 
-    fn find(&self, name: &str) -> Result<usize, usize> {
-        let index = self.0.partition_point(|(other, _)| other.as_str() < name);
-        if self.0.get(index).is_some_and(|(other, _)| other == name) {
-            Ok(index)
-        } else {
-            Err(index)
-        }
+    fn find(&self, name: impl AsRef<[u8]>) -> Result<usize, usize> {
+        // Names are short and differ early, so a loop beats the call to `memcmp`.
+        self.0.binary_search_by(|(other, _)| other.bytes().cmp(name.as_ref().iter().copied()))
     }
 }

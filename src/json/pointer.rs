@@ -5,7 +5,8 @@ use std::borrow::Cow;
 /// The decoded tokens of a pointer. As in kube-apiserver, text before the first `/` is ignored,
 /// and a `~` that begins no escape stands for itself.
 pub fn tokens(pointer: &str) -> impl Iterator<Item = Cow<'_, str>> {
-    pointer.split('/').skip(1).map(unescape)
+    // With a set of characters, short tokens are found by a loop and not by a call to `memchr`.
+    pointer.split(['/']).skip(1).map(unescape)
 }
 
 /// Whether RFC 6901 allows the pointer. Pointers that people write are held to this.
@@ -22,7 +23,7 @@ pub fn escape(token: &str) -> Cow<'_, str> {
 }
 
 pub fn unescape(token: &str) -> Cow<'_, str> {
-    if token.contains('~') {
+    if token.contains(['~']) {
         return token.replace("~1", "/").replace("~0", "~").into();
     }
     token.into()

@@ -47,7 +47,10 @@ impl<'a> Reader<'a> {
         let first = self.peek().ok_or(Malformed)?;
         let start = self.at;
         self.at = match first {
-            b'"' | b'{' | b'[' => scan::value_end(self.text, start).ok_or(Malformed)?,
+            b'"' => scan::plain_string_end(self.text, start)
+                .or_else(|| scan::value_end(self.text, start))
+                .ok_or(Malformed)?,
+            b'{' | b'[' => scan::value_end(self.text, start).ok_or(Malformed)?,
             b'-' | b'0'..=b'9' | b't' | b'f' | b'n' => {
                 let in_literal = |byte: &&u8| byte.is_ascii_alphanumeric() || b"+-.".contains(byte);
                 start + self.text[start..].iter().take_while(in_literal).count()
@@ -63,7 +66,14 @@ impl<'a> Reader<'a> {
     }
 
     /// The next value if it is a string. Any other value is passed over.
+    #[inline]
     pub fn string(&mut self) -> Result<Option<Cow<'a, str>>, Malformed> {
+        if self.peek() == Some(b'"')
+            && let Some(end) = scan::plain_string_end(self.text, self.at)
+        {
+            let content = &self.text[std::mem::replace(&mut self.at, end) + 1..end - 1];
+            return Ok(Some(str::from_utf8(content).map_err(|_| Malformed)?.into()));
+        }
         let raw = self.raw()?;
         raw.starts_with(b"\"").then(|| decode_string(raw)).transpose()
     }

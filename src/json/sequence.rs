@@ -1,5 +1,7 @@
 //! A list kept in chunks, so that many inserts into a long array do not take quadratic time.
 
+use std::cmp::Ordering;
+
 const CHUNK: usize = 1024;
 
 #[derive(Clone)]
@@ -12,7 +14,7 @@ pub struct Sequence<T> {
 
 impl<T> Sequence<T> {
     pub fn len(&self) -> usize {
-        self.chunks().map(Vec::len).sum()
+        self.head.len() + self.rest.iter().map(Vec::len).sum::<usize>()
     }
 
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = &T> {
@@ -58,11 +60,16 @@ impl<T> Sequence<T> {
         Some(item)
     }
 
-    /// As [`slice::partition_point`].
-    pub fn partition_point(&self, is_before: impl Fn(&T) -> bool) -> usize {
-        let chunk = self.rest.partition_point(|items| is_before(&items[0]));
+    /// As [`slice::binary_search_by`].
+    #[inline]
+    pub fn binary_search_by(&self, compare: impl Fn(&T) -> Ordering) -> Result<usize, usize> {
+        if self.rest.is_empty() {
+            return self.head.binary_search_by(compare);
+        }
+        let chunk = self.rest.partition_point(|items| compare(&items[0]).is_le());
         let skipped: usize = self.chunks().take(chunk).map(Vec::len).sum();
-        skipped + self.chunk(chunk).partition_point(is_before)
+        let found = self.chunk(chunk).binary_search_by(compare);
+        found.map(|offset| skipped + offset).map_err(|offset| skipped + offset)
     }
 
     /// The chunk that holds `index`, or the last one, and the offset within it.
@@ -118,12 +125,16 @@ mod tests {
         let mut sequence = Sequence::from(model.clone());
         for _ in 0..8000 {
             let item = random.u32(..4_000_000);
-            let index = sequence.partition_point(|&other| other < item);
-            assert_eq!(index, model.partition_point(|&other| other < item));
+            let found = sequence.binary_search_by(|other| other.cmp(&item));
+            assert_eq!(found, model.binary_search(&item));
+            let Err(index) = found else { continue };
             sequence.insert(index, item);
             model.insert(index, item);
         }
         assert!(sequence.iter().eq(&model));
+        for (index, item) in model.iter().enumerate() {
+            assert_eq!(sequence.binary_search_by(|other| other.cmp(item)), Ok(index));
+        }
         while !model.is_empty() {
             let index = if random.bool() { 0 } else { random.usize(..model.len()) };
             assert_eq!(sequence.get(index), model.get(index));

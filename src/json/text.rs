@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use bytes::Bytes;
 use serde::de::IgnoredAny;
 
-use super::{Malformed, Reader};
+use super::{Malformed, Reader, scan};
 
 /// Checks the whole grammar, at any depth. The error has a line and column and none of the text.
 pub fn validate(text: &[u8]) -> Result<(), serde_json::Error> {
@@ -33,13 +33,19 @@ pub struct Span {
 }
 
 /// Building the index costs about as much as this many scans.
-const SCANS_BEFORE_INDEX: usize = 16;
+const SCANS_BEFORE_INDEX: usize = 3;
 /// Shorter values are cheaper to scan than to index.
 const SHORTEST_INDEXED: usize = 128;
 
 impl Text {
     pub fn new(bytes: Bytes) -> Arc<Self> {
         Self::with_known_values(bytes, Vec::new())
+    }
+
+    /// For a text that will be opened in many places.
+    pub fn indexed(bytes: Bytes) -> Arc<Self> {
+        let index = index_containers(&bytes).into();
+        Arc::new(Self { bytes, known: Vec::new(), scanned: AtomicUsize::new(0), index })
     }
 
     pub fn with_known_values(bytes: Bytes, mut known: Vec<Range<usize>>) -> Arc<Self> {
@@ -60,15 +66,22 @@ impl Text {
 
     /// Passes over the value at `reader`, which reads this text, without scanning where possible.
     pub fn skip(&self, reader: &mut Reader<'_>) -> Result<Range<usize>, Malformed> {
-        if matches!(reader.peek(), Some(b'{' | b'[')) {
-            let values = self.index.get().unwrap_or(&self.known);
-            let start = reader.position();
-            if let Ok(found) = values.binary_search_by_key(&start, |value| value.start) {
-                reader.seek(values[found].end);
-                return Ok(values[found].clone());
+        if !matches!(reader.peek(), Some(b'{' | b'[')) {
+            return reader.skip();
+        }
+        let values = self.index.get().unwrap_or(&self.known);
+        if let Ok(found) = values.binary_search_by_key(&reader.position(), |value| value.start) {
+            reader.seek(values[found].end);
+            return Ok(values[found].clone());
+        }
+        let value = reader.skip()?;
+        if value.len() >= SHORTEST_INDEXED {
+            let scanned = self.scanned.fetch_add(value.len(), Ordering::Relaxed);
+            if scanned / SCANS_BEFORE_INDEX > self.bytes.len() {
+                self.index.get_or_init(|| index_containers(&self.bytes));
             }
         }
-        reader.skip()
+        Ok(value)
     }
 }
 
@@ -91,12 +104,7 @@ impl Span {
 
     /// A reader at the value's start, for one pass over its children.
     pub fn reader(&self) -> Reader<'_> {
-        let text = &*self.text;
-        let scanned = text.scanned.fetch_add(self.range().len(), Ordering::Relaxed);
-        if scanned / SCANS_BEFORE_INDEX > text.bytes.len() {
-            text.index.get_or_init(|| index_containers(&text.bytes));
-        }
-        Reader::new(&text.bytes, self.start as usize)
+        Reader::new(&self.text.bytes, self.start as usize)
     }
 }
 
@@ -104,27 +112,17 @@ impl Span {
 fn index_containers(text: &[u8]) -> Vec<Range<usize>> {
     let mut containers: Vec<Range<usize>> = Vec::new();
     let mut unclosed = Vec::new();
-    let mut reader = Reader::new(text, 0);
-    while let Some(byte) = reader.peek() {
-        let at = reader.position();
-        match byte {
-            b'"' if reader.skip().is_ok() => continue,
-            b'"' => break,
-            b'{' | b'[' => {
-                unclosed.push(containers.len());
-                containers.push(at..at);
+    scan::for_each_bracket(text, |at, opens| {
+        if opens {
+            unclosed.push(containers.len());
+            containers.push(at..at);
+        } else if let Some(slot) = unclosed.pop() {
+            containers[slot].end = at + 1;
+            if containers[slot].len() < SHORTEST_INDEXED {
+                containers.truncate(slot);
             }
-            b'}' | b']' => match unclosed.pop() {
-                Some(slot) if at - containers[slot].start < SHORTEST_INDEXED => {
-                    containers.truncate(slot);
-                }
-                Some(slot) => containers[slot].end = at + 1,
-                None => break,
-            },
-            _ => {}
         }
-        reader.seek(at + 1);
-    }
+    });
     containers.retain(|container| !container.is_empty());
     containers
 }

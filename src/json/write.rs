@@ -86,24 +86,16 @@ pub fn write_escaped(text: &str, out: &mut Vec<u8>) {
 
 /// Drops the whitespace between the tokens of valid JSON.
 pub fn compact(text: Bytes) -> Bytes {
-    let mut out = Vec::new();
-    let (mut at, mut copied) = (0, 0);
-    let end = text.trim_ascii_end().len();
-    while at < end {
-        match text[at] {
-            b'"' => at = scan::value_end(&text, at).unwrap_or(end),
-            b' ' | b'\n' | b'\r' | b'\t' => {
-                out.extend_from_slice(&text[copied..at]);
-                at += 1;
-                copied = at;
-            }
-            _ => at += 1,
-        }
+    let text = text.slice_ref(text.trim_ascii());
+    let (mut out, mut copied) = (Vec::new(), 0);
+    scan::for_each_gap(&text, |gap| {
+        out.extend_from_slice(&text[copied..gap.start]);
+        copied = gap.end;
+    });
+    if copied == 0 {
+        return text;
     }
-    if out.is_empty() {
-        return text.slice(copied..end);
-    }
-    out.extend_from_slice(&text[copied..end]);
+    out.extend_from_slice(&text[copied..]);
     out.into()
 }
 

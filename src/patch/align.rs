@@ -6,7 +6,7 @@ use std::hash::BuildHasher;
 use std::ops::Range;
 
 use foldhash::quality::FixedState;
-use foldhash::{HashMap, HashSet};
+use foldhash::{HashMap, HashSet, HashSetExt};
 
 use super::lcs::common_subsequence;
 use crate::json::{Malformed, Node};
@@ -108,10 +108,10 @@ struct Pairing<'a> {
 
 impl<'a> Pairing<'a> {
     fn new(old: &'a [&'a Node], new: &'a [&'a Node]) -> Result<Self, Malformed> {
-        let (old_labels, new_labels) = (labels(old)?, labels(new)?);
+        let (old_texts, new_texts) = (text_hashes(old), text_hashes(new));
         Ok(Self {
-            old_tokens: tokens(old, &old_labels, &new_labels)?,
-            new_tokens: tokens(new, &new_labels, &old_labels)?,
+            old_tokens: tokens(old, &old_texts, &new_texts)?,
+            new_tokens: tokens(new, &new_texts, &old_texts)?,
             origins: vec![Origin::New; new.len()],
             taken: vec![false; old.len()],
             old,
@@ -171,36 +171,26 @@ impl<'a> Pairing<'a> {
     }
 }
 
-/// What identifies an element without opening it.
-#[derive(Clone, Copy)]
-enum Label {
-    Name(u64),
-    Text(u64),
-    Edited,
-}
-
-fn labels(elements: &[&Node]) -> Result<Vec<Label>, Malformed> {
+fn text_hashes(elements: &[&Node]) -> Vec<Option<u64>> {
     let hasher = FixedState::default();
-    let label = |element: &&Node| {
-        Ok(match (element.name()?, element.raw()) {
-            (Some(name), _) => Label::Name(hasher.hash_one(name)),
-            (None, Some(text)) => Label::Text(hasher.hash_one(text)),
-            (None, None) => Label::Edited,
-        })
-    };
-    elements.iter().map(label).collect()
+    elements.iter().map(|element| element.raw().map(|text| hasher.hash_one(text))).collect()
 }
 
-/// Only an element whose text the other side lacks has to be opened for its fingerprint.
-fn tokens(elements: &[&Node], own: &[Label], other: &[Label]) -> Result<Vec<u64>, Malformed> {
-    let other_texts: HashSet<u64> = other
-        .iter()
-        .filter_map(|label| if let Label::Text(hash) = label { Some(*hash) } else { None })
-        .collect();
-    let token = |(element, label): (&&Node, &Label)| match *label {
-        Label::Name(hash) => Ok(hash),
-        Label::Text(hash) if other_texts.contains(&hash) => Ok(hash),
-        Label::Text(_) | Label::Edited => element.fingerprint(),
+/// What identifies each element: its text if the other side has that too, which takes no parsing;
+/// or else its name; or else its meaning.
+fn tokens(
+    elements: &[&Node],
+    own_texts: &[Option<u64>],
+    other_texts: &[Option<u64>],
+) -> Result<Vec<u64>, Malformed> {
+    let mut shared = HashSet::with_capacity(other_texts.len());
+    shared.extend(other_texts.iter().flatten().copied());
+    let token = |(element, text): (&&Node, &Option<u64>)| {
+        if let Some(text) = text.filter(|text| shared.contains(text)) {
+            return Ok(text);
+        }
+        let name = element.name()?.map(|name| FixedState::default().hash_one(name));
+        name.map_or_else(|| element.fingerprint(), Ok)
     };
-    elements.iter().zip(own).map(token).collect()
+    elements.iter().zip(own_texts).map(token).collect()
 }

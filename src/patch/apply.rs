@@ -14,26 +14,43 @@ const COPY_ALLOWANCE: usize = 3 * 1024 * 1024 / 6;
 pub fn apply(document: &Node, ops: &[Op]) -> Result<Node, Doubt> {
     let mut root = document.clone();
     let mut copy_allowance = COPY_ALLOWANCE;
-    for op in ops {
-        match op {
-            Op::Add { path, value } => add(&mut root, path, value.clone())?,
-            Op::Remove { path } => drop(remove(&mut root, path)?),
-            Op::Replace { path, value } => replace(&mut root, path, value.clone())?,
-            Op::Move { path, from } => {
-                let value = remove(&mut root, from)?;
-                add(&mut root, path, value)?;
+    // A long patch mostly edits one array, so the way to it is walked once for a whole run of ops.
+    for run in ops.chunk_by(|left, right| base(left) == base(right)) {
+        let base = base(&run[0]);
+        let node = descend(&mut root, base)?;
+        for op in run {
+            let path = &op.path()[base.len()..];
+            match op {
+                Op::Add { value, .. } => add(node, path, value.clone())?,
+                Op::Remove { .. } => drop(remove(node, path)?),
+                Op::Replace { value, .. } => replace(node, path, value.clone())?,
+                Op::Move { from, .. } => {
+                    let value = remove(node, from)?;
+                    add(node, path, value)?;
+                }
+                Op::Copy { from, .. } => {
+                    let value = get(node, from)?;
+                    copy_allowance -= value.len_under(copy_allowance).ok_or(Doubt::TooCostly)?;
+                    add(node, path, value)?;
+                }
+                // A copy encodes its value again, which changes how the server compares it.
+                Op::Test { .. } if copy_allowance < COPY_ALLOWANCE => {
+                    return Err(Doubt::PatchFailed);
+                }
+                Op::Test { value, .. } => test(node, path, value)?,
             }
-            Op::Copy { path, from } => {
-                let value = get(&root, from)?;
-                copy_allowance -= value.len_under(copy_allowance).ok_or(Doubt::TooCostly)?;
-                add(&mut root, path, value)?;
-            }
-            // A copy encodes its value again, which changes how the server compares it.
-            Op::Test { .. } if copy_allowance < COPY_ALLOWANCE => return Err(Doubt::PatchFailed),
-            Op::Test { path, value } => test(&root, path, value)?,
         }
     }
     Ok(root)
+}
+
+/// A pointer to a container that holds all that `op` touches: the grandparent, or else the root.
+fn base(op: &Op) -> &str {
+    let (Op::Add { path, .. } | Op::Remove { path } | Op::Replace { path, .. }) = op else {
+        return "";
+    };
+    let slashes = path.bytes().enumerate().rev().filter(|&(_, byte)| byte == b'/');
+    slashes.map(|(at, _)| &path[..at]).nth(1).unwrap_or_default()
 }
 
 fn add(root: &mut Node, path: &str, value: Node) -> Result<(), Doubt> {
@@ -107,12 +124,15 @@ fn parent_mut<'n, 'p>(
     root: &'n mut Node,
     path: &'p str,
 ) -> Result<(&'n mut Children, Cow<'p, str>), Doubt> {
-    let (parents, last) = path.rsplit_once('/').ok_or(Doubt::PatchFailed)?;
-    let mut children = root.children_mut()?.ok_or(Doubt::PatchFailed)?;
-    for token in pointer::tokens(parents) {
-        children = child_mut(children, &token)?.children_mut()?.ok_or(Doubt::PatchFailed)?;
-    }
+    let (parents, last) = path.rsplit_once(['/']).ok_or(Doubt::PatchFailed)?;
+    let children = descend(root, parents)?.children_mut()?.ok_or(Doubt::PatchFailed)?;
     Ok((children, pointer::unescape(last)))
+}
+
+fn descend<'n>(root: &'n mut Node, path: &str) -> Result<&'n mut Node, Doubt> {
+    pointer::tokens(path).try_fold(root, |node, token| {
+        child_mut(node.children_mut()?.ok_or(Doubt::PatchFailed)?, &token)
+    })
 }
 
 fn child_mut<'n>(children: &'n mut Children, token: &str) -> Result<&'n mut Node, Doubt> {

@@ -26,11 +26,16 @@ pub fn value_end(
     let (&opening, rest) = text.get(start..)?.split_first()?;
     let mut escapes = Escapes::default();
     let closing = match opening {
-        b'"' => find(rest, classify, |masks| lowest(escapes.real_quotes(&masks))),
+        b'"' => find(rest, classify, |masks| {
+            lowest(escapes.real_quotes(masks.quotes, masks.backslashes))
+        }),
         b'{' | b'[' => {
-            let mut nesting = Nesting { depth: 1, in_string: 0 };
+            let mut nesting = Nesting { depth: 1, strings: Strings::default() };
             find(rest, classify, |masks| {
-                nesting.closing(&masks, prefix_xor(escapes.real_quotes(&masks)))
+                nesting.closing(
+                    &masks,
+                    prefix_xor(escapes.real_quotes(masks.quotes, masks.backslashes)),
+                )
             })
         }
         _ => None,
@@ -44,26 +49,28 @@ fn find(
     classify: impl Fn(&[u8; BLOCK]) -> Masks,
     mut search: impl FnMut(Masks) -> Option<usize>,
 ) -> Option<usize> {
-    let (blocks, tail) = text.as_chunks::<BLOCK>();
-    let mut padded = [b' '; BLOCK];
-    // One loop with one call of each closure, which keeps both inlined.
-    for index in 0..=blocks.len() {
-        let block = match blocks.get(index) {
-            Some(block) => block,
-            None => {
-                padded[..tail.len()].copy_from_slice(tail);
-                &padded
+    let (mut blocks, mut tail) = text.as_chunks::<BLOCK>();
+    let mut offset = 0;
+    let mut padded;
+    // The tail goes round the same loop: with one call of each closure, both stay inlined.
+    loop {
+        for block in blocks {
+            if let Some(position) = search(classify(block)) {
+                return Some(offset + position);
             }
-        };
-        if let Some(offset) = search(classify(block)) {
-            return Some(index * BLOCK + offset);
+            offset += BLOCK;
         }
+        if tail.is_empty() {
+            return None;
+        }
+        padded = [[b' '; BLOCK]];
+        padded[0][..tail.len()].copy_from_slice(tail);
+        (blocks, tail) = (&padded, &[]);
     }
-    None
 }
 
 #[derive(Default)]
-struct Escapes {
+pub struct Escapes {
     /// 1 if the previous block ended in a backslash that escapes this block's first byte.
     carry: u64,
 }
@@ -71,29 +78,43 @@ struct Escapes {
 impl Escapes {
     /// The quotes that no odd run of backslashes precedes.
     #[inline(always)]
-    fn real_quotes(&mut self, masks: &Masks) -> u64 {
+    pub fn real_quotes(&mut self, quotes: u64, backslashes: u64) -> u64 {
         const ODD_BITS: u64 = 0xAAAA_AAAA_AAAA_AAAA;
-        let runs = masks.backslashes & !self.carry;
+        let runs = backslashes & !self.carry;
         // The borrow ripples through each run, leaving its parity on the byte that follows it.
         let parity = ((runs << 1) | ODD_BITS).wrapping_sub(runs) ^ ODD_BITS;
-        let escaped = parity ^ (masks.backslashes | self.carry);
-        self.carry = (parity & masks.backslashes) >> 63;
-        masks.quotes & !escaped
+        let escaped = parity ^ (backslashes | self.carry);
+        self.carry = (parity & backslashes) >> 63;
+        quotes & !escaped
+    }
+}
+
+#[derive(Default)]
+pub struct Strings {
+    /// All ones if the previous block ended inside a string.
+    carry: u64,
+}
+
+impl Strings {
+    /// The bytes from each opening quote up to its closing one.
+    #[inline(always)]
+    pub fn mask(&mut self, quote_parity: u64) -> u64 {
+        let strings = quote_parity ^ self.carry;
+        self.carry = (strings.cast_signed() >> 63).cast_unsigned();
+        strings
     }
 }
 
 struct Nesting {
     depth: usize,
-    /// All ones if the previous block ended inside a string.
-    in_string: u64,
+    strings: Strings,
 }
 
 impl Nesting {
     /// The position of the bracket that brings the depth to zero, if this block has it.
     #[inline(always)]
     fn closing(&mut self, masks: &Masks, quote_parity: u64) -> Option<usize> {
-        let strings = quote_parity ^ self.in_string;
-        self.in_string = (strings.cast_signed() >> 63).cast_unsigned();
+        let strings = self.strings.mask(quote_parity);
         let (opens, closes) = (masks.opens & !strings, masks.closes & !strings);
 
         // The depth can only reach zero at the depth-th closing bracket or a later one.

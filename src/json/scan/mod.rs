@@ -13,6 +13,8 @@ mod tests;
 
 use std::sync::LazyLock;
 
+pub use portable::{for_each_bracket, for_each_gap, plain_string_end};
+
 /// The offset just past the string, object or array that opens at `start`, if it closes.
 #[inline]
 pub fn value_end(text: &[u8], start: usize) -> Option<usize> {

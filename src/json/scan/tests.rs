@@ -53,6 +53,16 @@ fn a_start_that_opens_nothing_has_no_end() {
     }
 }
 
+#[test]
+fn compacting_keeps_the_whitespace_in_strings_at_every_offset() {
+    for offset in 0..=2 * BLOCK {
+        let spaces = " ".repeat(offset);
+        let value = serde_json::json!([spaces, {"a \\": ["\" é ", "\\\" ", 1]}, spaces]);
+        let loose = format!(" {value:#}\r\n").replace('\n', &format!("\t\r\n{spaces}"));
+        assert_eq!(crate::json::compact(loose.into()), value.to_string());
+    }
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
