@@ -164,6 +164,8 @@ def _apiserver_command(directory: Path, authority: Authority, etcd: Address, add
         f"--service-cluster-ip-range=127.{second}.{third}.0/24",
         "--endpoint-reconciler-type=none",
         "--disable-admission-plugins=ServiceAccount",
+        # Gives pods a field that the types in examples/sidecar.rs do not know.
+        "--feature-gates=ContainerRestartRules=true",
     ]
 
 

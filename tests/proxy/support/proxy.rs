@@ -45,7 +45,11 @@ impl Proxy {
 
     pub async fn start_with(ca: String, certs: Mount, webhook: &Webhook, flags: &[&str]) -> Self {
         let mut command = hooktrim();
-        command.arg("serve").args(serve_flags(&certs, &webhook.url())).args(flags);
+        let mut usual = serve_flags(&certs, &webhook.url());
+        if flags.iter().any(|flag| flag.starts_with("--function")) {
+            usual.retain(|flag| !flag.starts_with("--upstream"));
+        }
+        command.arg("serve").args(usual).args(flags);
         let mut process = Process::spawn(command);
         let mut addresses = None;
         eventually("the proxy to listen", async || {
@@ -65,6 +69,18 @@ impl Proxy {
         let mut arguments = serve_flags(&certs, &webhook.url());
         arguments.extend(flags.iter().map(|&flag| flag.to_owned()));
         let (address, admin) = hooktrim::cli::spawn_server(arguments).unwrap();
+        Self { address, admin, ca: authority.pem(), certs, process: None }
+    }
+
+    /// Serves the mutators that `routes` adds, on the test's own runtime.
+    pub fn with_mutators(routes: impl FnOnce(hooktrim::Webhook) -> hooktrim::Webhook) -> Self {
+        let authority = Authority::new();
+        let certs = Mount::new(&authority.issue("localhost").files());
+        let free = SocketAddr::from(([127, 0, 0, 1], 0));
+        let webhook = hooktrim::Webhook::new(certs.path("tls.crt"), certs.path("tls.key"));
+        let server = routes(webhook.listen(free).admin_listen(free)).bind().unwrap();
+        let (address, admin) = (server.address(), server.admin_address());
+        tokio::spawn(server.serve_until(std::future::pending()));
         Self { address, admin, ca: authority.pem(), certs, process: None }
     }
 

@@ -1,0 +1,131 @@
+//! `--function`: what is sent, and what each answer leads to.
+
+use crate::support::*;
+
+async fn in_front_of(function: &Webhook, flags: &[&str]) -> Proxy {
+    let url = format!("--function={}/run?a=b", function.url());
+    Proxy::start(function, &[&[url.as_str()], flags].concat()).await
+}
+
+/// Answers with the object after `edit`, spelled as another language would.
+fn editing(edit: fn(&mut Value)) -> Webhook {
+    Webhook::new(move |call| {
+        let mut object = parse(&call.body);
+        edit(&mut object);
+        reply(200, format!("{object:#}"))
+    })
+}
+
+#[tokio::test]
+async fn the_trimmed_object_goes_out_and_a_minimal_patch_comes_back() {
+    let function = editing(|object| object["metadata"]["generateName"] = json!("renamed-"));
+    let proxy = in_front_of(&function, &[]).await;
+    for name in ["pod-create", "pod-create-v1beta1", "widget-create-odd-values"] {
+        let (review, answer) = (parse(&corpus(name)), proxy.review(&corpus(name)).await);
+        let ops = answer.patch();
+        assert_eq!((&ops[0]["path"], ops.get(1)), (&rename()[0]["path"], None), "{name}");
+        assert_eq!(answer.response()["uid"], review["request"]["uid"]);
+        assert_eq!(parse(&answer.body)["apiVersion"], review["apiVersion"]);
+
+        let mut trimmed = review["request"]["object"].clone();
+        trimmed["metadata"].as_object_mut().unwrap().remove("managedFields").unwrap();
+        assert_eq!(parse(&function.take_call().body), trimmed);
+    }
+}
+
+#[tokio::test]
+async fn the_facts_are_headers_that_neither_a_name_nor_a_client_can_forge() {
+    let function = Webhook::new(|_| reply(204, ""));
+    let proxy = in_front_of(&function, &[]).await;
+    let mut review = parse(&corpus("deployment-status"));
+    review["request"]["name"] = json!("é 100%\r\nHooktrim-Dry-Run: true");
+    review["request"]["userInfo"] = json!({"username": "system:node:a", "groups": ["x,y", "z"]});
+    let request = request("POST", "/mutate?timeout=9s")
+        .header("hooktrim-user", "admin")
+        .header("hooktrim-other", "1")
+        .header("traceparent", "00-1");
+    let request = request.body(whole(review.to_string())).unwrap();
+    assert_eq!(proxy.connect().await.send(request).await.patch(), Value::Null);
+
+    let head = function.take_call().head;
+    assert_eq!(
+        (head.uri.to_string(), &head.headers["traceparent"]),
+        ("/run?a=b".into(), &"00-1".parse().unwrap())
+    );
+    let facts = head.headers.iter().filter_map(|(name, value)| {
+        Some((name.as_str().strip_prefix("hooktrim-")?, value.to_str().unwrap()))
+    });
+    let expected = json!({
+        "path": "/mutate",
+        "uid": review["request"]["uid"],
+        "operation": "UPDATE",
+        "group": "apps",
+        "version": "v1",
+        "kind": "Deployment",
+        "resource": "deployments",
+        "sub-resource": "status",
+        "namespace": review["request"]["namespace"],
+        "name": "%C3%A9%20100%25%0D%0AHooktrim-Dry-Run:%20true",
+        "dry-run": "false",
+        "user": "system:node:a",
+        "user-groups": "x%2Cy,z",
+    });
+    assert_eq!(Value::from_iter(facts), expected);
+}
+
+#[tokio::test]
+async fn a_delete_sends_the_old_object_and_a_connect_its_options() {
+    let function = editing(|object| object["extra"] = json!(1));
+    let proxy = in_front_of(&function, &[]).await;
+    assert_eq!(proxy.review(&corpus("pod-delete")).await.patch(), Value::Null);
+    assert_eq!(parse(&function.take_call().body)["kind"], "Pod");
+    assert_eq!(proxy.review(&corpus("pod-exec-connect")).await.patch()[0]["path"], "/extra");
+    assert_eq!(parse(&function.take_call().body)["kind"], "PodExecOptions");
+}
+
+#[tokio::test]
+async fn only_403_denies_and_any_other_answer_is_no_verdict() {
+    let function = Webhook::new(|call| {
+        let spec = &parse(&call.body)["spec"];
+        reply(spec[0].as_u64().unwrap() as u16, spec[1].as_str().unwrap().to_owned())
+    });
+    let proxy = in_front_of(&function, &["--max-body=10kB"]).await;
+    let answer_to =
+        async |status: u16, body: &str| proxy.review(&widget(json!([status, body]))).await;
+
+    let long = "x".repeat(5000);
+    for (body, message) in [
+        ("no \"latest\"\n", "no \"latest\""),
+        ("", "denied by the function"),
+        (&long, &long[..4096]),
+    ] {
+        let response = answer_to(403, body).await.response();
+        assert_eq!(response["allowed"], false);
+        assert_eq!(response["status"], json!({"code": 403, "message": message}));
+    }
+    for status in [201, 302, 400, 429, 500] {
+        answer_to(status, "{}").await.assert_fault(502, &format!("status {status}"));
+    }
+    for body in ["", "null", "[]", "{\"a\":hunter2}", "{} {}"] {
+        let answer = answer_to(200, body).await;
+        answer.assert_fault(502, "not a JSON object");
+        assert!(!answer.text().contains("hunter2"));
+    }
+    proxy.post("/", "{}").await.assert_fault(400, "expected a POST of an AdmissionReview");
+}
+
+#[tokio::test]
+async fn rules_apply_and_a_write_to_a_hidden_member_runs_the_function_again() {
+    let review = widget(json!({"hidden": {"a": 1}, "new": 1}));
+    let flags = ["--drop=/spec/hidden", "--protect=/spec/new"];
+
+    let typed = editing(|object| object["spec"] = json!({"hidden": {"inner": {}}}));
+    let answer = in_front_of(&typed, &flags).await.review(&review).await;
+    assert_eq!((answer.patch(), typed.take_calls().len()), (Value::Null, 1));
+    assert_eq!(answer.response()["warnings"].as_array().unwrap().len(), 1);
+
+    let writer = editing(|object| object["spec"]["hidden"]["b"] = json!(2));
+    let answer = in_front_of(&writer, &flags).await.review(&review).await;
+    assert_eq!(answer.patch(), json!([{"op": "add", "path": "/spec/hidden/b", "value": 2}]));
+    assert_eq!(writer.take_calls().len(), 2);
+}
