@@ -90,12 +90,9 @@ fn a_policy_that_reads_managers_keeps_them_and_nothing_else() {
     let samples =
         variants("pod-create.json", "/metadata/managedFields/0/manager", &["ci", "kubectl-edit"]);
     let advice = advise(&webhook, "", &[&samples]).exits(0);
-    let advice =
-        advice.says("/metadata/managedFields stays visible: hiding it changes the verdict");
+    let advice = advice.says("The managers stay visible: hiding them changes the verdict");
     let row = advice.stderr.lines().nth(1).unwrap().split_whitespace().take(6);
     assert_eq!(row.collect::<Vec<_>>(), ["Pod", "CREATE", "2", "0", "1", "1"]);
-    // For the sampled kind, and for those on the same path that had no sample.
-    assert_eq!(advice.stdout.matches("managedFields: owners").count(), 2, "{}", advice.stdout);
 
     let seen = enforce(&advice, policy, samples.path());
     let entry = &seen["metadata"]["managedFields"][0];
@@ -104,6 +101,21 @@ fn a_policy_that_reads_managers_keeps_them_and_nothing_else() {
         [&json!("ci"), &Value::Null, &Value::Null]
     );
     assert!(verify(&webhook, "--managed-fields drop", &samples).to_string().contains("verdict"));
+}
+
+#[test]
+fn managers_stay_visible_for_kinds_whose_samples_were_all_allowed() {
+    let webhook = Webhook::start(|request| {
+        let by_hand =
+            request["object"]["metadata"]["managedFields"][0]["manager"] == "kubectl-edit";
+        if by_hand { deny(request, "no edits by hand") } else { label(request, "yes") }
+    });
+    let denied =
+        variants("pod-create.json", "/metadata/managedFields/0/manager", &["kubectl-edit"]);
+    let advice = advise(&webhook, "deployment-update.json", &[&denied]).exits(0);
+    let modes = advice.stdout.lines().filter_map(|line| line.strip_prefix("    managedFields: "));
+    // Pods, Deployments, and the kinds that had no sample.
+    assert_eq!(modes.collect::<Vec<_>>(), ["owners"; 3]);
 }
 
 #[test]
@@ -184,9 +196,6 @@ rules:
       - "/status"
   - match:
       paths: ["/mutate"]
-      groups: ["apps"]
-      kinds: ["Deployment"]
-      operations: ["UPDATE"]
     managedFields: drop
 "#;
     assert_eq!(advice.stdout.split_once('\n').unwrap().1, expected);

@@ -1,21 +1,21 @@
 //! Finds what can be hidden from a webhook, by hiding it and comparing the answers.
 
 mod candidates;
+mod case;
 mod report;
 mod trial;
 
-use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{bail, ensure};
 
-use self::candidates::Candidate;
+use self::case::Case;
 use self::trial::{Examiner, Trial, UNSTEADY, Witness};
 use super::client::Target;
 use super::difference::Difference;
 use super::render;
 use super::sample::Sample;
-use crate::documents::{Stream, printable};
 use crate::review::{ManagedFields, Match, RuleBook, Rules};
 
 /// Limits on a search.
@@ -28,6 +28,8 @@ pub struct Search {
 /// Rules for a webhook, and the evidence for them.
 pub struct Advice {
     url_path: String,
+    managed_fields: ManagedFields,
+    managed_fields_notes: Vec<String>,
     cases: Vec<Case>,
     calls: usize,
     /// Samples that the webhook did not answer even whole, by kind and cause.
@@ -66,10 +68,9 @@ impl Search {
             bail!("{} answered none of the samples: {cause}", target.url());
         }
 
-        let mut cases = Case::group(witnesses);
-        for case in &mut cases {
-            case.settle_managed_fields(&mut examiner).await?;
-        }
+        let (managed_fields, managed_fields_notes) =
+            settle_managed_fields(&mut examiner, &mut witnesses).await?;
+        let mut cases = Case::group(witnesses, managed_fields);
         let mut searches_left = cases.iter().filter(|case| case.saw_action).count();
         for case in cases.iter_mut().filter(|case| case.saw_action) {
             // An equal share of what is left, so that no kind uses up the calls of the others.
@@ -81,6 +82,8 @@ impl Search {
         }
         Ok(Advice {
             url_path: target.path().into(),
+            managed_fields,
+            managed_fields_notes,
             cases,
             calls: self.max_calls - examiner.calls_left,
             unanswered,
@@ -89,152 +92,43 @@ impl Search {
 }
 
 impl Advice {
-    /// Each entry applies only to the URL path, kind and operations that it was tried on.
+    /// Paths are dropped only for the URL path, kind and operations that they were tried on.
     fn rule_book(&self) -> RuleBook {
         let on_path = Match { paths: vec![self.url_path.clone()], ..Match::default() };
-        let entries = self.cases.iter().map(|case| {
+        let entries = self.cases.iter().filter(|case| !case.rules.drop.is_empty()).map(|case| {
             let (groups, kinds) = (vec![case.group.clone()], vec![case.kind.clone()]);
             let operations = case.operations.iter().cloned().collect();
             (Match { groups, kinds, operations, ..on_path.clone() }, case.rules.clone())
         });
-        // A webhook that reads managedFields of one kind is likely to read those of kinds without a sample.
-        let is_needed =
-            |mode: &ManagedFields| self.cases.iter().any(|case| case.rules.managed_fields == *mode);
-        let most_shown = [ManagedFields::Keep, ManagedFields::Owners].into_iter().find(is_needed);
-        let otherwise =
-            most_shown.map(|mode| (on_path.clone(), Rules::default().with_managed_fields(mode)));
-        RuleBook::new(entries.chain(otherwise))
+        let otherwise = Rules::default().with_managed_fields(self.managed_fields);
+        RuleBook::new(entries.chain([(on_path.clone(), otherwise)]))
     }
 }
 
 const OPERATIONS: [&str; 4] = ["CREATE", "UPDATE", "DELETE", "CONNECT"];
-/// For one kind. People have to review the rules, and the largest members come first.
-const MOST_RULES: usize = 100;
 
-/// The samples of one kind that get one set of rules.
-struct Case {
-    group: String,
-    kind: String,
-    operations: BTreeSet<String>,
-    /// Whether the webhook mutated or denied in each of the operations. If it did not, the
-    /// samples say nothing of what it reads.
-    saw_action: bool,
-    saw_managed_fields: bool,
-    witnesses: Vec<Witness>,
-    rules: Rules,
-    /// The innermost paths that cannot be hidden, each with what hiding it does.
-    visible: Vec<(String, String)>,
-    /// Candidates for which the calls ran out.
-    untried: usize,
-}
-
-impl Case {
-    fn group(witnesses: Vec<Witness>) -> Vec<Self> {
-        let subject = |witness: &Witness| {
-            let facts = witness.sample.review().facts();
-            [&facts.group, &facts.kind, &facts.operation].map(ToString::to_string)
-        };
-        let acts = |witness: &&Witness| {
-            !witness.answer.summary.allowed || witness.answer.mutates(witness.sample.review())
-        };
-        let acted_on: BTreeSet<_> = witnesses.iter().filter(acts).map(subject).collect();
-
-        let mut cases = BTreeMap::new();
-        for witness in witnesses {
-            let saw_action = acted_on.contains(&subject(&witness));
-            let [group, kind, operation] = subject(&witness);
-            let case =
-                cases.entry((group.clone(), kind.clone(), !saw_action)).or_insert_with(|| Self {
-                    group,
-                    kind,
-                    operations: BTreeSet::new(),
-                    saw_action,
-                    saw_managed_fields: false,
-                    witnesses: Vec::new(),
-                    rules: Rules::default().with_managed_fields(ManagedFields::Keep),
-                    visible: Vec::new(),
-                    untried: 0,
-                });
-            case.operations.insert(operation);
-            case.witnesses.push(witness);
-        }
-        cases.into_values().collect()
-    }
-
-    async fn settle_managed_fields(&mut self, examiner: &mut Examiner<'_>) -> anyhow::Result<()> {
-        examiner.progress.set_message(format!("{}: managedFields", self.name()));
-        for (mode, path) in [
-            (ManagedFields::Drop, "/metadata/managedFields"),
-            (ManagedFields::Owners, "/metadata/managedFields/*/fieldsV1"),
-        ] {
-            let rules = Rules::default().with_managed_fields(mode);
-            match examiner.try_rules(&rules, &mut self.witnesses).await? {
-                trial @ (Trial::Passed | Trial::Moot) => {
-                    self.saw_managed_fields |= matches!(trial, Trial::Passed);
-                    self.rules = rules;
-                    break;
-                }
-                Trial::Failed(effect) => {
-                    self.saw_managed_fields = true;
-                    self.visible.push((path.into(), effect));
-                }
-                Trial::OverBudget => self.untried += 1,
+/// The most that can be hidden of managedFields, and notes on why it is no more.
+///
+/// One setting holds for all kinds: a policy that reads the managers of one is likely to read those
+/// of another, whose samples merely gave it no cause to act.
+async fn settle_managed_fields(
+    examiner: &mut Examiner<'_>,
+    witnesses: &mut [Witness],
+) -> anyhow::Result<(ManagedFields, Vec<String>)> {
+    examiner.progress.set_message("managedFields");
+    let mut notes = Vec::new();
+    for (mode, what) in
+        [(ManagedFields::Drop, "The managers stay"), (ManagedFields::Owners, "Their fieldsV1 stay")]
+    {
+        match examiner.try_rules(&Rules::default().with_managed_fields(mode), witnesses).await? {
+            Trial::Passed => return Ok((mode, notes)),
+            Trial::Moot if notes.is_empty() => {
+                return Ok((mode, vec!["No sample has any, so hiding them is untested.".into()]));
             }
+            Trial::Moot => return Ok((mode, notes)),
+            Trial::Failed(effect) => notes.push(format!("{what} visible: hiding them {effect}.")),
+            Trial::OverBudget => break,
         }
-        Ok(())
     }
-
-    /// Tries the largest candidate first, on top of all that has passed. One that fails gives way to those in it.
-    async fn search(
-        &mut self,
-        examiner: &mut Examiner<'_>,
-        min_bytes: usize,
-    ) -> anyhow::Result<()> {
-        let mut queue = BinaryHeap::from(self.candidates()?);
-        let least = min_bytes.saturating_mul(self.witnesses.len());
-        while let Some(Candidate { path, inner, .. }) =
-            queue.pop().filter(|candidate| candidate.bytes >= least)
-        {
-            if self.rules.drop.len() == MOST_RULES {
-                break;
-            }
-            // A member with an empty name has no path.
-            let Ok(rules) = self.rules.clone().with_drop(&path) else { continue };
-            examiner
-                .progress
-                .set_message(printable(&format!("{}: {path}", self.name())).into_owned());
-            match examiner.try_rules(&rules, &mut self.witnesses).await? {
-                Trial::Passed => self.rules = rules,
-                Trial::Moot => {}
-                Trial::Failed(effect) => {
-                    // A path is worth a line of its own until something within it explains it better.
-                    self.visible.retain(|(outer, _)| !path.starts_with(&format!("{outer}/")));
-                    self.visible.push((path, effect));
-                    queue.extend(inner);
-                }
-                Trial::OverBudget => self.untried += 1,
-            }
-        }
-        self.rules.drop.sort();
-        Ok(())
-    }
-
-    fn candidates(&self) -> anyhow::Result<Vec<Candidate>> {
-        let parse =
-            |witness: &Witness| Stream::parse("a sample", witness.sample.review().original());
-        let streams = self.witnesses.iter().map(parse).collect::<Result<Vec<_>, _>>()?;
-        let reviews = streams.iter().flat_map(|stream| &stream.documents);
-        let objects = reviews.flat_map(|review| {
-            ["/request/object", "/request/oldObject"].map(|it| review.value.pointer(it))
-        });
-        Ok(candidates::of(&objects.flatten().collect::<Vec<_>>()))
-    }
-
-    /// Such as `Deployment.apps CREATE, UPDATE`.
-    fn name(&self) -> String {
-        let dot = if self.group.is_empty() { "" } else { "." };
-        let operations: Vec<_> = self.operations.iter().map(String::as_str).collect();
-        printable(&format!("{}{dot}{} {}", self.kind, self.group, operations.join(", ")))
-            .into_owned()
-    }
+    Ok((ManagedFields::Keep, notes))
 }

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use super::Advice;
+use super::case::{Case, MOST_RULES};
 use super::trial::{Cost, Witness};
-use super::{Advice, Case, MOST_RULES};
 use crate::documents::printable;
 use crate::replay::difference;
 use crate::replay::render::{terminal, units};
@@ -27,12 +28,14 @@ impl Advice {
             .chain(self.cases.iter().map(Case::row))
             .collect();
         let mut text = terminal::table(&rows);
-        text += "\nBefore and after the rules: the mean size of a review, and the webhook's median time in a few calls.\n";
-        for case in &self.cases {
-            let notes: String =
-                case.notes().iter().map(|note| format!("  {}\n", printable(note))).collect();
+        text +=
+            "\nBytes are the mean for a review. Latency is the webhook's median in a few calls.\n";
+        let managed_fields = ("managedFields".to_owned(), self.managed_fields_notes.clone());
+        let cases = self.cases.iter().map(|case| (case.name(), case.notes()));
+        for (subject, notes) in [managed_fields].into_iter().chain(cases) {
             if !notes.is_empty() {
-                text += &format!("\n{}\n{notes}", case.name());
+                text += &format!("\n{subject}\n");
+                text.extend(notes.iter().map(|note| format!("  {}\n", printable(note))));
             }
         }
         for ((kind, cause), count) in &self.unanswered {
@@ -41,7 +44,10 @@ impl Advice {
                 "\nLeft out, since the webhook failed on them untrimmed: {samples} of {kind} ({cause}).\n"
             );
         }
-        text + &format!("\n{} to the webhook. {CAVEAT}\n", units::count(self.calls, "call"))
+        text + &format!(
+            "\nThis took {} to the webhook.\n{CAVEAT}\n",
+            units::count(self.calls, "call")
+        )
     }
 
     /// The file for `--config`.
@@ -55,8 +61,8 @@ impl Advice {
     }
 }
 
-const CAVEAT: &str = "Samples are no proof: for other objects, the webhook may read what these rules hide.\n\
-    Check the rules against what you know of it, and serve them with --verify-sample.";
+const CAVEAT: &str = "Samples are no proof: in other objects, the webhook may read what is hidden.\n\
+    Check the rules against what you know of it, and serve with --verify-sample.";
 
 impl Case {
     fn row(&self) -> Vec<String> {
@@ -90,9 +96,6 @@ impl Case {
             notes.push("The webhook never mutated or denied these, so nothing beyond managedFields is advised.".into());
         } else if self.denied() == self.witnesses.len() {
             notes.push("Every sample was denied. Add some that are allowed: the webhook may read more of those.".into());
-        }
-        if !self.saw_managed_fields && self.untried == 0 {
-            notes.push("No sample has managedFields, so hiding them is untested.".into());
         }
         if self.rules.drop.len() == MOST_RULES {
             notes.push(format!(
