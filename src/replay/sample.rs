@@ -61,6 +61,9 @@ impl Sample {
                 "neither an AdmissionReview nor a Kubernetes object: it needs an apiVersion and a kind",
             );
         };
+        if api_version.starts_with("admission.k8s.io/") {
+            return Err("the kind of a review must be exactly AdmissionReview");
+        }
         let [name, namespace] =
             ["/metadata/name", "/metadata/namespace"].map(|it| text(it).unwrap_or_default());
         Self::new(

@@ -282,6 +282,10 @@ fn bad_input_is_named_before_any_request_is_sent() {
     ] {
         bench(&webhook, arguments).exits(2).says(cause);
     }
+    let mistyped = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&mistyped, "apiVersion: admission.k8s.io/v1\nkind: admissionreview\n").unwrap();
+    let run = hooktrim(&format!("bench --url {}", webhook.url), &[mistyped.path()]);
+    run.exits(2).says("exactly AdmissionReview");
     assert!(webhook.calls().is_empty());
 }
 
