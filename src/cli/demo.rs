@@ -16,13 +16,14 @@ pub(super) struct Demo {
 impl Demo {
     pub(super) fn run(self) -> anyhow::Result<Exit> {
         let mut demo = demo::Demo::start()?;
-        print(demo::INTRODUCTION)?;
+        print(demo::introduction())?;
         if cfg!(debug_assertions) {
-            print("This is a debug build, so its times say little. Build with --release.\n")?;
+            print("\nThis is a debug build, so its times say little. Build with --release.\n")?;
         }
         for pod in demo::PODS {
             print(demo.compare(pod)?)?;
         }
+        print(demo::CONCLUSION)?;
         if self.serve {
             print(demo.invitation()?)?;
             demo.serve_until_signal()?;

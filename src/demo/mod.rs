@@ -14,13 +14,14 @@ use tokio::runtime::Runtime;
 use tokio::task::JoinHandle;
 
 use self::injector::Injector;
-pub use self::report::INTRODUCTION;
 use self::report::Trial;
-use crate::exchange::Backend;
+pub use self::report::{CONCLUSION, introduction};
+use crate::exchange::{Backend, RuleSource};
 use crate::replay::bench::{Extent, Plan};
 use crate::replay::client::Target;
 use crate::replay::generate::Shape;
 use crate::replay::sample::Workload;
+use crate::review::{Match, RuleBook, Rules};
 use crate::server::{Config, Server};
 use crate::tls::{self, ClientTlsConfig, Generated, ServerTls};
 use crate::upstream::{Upstream, UpstreamConfig};
@@ -28,8 +29,8 @@ use crate::upstream::{Upstream, UpstreamConfig};
 /// The two servers, and a directory of files for them that goes when this does.
 pub struct Demo {
     injector: Arc<Injector>,
-    /// The injector itself, then hooktrim in front of it.
-    targets: [Arc<Target>; 2],
+    /// The injector itself, hooktrim in front of it, and hooktrim with [`RULE`].
+    targets: [Arc<Target>; 3],
     admin: SocketAddr,
     /// Ends at SIGINT or SIGTERM.
     proxy: JoinHandle<std::io::Result<()>>,
@@ -63,17 +64,22 @@ impl Demo {
         for_injector.spawn(injector.clone().serve(listener, serving.into()));
 
         let upstream = Upstream::new(&trusted(format!("https://{direct}")))?;
+        let mut config = Config::new(identity, Backend::Webhook(Box::new(upstream)));
+        let on_rule_path = Match { paths: vec![RULE_PATH.into()], ..Match::default() };
+        let rules = RuleBook::new([(on_rule_path, Rules::default().with_drop(RULE)?)]);
+        config.exchange.rules = RuleSource::Fixed(rules.into());
         let server = Server::bind(Config {
             listen: any_port,
             admin_listen: any_port,
             drain_delay: Duration::ZERO,
-            ..Config::new(identity, Backend::Webhook(Box::new(upstream)))
+            ..config
         })?;
         let target =
-            |at| Target::new(trusted(format!("https://{at}/inject")), TIMEOUT).map(Arc::new);
+            |at, path| Target::new(trusted(format!("https://{at}{path}")), TIMEOUT).map(Arc::new);
+        let proxied = server.address();
         Ok(Self {
             injector,
-            targets: [target(direct)?, target(server.address())?],
+            targets: [target(direct, PATH)?, target(proxied, PATH)?, target(proxied, RULE_PATH)?],
             admin: server.admin_address(),
             proxy: for_proxy.spawn(server.run_until_signal()),
             _runtimes: [for_injector, for_proxy],
@@ -82,7 +88,7 @@ impl Demo {
         })
     }
 
-    /// Sends one of [`PODS`] both ways, and says what was measured.
+    /// Sends one of [`PODS`] each way, and says what was measured.
     pub fn compare(&mut self, (name, bytes): (&str, usize)) -> anyhow::Result<String> {
         let workload = Workload::generated(name.into(), Shape::Pod.review(bytes));
         self.client.block_on(async {
@@ -109,15 +115,21 @@ impl Demo {
 /// The names and sizes of the reviews. The small one is there to show what the hop costs.
 pub const PODS: [(&str, usize); 2] = [("A small pod", 8_000), ("A large pod", 1_000_000)];
 
+/// What the injector never reads, and most of a large pod once managedFields are gone.
+const RULE: &str = "/spec/containers/*/env";
+const PATH: &str = "/inject";
+/// The injector answers alike on every path. The proxy chooses its rules by it.
+const RULE_PATH: &str = "/inject-with-rule";
+
 /// The longest that the API server waits.
 const TIMEOUT: Duration = Duration::from_secs(30);
 
 async fn measure(
     workload: Workload,
-    targets: &[Arc<Target>; 2],
+    targets: &[Arc<Target>; 3],
     injector: &Injector,
 ) -> anyhow::Result<Trial> {
-    let mut received = [0; 2];
+    let mut received = [0; 3];
     for (target, bytes) in targets.iter().zip(&mut received) {
         target.post(workload.samples[0].request().1, Instant::now()).await?;
         *bytes = injector.last_received();
@@ -125,7 +137,7 @@ async fn measure(
     let plan = Plan {
         connections: 1,
         rate: None,
-        extent: Extent::Time(Duration::from_secs(2)),
+        extent: Extent::Time(Duration::from_millis(2500)),
         warmup: Duration::from_millis(200),
         thresholds: Vec::new(),
     };

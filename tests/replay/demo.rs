@@ -7,26 +7,31 @@ use crate::{Run, Running, command, hooktrim};
 
 /// The bytes that the webhook read, and the ops of the patch, in each row for `way`.
 fn figures(output: &str, way: &str) -> Vec<(f64, u32)> {
-    let rows = output.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
-    let figures = |row: Vec<&str>| {
-        let unit = if row[2] == "MB" { 1e6 } else { 1e3 };
-        (row[1].parse::<f64>().unwrap() * unit, row[3].parse().unwrap())
+    let figures = |row: &str| {
+        let row: Vec<_> = row.split_whitespace().collect();
+        (
+            row[0].parse::<f64>().unwrap() * if row[1] == "MB" { 1e6 } else { 1e3 },
+            row[4].parse().unwrap(),
+        )
     };
-    rows.filter(|row| row.len() == 10 && row[0] == way).map(figures).collect()
+    let (_, results) = output.split_once("A small pod").unwrap();
+    results.lines().filter_map(|line| line.trim_start().strip_prefix(way)).map(figures).collect()
 }
 
 #[test]
-fn it_shows_what_the_webhook_read_and_answered_both_ways() {
+fn it_shows_what_the_webhook_read_and_answered_each_way() {
     let scratch = tempfile::tempdir().unwrap();
     let run = Run::of(command().arg("demo").env("TMPDIR", scratch.path())).exits(0);
     let output = run.stdout;
 
-    let (direct, proxied) = (figures(&output, "direct"), figures(&output, "hooktrim"));
-    assert_eq!((direct.len(), proxied.len()), (2, 2), "{output}");
-    for ((whole, ops), (trimmed, fewer_ops)) in direct.into_iter().zip(proxied) {
-        assert!(trimmed < whole * 0.6 && ops > 20 && fewer_ops == 2, "{output}");
+    let [direct, proxied, ruled] =
+        ["direct", "hooktrim", "+ a rule"].map(|way| figures(&output, way));
+    for pod in 0..2 {
+        let [(whole, ops), (trimmed, fewer_ops), (least, as_few)] =
+            [direct[pod], proxied[pod], ruled[pod]];
+        assert!(trimmed < whole * 0.6 && least < trimmed.min(4000.0), "{output}");
+        assert!(ops > 20 && fewer_ops == 2 && as_few == 2, "{output}");
     }
-    assert_eq!(output.matches("and the same result").count(), 2, "{output}");
     assert!(
         output.contains('█') && output.lines().all(|line| line.chars().count() <= 80),
         "{output}"

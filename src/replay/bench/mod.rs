@@ -1,4 +1,4 @@
-//! Measures one target, or two in turns, on each of a list of workloads.
+//! Measures one target, or several in turns, on each of a list of workloads.
 
 mod judge;
 mod load;
@@ -33,7 +33,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// Runs the plan. With two `targets`, the second is compared with the first.
+    /// Runs the plan. Later `targets` are compared with the first.
     pub async fn run(&self, workloads: &[Workload], targets: &[Arc<Target>]) -> Report {
         let progress = render::progress((workloads.len() * ROUNDS) as u64);
         let shares = workloads.len() as u32;
@@ -88,11 +88,7 @@ impl Plan {
             name: workload.name.clone(),
             reviews: workload.samples.len(),
             request_bytes: workload.mean_bytes(),
-            comparison: if let [first, second] = &lanes[..] {
-                Some(compare(first, second))
-            } else {
-                None
-            },
+            comparisons: lanes[1..].iter().map(|lane| compare(&lanes[0], lane)).collect(),
             targets: lanes.into_iter().map(Lane::into_result).collect(),
         }
     }

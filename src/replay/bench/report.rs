@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use crate::replay::latency::{Latencies, Percentile};
 use crate::replay::render::units;
@@ -28,7 +28,9 @@ pub struct WorkloadResult {
     /// The mean over the workload's reviews.
     pub request_bytes: usize,
     pub targets: Vec<TargetResult>,
-    pub comparison: Option<Comparison>,
+    /// Each later target against the first. The command line has at most one.
+    #[serde(rename = "comparison", serialize_with = "first_or_null")]
+    pub comparisons: Vec<Comparison>,
 }
 
 /// One workload against one target. All but the counts of errors describe good answers only.
@@ -49,7 +51,7 @@ pub struct TargetResult {
     pub patch_ops: f64,
 }
 
-/// The second target against the first.
+/// A later target against the first.
 #[derive(Serialize)]
 pub struct Comparison {
     /// `None` if no review got a good answer from both.
@@ -61,7 +63,7 @@ pub struct Comparison {
     pub speedup: Option<Speedup>,
 }
 
-/// Ratios that are above one when the second target is the faster.
+/// Ratios that are above one when the later target is the faster.
 #[derive(Serialize)]
 pub struct Speedup {
     pub p50: Ratio,
@@ -112,9 +114,7 @@ impl WorkloadResult {
                 }
             }
         }
-        if let Some(comparison) =
-            self.comparison.as_ref().filter(|it| it.same_object == Some(false))
-        {
+        for comparison in self.comparisons.iter().filter(|it| it.same_object == Some(false)) {
             findings.push(format!(
                 "{}: the results differ at {}",
                 self.name,
@@ -133,4 +133,8 @@ impl Ratio {
             high: ratio.high.max(round),
         })
     }
+}
+
+fn first_or_null<S: Serializer>(all: &[Comparison], serializer: S) -> Result<S::Ok, S::Error> {
+    all.first().serialize(serializer)
 }

@@ -22,7 +22,9 @@ pub fn page(report: &Report) -> String {
             .map(|finding| format!("<p class=\"finding\">{}</p>\n", escape(finding))),
     );
     if let Some(plot) = plot::latency_by_size(&report.results) {
-        body += "<h2>Latency against size</h2>\n<p>Filled points are p50, hollow ones p99.</p>\n";
+        let keys: Vec<_> = (0..report.results[0].targets.len()).map(key).collect();
+        body += "<h2>Latency against size</h2>\n";
+        body += &format!("<p>{} Solid lines are p50, dashed ones p99.</p>\n", keys.join(" "));
         body += &figure(&plot);
     }
     body.extend(report.results.iter().map(section));
@@ -49,7 +51,7 @@ fn section(result: &WorkloadResult) -> String {
     let mut html =
         format!("<h2>{} <small>{}</small></h2>\n", escape(&result.name), super::size(result));
     html += &figure(&(table + "</table>"));
-    let conclusions = result.comparison.iter().flat_map(super::conclusions);
+    let conclusions = result.comparisons.iter().flat_map(super::conclusions);
     html.extend(conclusions.map(|sentence| format!("<p>{}</p>\n", escape(&sentence))));
     html.extend(plot::distribution(&result.targets).as_deref().map(figure));
     html

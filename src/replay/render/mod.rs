@@ -69,10 +69,10 @@ fn figures(target: &TargetResult) -> Vec<String> {
     latencies.into_iter().chain(rest).collect()
 }
 
-/// A comparison in sentences.
+/// A comparison in lines of text.
 fn conclusions(comparison: &Comparison) -> Vec<String> {
     let speed = match &comparison.speedup {
-        None => "No ratio is given, because requests failed.".into(),
+        None => vec!["No ratio is given, because requests failed.".into()],
         Some(speedup) => {
             let show = |Ratio { value, low, high }| match speedup.rounds {
                 1 => format!("{}x", units::number(value)),
@@ -83,11 +83,12 @@ fn conclusions(comparison: &Comparison) -> Vec<String> {
                     units::number(high)
                 ),
             };
-            let rounds = units::count(speedup.rounds, "round");
+            let heading = match speedup.rounds {
+                1 => "Speed of B against A, from a single round:".into(),
+                rounds => format!("Speed of B against A, with the range over {rounds} rounds:"),
+            };
             let [p50, p99, throughput] = [speedup.p50, speedup.p99, speedup.throughput].map(show);
-            format!(
-                "Speed of B against A in {rounds}: p50 {p50}, p99 {p99}, throughput {throughput}."
-            )
+            vec![heading, format!("p50 {p50}, p99 {p99}, req/s {throughput}")]
         }
     };
     let objects = match (comparison.same_object, &comparison.varying[..]) {
@@ -100,5 +101,5 @@ fn conclusions(comparison: &Comparison) -> Vec<String> {
             format!("Both give the same result, but for what varies: {}.", units::list(varying))
         }
     };
-    vec![speed, objects]
+    [vec![objects], speed].concat()
 }

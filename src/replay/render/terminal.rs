@@ -24,8 +24,8 @@ pub fn report(report: &Report) -> String {
         rows.extend(
             targets.map(|(&label, target)| [vec![label.into()], super::figures(target)].concat()),
         );
-        text += &format!("{}\n{}", table(&rows), histogram(LABELS, &result.targets, 10));
-        if let Some(comparison) = &result.comparison {
+        text += &format!("{}\n{}", table(&rows), histogram(&LABELS, &result.targets, 10));
+        for comparison in &result.comparisons {
             text += "\n";
             text.extend(
                 super::conclusions(comparison)
@@ -57,6 +57,7 @@ pub fn table(rows: &[Vec<String>]) -> String {
                 format!("  {cell:>width$}")
             };
         }
+        text.truncate(text.trim_end_matches(' ').len());
         text += "\n";
     }
     text
@@ -66,9 +67,10 @@ pub fn table(rows: &[Vec<String>]) -> String {
 ///
 /// `rows` bins lead up to the highest p99, so that one stall cannot squeeze the rest into a single
 /// row. One more holds what is slower.
-pub fn histogram(labels: [&str; 2], targets: &[TargetResult], rows: usize) -> String {
-    const BAR: usize = 24;
-    const COLUMN: usize = BAR + 8;
+pub fn histogram(labels: &[&str], targets: &[TargetResult], rows: usize) -> String {
+    // To fit in 80 columns, with room for a count after each bar.
+    let column = 68 / targets.len().max(2) - 2;
+    let longest = column - 7;
     let all = targets.iter().map(|target| &target.latencies);
     let Some(bins) = Bins::spanning(all.clone(), Percentile::P99, rows) else {
         return String::new();
@@ -78,7 +80,7 @@ pub fn histogram(labels: [&str; 2], targets: &[TargetResult], rows: usize) -> St
     let used = (0..=rows).rfind(|&row| columns.iter().any(|counts| counts[row] > 0)).unwrap_or(0);
 
     let heading: String =
-        labels.iter().take(targets.len()).map(|label| format!("  {label:<COLUMN$}")).collect();
+        labels.iter().take(targets.len()).map(|label| format!("  {label:<column$}")).collect();
     let mut text = format!("  {:>8}{}\n", "up to", heading.trim_end());
     for row in 0..=used {
         let end = if row < rows { bins.edge(row + 1) } else { slowest.as_secs_f64() };
@@ -87,11 +89,14 @@ pub fn histogram(labels: [&str; 2], targets: &[TargetResult], rows: usize) -> St
             let cell = match (counts[row], counts.iter().max()) {
                 (count @ 1.., Some(&most)) => {
                     // Never so short as to vanish.
-                    format!("{} {count}", bar((count as f64 / most as f64 * BAR as f64).max(0.125)))
+                    format!(
+                        "{} {count}",
+                        bar((count as f64 / most as f64 * longest as f64).max(0.125))
+                    )
                 }
                 _ => String::new(),
             };
-            line += &format!("│{cell:<COLUMN$} ");
+            line += &format!("│{cell:<column$} ");
         }
         text += &format!("{}\n", line.trim_end());
     }
