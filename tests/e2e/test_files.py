@@ -79,13 +79,15 @@ def test_kubectl_reads_the_yaml_dialect_table_as_we_do(reformat, our_reading):
 
 def test_yaml_that_kubectl_writes_means_the_same_to_us(reformat, our_reading):
     sample = awkward_sample()
+    # kubectl itself fails to print a key of more than 1,024 characters.
+    sample["spec"].remove({"k" * 1100: "k" * 1100})
     assert our_reading(reformat(json.dumps(sample), "yaml")) == sample["spec"]
 
 
 def test_yaml_that_we_write_means_the_same_to_kubectl(reformat):
     sample = awkward_sample()
     # A cut in a flow mapping makes `trim` write the whole document anew.
-    spec = json.dumps(sample["spec"]).replace(r"\ud83d\ude00", "😀")
+    spec = json.dumps(sample["spec"]).replace(r"\ud83d\ude00", "😀").replace('{"kkk', '{? "kkk')
     written = hooktrim("trim", stdin=f"{HEADER}spec: {spec}\n")
 
     assert '\n- "on": "on"\n' in written
@@ -178,7 +180,14 @@ def at_the_limit(make, name, *flags, size=ANNOTATION_LIMIT):
 
 @pytest.mark.parametrize(
     ("make", "flags"),
-    [(config_map, []), (config_map, ["-nkube-public"]), (annotated, []), (cluster_role, []), (custom, []), (definition, [])],
+    [
+        (config_map, []),
+        (config_map, ["-nkube-public"]),
+        (annotated, []),
+        (cluster_role, []),
+        (custom, []),
+        (definition, []),
+    ],
 )
 def test_inspect_agrees_with_the_server_to_the_byte_on_client_side_apply(cluster, kubectl, make, flags):
     cluster.custom_resource("Sample")
@@ -192,7 +201,10 @@ def test_inspect_agrees_with_the_server_to_the_byte_on_client_side_apply(cluster
 
 @pytest.mark.parametrize(
     ("name", "make", "size"),
-    [("annotations", lambda text: config_map("", annotations={"a": text}), ANNOTATION_LIMIT), ("data", config_map, 1 << 20)],
+    [
+        ("annotations", lambda text: config_map("", annotations={"a": text}), ANNOTATION_LIMIT),
+        ("data", config_map, 1 << 20),
+    ],
 )
 def test_inspect_agrees_with_the_server_to_the_byte_on_create(cluster, kubectl, name, make, size):
     fits, too_large = at_the_limit(make, name, size=size)
@@ -204,7 +216,10 @@ def test_inspect_agrees_with_the_server_to_the_byte_on_create(cluster, kubectl, 
 
 @pytest.mark.parametrize(
     ("name", "limit", "query", "refusal"),
-    [("etcd", 1536 << 10, "", b"etcdserver: request is too large"), ("request", 3 << 20, "?dryRun=All", b"limit is 3145728")],
+    [
+        ("etcd", 1536 << 10, "", b"etcdserver: request is too large"),
+        ("request", 3 << 20, "?dryRun=All", b"limit is 3145728"),
+    ],
 )
 def test_inspect_is_within_a_kilobyte_of_the_server_on_whole_objects(cluster, api, name, limit, query, refusal):
     path = cluster.custom_resource("Sample")
