@@ -55,11 +55,12 @@ impl Webhook {
         }
     }
 
-    /// Takes the files from `HOOKTRIM_TLS_CERT` and `HOOKTRIM_TLS_KEY`, and the addresses from
-    /// `HOOKTRIM_LISTEN` and `HOOKTRIM_ADMIN_LISTEN` where those are set.
+    /// Takes the files from `HOOKTRIM_TLS_CERT` and `HOOKTRIM_TLS_KEY`. It also reads
+    /// `HOOKTRIM_CLIENT_CA`, `HOOKTRIM_LISTEN` and `HOOKTRIM_ADMIN_LISTEN`, and no other variable.
     pub fn from_env() -> Result<Self, Error> {
         let file = |name| env::var_os(name).ok_or_else(|| Error::new(format!("{name} is not set")));
         let mut webhook = Self::new(file("HOOKTRIM_TLS_CERT")?, file("HOOKTRIM_TLS_KEY")?);
+        webhook.config.client_ca = env::var_os("HOOKTRIM_CLIENT_CA").map(PathBuf::from);
         let Config { listen, admin_listen, .. } = &mut webhook.config;
         for (name, address) in
             [("HOOKTRIM_LISTEN", listen), ("HOOKTRIM_ADMIN_LISTEN", admin_listen)]
@@ -140,11 +141,15 @@ impl Webhook {
         }
         let mut config = self.config;
         config.exchange.backend = Backend::Logic(Arc::new(self.mutators));
-        config.exchange.rules = RuleSource::Fixed(Arc::new(RuleBook::new(self.rules)));
         #[cfg(feature = "rules-file")]
         if let Some(file) = self.rules_file {
+            if self.rules.iter().any(|(_, rules)| *rules != Rules::default()) {
+                return Err(Error::new("rules come from `route_with` or `rules_file`, not both"));
+            }
             config.exchange.rules = RuleSource::file(file).map_err(with_causes)?;
+            return server::Server::bind(config).map(Server).map_err(with_causes);
         }
+        config.exchange.rules = RuleSource::Fixed(Arc::new(RuleBook::new(self.rules)));
         server::Server::bind(config).map(Server).map_err(with_causes)
     }
 

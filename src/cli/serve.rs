@@ -148,7 +148,8 @@ struct BackendArgs {
 
     /// Never send a request twice, for a webhook with side effects.
     ///
-    /// Where hooktrim would ask again with the untrimmed review, it answers 502.
+    /// Where hooktrim would ask again with the untrimmed review, it answers 502. The dry runs of
+    /// --verify-sample are still sent.
     #[arg(long, env = "HOOKTRIM_NO_RESEND", value_parser = BoolishValueParser::new())]
     no_resend: bool,
 }

@@ -46,8 +46,11 @@ pub(crate) struct Call<'a> {
 pub(crate) type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
 impl Call<'_> {
-    pub(super) fn request(&self) -> Result<Request, Fault> {
-        Request::read(self.review, self.view).map_err(Fault::UnusableReview)
+    pub(super) async fn request(&self) -> Result<Request, Fault> {
+        let (review, view) = (self.review.clone(), self.view);
+        let heavy = review.hidden_members() > MANY_HIDDEN;
+        let (request, _) = self.proxy.compute(heavy, move || Request::read(&review, view)).await?;
+        request.map_err(Fault::UnusableReview)
     }
 
     /// The inner error is why no patch can be made of the response.
@@ -60,6 +63,8 @@ impl Call<'_> {
 
 /// An object of this size, with all of it edited, takes a few milliseconds to diff.
 const HEAVY_OBJECT: usize = 256 << 10;
+/// So does opening the parents of this many hidden members.
+const MANY_HIDDEN: usize = 2000;
 
 impl Backend {
     pub(super) fn upstream(&self) -> Option<&Upstream> {

@@ -45,7 +45,7 @@ impl Logic for Function {
 
 impl Function {
     async fn ask(&self, call: Call<'_>) -> Result<Bytes, Fault> {
-        let mut request = call.request()?;
+        let mut request = call.request().await?;
         let subject = request.object.as_ref().or(request.old_object.as_ref());
         let body = subject.map_or_else(Node::null, |object| object.root().clone()).to_bytes();
         let mut reply = self.0.send(&self.head(&call, &request), body.into()).await?;
@@ -66,7 +66,7 @@ impl Function {
                 let heavy = text.len() > HEAVY_REPLY;
                 let (parsed, _) = call.proxy.compute(heavy, || Node::parse(text)).await?;
                 let object = parsed.ok().filter(|node| node.kind() == Kind::Object);
-                let object = Object::new(object.ok_or(FunctionError::NotAnObject)?);
+                let object = Object::encoded_elsewhere(object.ok_or(FunctionError::NotAnObject)?);
                 // What is being deleted cannot be changed.
                 request.object = request.object.and(Some(object));
                 request.allow()

@@ -66,6 +66,11 @@ impl<'a> Meter<'a> {
         if rewritten.protected > 0 {
             metrics.protected.increment(rewritten.protected as u64);
         }
+        if rewritten.unprotected {
+            metrics.unprotected.increment(1);
+            let uid = self.uid.as_str();
+            throttled!(warn, uid, "a reply that could not be followed went out unprotected");
+        }
         self.outcome = match rewritten.allowed {
             Some(true) if rewritten.sent.is_some_and(|sent| sent.ops > 0) => Outcome::Patched,
             Some(true) => Outcome::Unchanged,

@@ -27,6 +27,7 @@ pub(crate) use self::function::Function;
 pub(crate) use self::inbound::LONGEST_TIMEOUT;
 use self::meter::Meter;
 pub(crate) use self::mutators::Mutators;
+use self::proxy::catch_fault;
 pub(crate) use self::proxy::{ExchangeConfig, Proxy, RuleSource};
 use self::reply::{Reply, ReplyText};
 #[cfg(feature = "cli")]
@@ -111,7 +112,7 @@ impl Exchange<'_> {
                 verify::sample(self.proxy, &self.head, review, &reply, View::Trimmed);
                 return Ok((reply, rewritten));
             }
-            Err(_) if !review.hides_anything() => return Ok((reply, Rewritten::default())),
+            Err(_) if !review.hides_anything() => return Ok((reply, Rewritten::unread(review))),
             Err(reason) if !self.proxy.resend => return Err(Fault::NeedsResend(reason)),
             Err(reason) => reason,
         };
@@ -119,7 +120,7 @@ impl Exchange<'_> {
         self.meter.resending(reason);
         let reply = self.ask(review, View::Original).await?;
         let rewritten = self.rewrite(review, reply.text(), View::Original).await?;
-        Ok((reply, rewritten.unwrap_or_default()))
+        Ok((reply, rewritten.unwrap_or_else(|_| Rewritten::unread(review))))
     }
 
     /// Asks with the original and relays the reply. The rewriting is for the metrics alone.
@@ -178,10 +179,16 @@ impl Exchange<'_> {
             Ok(None) => return Ok(Ok(Rewritten::default())),
             Err(reason) => return Ok(Err(reason)),
         };
-        let heavy = text.len() > HEAVY_REPLY || review.original().len() > HEAVY_REVIEW;
-        let review = review.clone();
-        let (rewritten, took) =
-            self.proxy.compute(heavy, move || review.rewrite(&text, view)).await?;
+        let start = std::time::Instant::now();
+        let is_small = text.len() <= HEAVY_REPLY && review.original().len() <= HEAVY_REVIEW;
+        let light = || is_small.then(|| review.rewrite_if_light(&text, view)).flatten();
+        let (rewritten, took) = match catch_fault(light)? {
+            Some(rewritten) => (rewritten, start.elapsed()),
+            None => {
+                let review = review.clone();
+                self.proxy.compute(true, move || review.rewrite(&text, view)).await?
+            }
+        };
         self.proxy.metrics.patch_duration.record(took);
         Ok(rewritten.map_err(|doubt| doubt.reason()))
     }

@@ -30,7 +30,7 @@ impl Logic for Mutators {
     fn answer<'a>(&'a self, call: Call<'a>) -> BoxFuture<'a, Result<Bytes, Fault>> {
         Box::pin(async move {
             let mutator = self.0.get(call.head.uri.path()).ok_or(Fault::NotFound)?;
-            let response = mutator.call(call.request()?).await.map_err(Fault::Mutator)?;
+            let response = mutator.call(call.request().await?).await.map_err(Fault::Mutator)?;
             call.reply(response).await?.map_err(|error| Fault::Mutator(error.into()))
         })
     }

@@ -139,8 +139,7 @@ impl Proxy {
     ) -> Result<(T, Duration), Fault> {
         let timed = move || {
             let start = Instant::now();
-            let result = catch_unwind(AssertUnwindSafe(work)).map_err(|_| Fault::Internal)?;
-            Ok((result, start.elapsed()))
+            Ok((catch_fault(work)?, start.elapsed()))
         };
         if !heavy {
             return timed();
@@ -153,4 +152,9 @@ impl Proxy {
         });
         worker.await.map_err(|_| Fault::Internal)?
     }
+}
+
+/// A bug in `work` fails one request, and not its connection.
+pub(super) fn catch_fault<T>(work: impl FnOnce() -> T) -> Result<T, Fault> {
+    catch_unwind(AssertUnwindSafe(work)).map_err(|_| Fault::Internal)
 }

@@ -142,7 +142,8 @@ impl Node {
         }
     }
 
-    fn is_shared_with(&self, other: &Node) -> bool {
+    /// Whether one is an unedited clone of the other.
+    pub fn is_shared_with(&self, other: &Node) -> bool {
         match ((self.raw(), other.raw()), (self.opened(), other.opened())) {
             ((Some(left), Some(right)), _) => std::ptr::eq(left, right),
             (_, (Some(left), Some(right))) => std::ptr::eq(left, right),

@@ -2,21 +2,23 @@
 
 use compact_str::CompactString;
 
-use super::Node;
 use super::sequence::Sequence;
+use super::{Malformed, Node};
 
 #[derive(Clone, Default)]
 pub struct Members(Sequence<(CompactString, Node)>);
 
 impl Members {
-    /// Of two members with one name the later wins, as in Go.
-    pub fn new(mut members: Vec<(CompactString, Node)>) -> Self {
-        if !members.is_sorted_by(|left, right| left.0 < right.0) {
-            members.reverse();
-            members.sort_by(|left, right| left.0.cmp(&right.0));
-            members.dedup_by(|later, earlier| later.0 == earlier.0);
+    /// A name may occur only once: Go takes the later of two values, or merges them, by type.
+    pub fn new(mut members: Vec<(CompactString, Node)>) -> Result<Self, Malformed> {
+        let ascend = |members: &[(_, _)]| members.is_sorted_by(|left, right| left.0 < right.0);
+        if !ascend(&members) {
+            members.sort_unstable_by(|left, right| left.0.cmp(&right.0));
+            if !ascend(&members) {
+                return Err(Malformed);
+            }
         }
-        Self(members.into())
+        Ok(Self(members.into()))
     }
 
     pub fn len(&self) -> usize {

@@ -18,7 +18,7 @@ pub use reader::{Key, Reader, decode_string};
 pub use text::{Span, Text, validate};
 pub use write::{compact, write_escaped, write_string};
 
-/// The text is not JSON. It carries no part of the text, which may be a secret.
+/// The text is not JSON, or an object names a member twice. It carries no part of the text, which may be a secret.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("malformed JSON")]
+#[error("malformed JSON, or a member that is named twice")]
 pub struct Malformed;

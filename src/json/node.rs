@@ -190,7 +190,13 @@ impl Drop for Children {
 
 fn open(span: &Span, kind: Kind) -> Result<Children, Malformed> {
     let text = span.text();
-    let child = |reader: &mut Reader<'_>| text.span(text.skip(reader)?).map(Node::from);
+    let child = |reader: &mut Reader<'_>| {
+        text.spend(1);
+        if text.allowance() == 0 {
+            return Err(Malformed);
+        }
+        text.span(text.skip(reader)?).map(Node::from)
+    };
     let mut reader = span.reader();
     let children = if kind == Kind::Object {
         let mut members = Vec::new();
@@ -198,7 +204,7 @@ fn open(span: &Span, kind: Kind) -> Result<Children, Malformed> {
             members.push((key.name.into(), child(reader)?));
             Ok(())
         })?;
-        Children::Object(Members::new(members))
+        Children::Object(Members::new(members)?)
     } else {
         let mut elements = Vec::new();
         reader.elements(|reader| {

@@ -17,11 +17,13 @@ pub fn validate(text: &[u8]) -> Result<(), serde_json::Error> {
 pub struct Text {
     bytes: Bytes,
     /// Values whose ends an earlier pass found, in order.
-    known: Vec<Range<usize>>,
+    known: Arc<[Range<usize>]>,
     /// Each level that is opened scans the levels beneath it again, which is quadratic in depth.
     /// Once this count shows that happening, `index` is built and takes over.
     scanned: AtomicUsize,
     index: OnceLock<Vec<Range<usize>>>,
+    /// How many more nodes may be made. One takes far more memory than the two bytes of a `1,`.
+    allowance: AtomicUsize,
 }
 
 /// One value's place in a text.
@@ -39,18 +41,36 @@ const SHORTEST_INDEXED: usize = 128;
 
 impl Text {
     pub fn new(bytes: Bytes) -> Arc<Self> {
-        Self::with_known_values(bytes, Vec::new())
+        Arc::new(Self::plain(bytes))
     }
 
     /// For a text that will be opened in many places.
     pub fn indexed(bytes: Bytes) -> Arc<Self> {
-        let index = index_containers(&bytes).into();
-        Arc::new(Self { bytes, known: Vec::new(), scanned: AtomicUsize::new(0), index })
+        Arc::new(Self { index: index_containers(&bytes).into(), ..Self::plain(bytes) })
     }
 
     pub fn with_known_values(bytes: Bytes, mut known: Vec<Range<usize>>) -> Arc<Self> {
         known.sort_unstable_by_key(|value| value.start);
-        Arc::new(Self { bytes, known, scanned: AtomicUsize::new(0), index: OnceLock::new() })
+        Arc::new(Self { known: known.into(), ..Self::plain(bytes) })
+    }
+
+    /// The same text, in which opening fails once it has made this many nodes.
+    pub fn rationed(&self, nodes: usize) -> Arc<Self> {
+        let (known, allowance) = (self.known.clone(), nodes.into());
+        Arc::new(Self { known, allowance, ..Self::plain(self.bytes.clone()) })
+    }
+
+    pub fn allowance(&self) -> usize {
+        self.allowance.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn spend(&self, nodes: usize) {
+        self.allowance.store(self.allowance().saturating_sub(nodes), Ordering::Relaxed);
+    }
+
+    fn plain(bytes: Bytes) -> Self {
+        let (known, scanned, index) = Default::default();
+        Self { bytes, known, scanned, index, allowance: usize::MAX.into() }
     }
 
     pub fn bytes(&self) -> &Bytes {
@@ -69,7 +89,7 @@ impl Text {
         if !matches!(reader.peek(), Some(b'{' | b'[')) {
             return reader.skip();
         }
-        let values = self.index.get().unwrap_or(&self.known);
+        let values = self.index.get().map_or(&*self.known, Vec::as_slice);
         if let Ok(found) = values.binary_search_by_key(&reader.position(), |value| value.start) {
             reader.seek(values[found].end);
             return Ok(values[found].clone());

@@ -10,7 +10,7 @@ use serde_json::json;
 use super::response::Verdict;
 use super::{Object, Response};
 use crate::json::{Kind, Node};
-use crate::review::{KIND, Review, View, encode_patch};
+use crate::review::{Doubt, KIND, Review, View, encode_patch};
 use crate::{Error, patch};
 
 /// The AdmissionReview that says `response` about this view of `review`.
@@ -52,12 +52,22 @@ fn patch_between(
     if edited.root().kind() != Kind::Object {
         return Err(Error::new("the object was replaced by something that is not an object"));
     }
-    if view == View::Trimmed
-        && !edited.missed_removals().is_empty()
-        && let Some(path) = review.object(true)?.first_hidden(edited.missed_removals())
-    {
-        // Saying what was meant gets the mutator a second call, in which the member is there.
-        return Ok(Some(json!([{"op": "remove", "path": path}]).to_string().into()));
+    // Saying just what was meant gets the mutator a second call, with nothing hidden.
+    let by_rule = !(review.rules().drop.is_empty() && review.rules().keep.is_empty());
+    if view == View::Trimmed && (by_rule || !edited.missed_removals().is_empty()) {
+        let object = review.object(true)?;
+        if let Some(path) = object.first_hidden(edited.missed_removals()) {
+            return Ok(Some(json!([{"op": "remove", "path": path}]).to_string().into()));
+        }
+        // As an `add`, a `{}` would be taken for a typed struct's filler, and discarded.
+        if !edited.may_hold_filler()
+            && object.restore(edited.root()).err() == Some(Doubt::HiddenOverwritten)
+        {
+            let root = edited.root().to_bytes();
+            return Ok(Some(
+                [br#"[{"op":"replace","path":"","value":"#, &*root, b"}]"].concat().into(),
+            ));
+        }
     }
     // Only a container that lost a member, or holds one that did, is no longer plain text.
     let holds_hidden = |node: &Node| node.raw().is_none();

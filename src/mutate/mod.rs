@@ -4,7 +4,6 @@ mod admit;
 mod answer;
 mod merge;
 mod object;
-mod partners;
 mod request;
 mod response;
 #[cfg(test)]

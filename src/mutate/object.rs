@@ -29,6 +29,7 @@ pub struct Object {
     root: Node,
     /// Pointers at which `remove` found nothing, perhaps because it is hidden.
     missed_removals: Vec<String>,
+    may_hold_filler: bool,
 }
 
 impl Object {
@@ -135,7 +136,16 @@ impl Object {
     }
 
     pub(crate) fn new(root: Node) -> Self {
-        Self { root, missed_removals: Vec::new() }
+        Self { root, missed_removals: Vec::new(), may_hold_filler: false }
+    }
+
+    /// An object that other code encoded, perhaps from a struct that writes `{}` for what it lacks.
+    pub(crate) fn encoded_elsewhere(root: Node) -> Self {
+        Self { may_hold_filler: true, ..Self::new(root) }
+    }
+
+    pub(super) fn may_hold_filler(&self) -> bool {
+        self.may_hold_filler
     }
 
     pub(crate) fn root(&self) -> &Node {

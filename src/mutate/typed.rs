@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use simd_json::{Buffers, Deserializer, ErrorType};
 
-use super::merge::{Merge, Nulls};
+use super::merge::{Nulls, merge};
 use crate::Error;
 use crate::json::{Node, pointer};
 
@@ -24,17 +24,15 @@ pub(super) fn edit<T: Serialize + DeserializeOwned, R>(
     let result = change(&mut value);
     let after = encode(&value)?;
 
-    let mut merge = Merge::new(Nulls::LeaveOut);
-    let merged = merge.value(Some(held), &before, &after)?;
-    if !merge.left_out_a_null() {
+    let (merged, left_out_a_null) = merge(held, &before, &after, Nulls::LeaveOut)?;
+    if !left_out_a_null {
         return Ok((merged, result));
     }
     // A null is most often an `Option` that is `None`, but in a `Value` it is meant. Reading the
     // result back shows which nulls the type does not supply by itself.
-    let mut merge = Merge::new(Nulls::Write);
-    let merged = match decode::<T>(&merged, pointer) {
-        Ok(read_back) => merge.value(Some(&merged), &encode(&read_back)?, &after)?,
-        Err(_) => merge.value(Some(held), &before, &after)?,
+    let (merged, _) = match decode::<T>(&merged, pointer) {
+        Ok(read_back) => merge(&merged, &encode(&read_back)?, &after, Nulls::Write)?,
+        Err(_) => merge(held, &before, &after, Nulls::Write)?,
     };
     Ok((merged, result))
 }

@@ -11,7 +11,10 @@ use crate::json::{Elements, Malformed, Node};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fate {
-    At(usize),
+    /// It has this index, by a name that only it has.
+    Named(usize),
+    /// Only the element at this index has its content. Another may have been edited to look so.
+    Alike(usize),
     Gone,
     Unclear,
 }
@@ -26,7 +29,7 @@ pub fn follow(before: &Elements, after: &Elements) -> Result<Vec<Fate>, Malforme
     let (old_places, new_places) = (places(old_names.iter()), places(new_names.iter()));
     let is_unique = |name: &Option<_>| name.is_some() && old_places.get(name) > Some(&None);
     for (fate, name) in fates.iter_mut().zip(&old_names).filter(|(_, name)| is_unique(name)) {
-        *fate = new_places.get(name).map_or(Fate::Gone, |it| it.map_or(Fate::Unclear, Fate::At));
+        *fate = new_places.get(name).map_or(Fate::Gone, |it| it.map_or(Fate::Unclear, Fate::Named));
     }
 
     // An element that a name identifies has no fingerprint, and is never opened for one.
@@ -42,10 +45,23 @@ pub fn follow(before: &Elements, after: &Elements) -> Result<Vec<Fate>, Malforme
         if let (Some(Some(_)), Some(&Some(to))) = (old_places.get(print), new_places.get(print))
             && before[from].equals(after[to])?
         {
-            fates[from] = Fate::At(to);
+            fates[from] = Fate::Alike(to);
         }
     }
     Ok(fates)
+}
+
+/// How many members other than `name` differ between two objects.
+pub fn distance(left: &Node, right: &Node) -> Result<usize, Malformed> {
+    let (Some(left), Some(right)) = (left.members()?, right.members()?) else {
+        return Ok(usize::MAX);
+    };
+    let mut distance = right.iter().filter(|(name, _)| left.get(name).is_none()).count();
+    for (name, value) in left.iter().filter(|(name, _)| *name != "name") {
+        let same = right.get(name).map(|other| other.equals(value)).transpose()?;
+        distance += usize::from(same != Some(true));
+    }
+    Ok(distance)
 }
 
 fn names<'a>(elements: &[&'a Node]) -> Result<Vec<Option<Cow<'a, str>>>, Malformed> {

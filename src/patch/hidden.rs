@@ -2,10 +2,10 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::follow::{Fate, follow};
+use super::follow::{Fate, distance, follow};
 use super::marked::{Mark, Marked, within};
 use super::{Diff, Doubt, Op, apply, diff, parse};
-use crate::json::{Children, Kind, Malformed, Node, pointer};
+use crate::json::{Children, Elements, Kind, Malformed, Node, pointer};
 
 /// An object and the members that were cut from it.
 pub struct Hidden<'a> {
@@ -109,18 +109,39 @@ fn restore(marked: &Marked, edited: &Node, placeholders: &Placeholders) -> Resul
         }
         (Some(Children::Array(before)), Some(Children::Array(elements))) => {
             let fates = follow(before, elements)?;
-            for (index, below) in &marked.below_elements {
-                let child = match fates[*index] {
-                    Fate::At(to) => elements.get_mut(to).ok_or(Doubt::ParentGone)?,
-                    Fate::Gone => return Err(Doubt::ParentGone),
-                    Fate::Unclear => return Err(Doubt::IdentityUnclear),
-                };
+            let places = marked
+                .below_elements
+                .iter()
+                .map(|(from, below)| place_after(&below.visible, *from, fates[*from], elements));
+            let places = places.collect::<Result<Vec<_>, _>>()?;
+            for ((_, below), to) in marked.below_elements.iter().zip(places) {
+                let child = elements.get_mut(to).ok_or(Doubt::ParentGone)?;
                 *child = restore(below, child, placeholders)?;
             }
         }
         _ => return Err(Doubt::ParentGone),
     }
     Ok(restored)
+}
+
+/// The index in `after` of the element that was at `from`, if that is beyond doubt.
+fn place_after(element: &Node, from: usize, fate: Fate, after: &Elements) -> Result<usize, Doubt> {
+    let at = |index| after.get(index).ok_or(Doubt::ParentGone);
+    match fate {
+        Fate::Gone => Err(Doubt::ParentGone),
+        Fate::Named(to) | Fate::Alike(to) if to == from || at(to)?.is_shared_with(element) => {
+            Ok(to)
+        }
+        // Two elements that traded places look the same as two that traded their visible values.
+        Fate::Alike(_) | Fate::Unclear => Err(Doubt::IdentityUnclear),
+        Fate::Named(to) => match after.get(from) {
+            // It may have been renamed where it stood, and its name given to a newcomer.
+            Some(other) if distance(element, other)? < distance(element, at(to)?)? => {
+                Err(Doubt::IdentityUnclear)
+            }
+            _ => Ok(to),
+        },
+    }
 }
 
 /// The paths of the hidden members, with all elements of an array taken as one, because indices
@@ -135,7 +156,7 @@ struct Shape<'a> {
 
 enum Reach {
     Elsewhere,
-    Ancestor,
+    Ancestor { in_array: bool },
     Hidden { exactly: bool, by_rule: bool, in_array: bool },
 }
 
@@ -157,12 +178,17 @@ impl<'a> Shape<'a> {
         if let Op::Move { from, .. } | Op::Copy { from, .. } = op {
             match self.reach(from) {
                 Reach::Elsewhere => {}
-                Reach::Ancestor => return Err(Doubt::AncestorMoved),
+                Reach::Ancestor { .. } => return Err(Doubt::AncestorMoved),
                 Reach::Hidden { .. } => return Err(Doubt::HiddenMember),
             }
         }
-        let Reach::Hidden { exactly, by_rule, in_array } = self.reach(op.path()) else {
-            return Ok(());
+        let (exactly, by_rule, in_array) = match (self.reach(op.path()), op) {
+            (Reach::Hidden { exactly, by_rule, in_array }, _) => (exactly, by_rule, in_array),
+            // Even if a later op makes another: what it held was meant to go.
+            (Reach::Ancestor { in_array: false }, Op::Remove { .. }) => {
+                return Err(Doubt::ParentGone);
+            }
+            _ => return Ok(()),
         };
         match op {
             Op::Add { value, .. } if exactly && by_rule && is_hollow(value)? => {
@@ -191,7 +217,7 @@ impl<'a> Shape<'a> {
                 return Reach::Hidden { exactly: tokens.next().is_none(), by_rule, in_array };
             }
         }
-        Reach::Ancestor
+        Reach::Ancestor { in_array }
     }
 }
 

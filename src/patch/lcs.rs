@@ -3,9 +3,12 @@
 /// A token's k-th occurrence may match the other side's (k ± REACH)-th. This is what bounds the
 /// time; the result is exact unless a token repeats more often than this.
 const REACH: usize = 16;
+/// Each candidate match can take memory until the end, so in long arrays the reach shrinks.
+const MOST_CANDIDATES: usize = 1 << 18;
 
 /// Index pairs of equal tokens, ascending on both sides.
 pub fn common_subsequence(left: &[u64], right: &[u64]) -> Vec<(usize, usize)> {
+    let reach = REACH.min(MOST_CANDIDATES / 2 / (left.len() + 1));
     let mut occurrences: Vec<(u64, usize)> = right.iter().copied().zip(0..).collect();
     occurrences.sort_unstable();
     // Indexed by a token's first place in `occurrences`.
@@ -21,8 +24,8 @@ pub fn common_subsequence(left: &[u64], right: &[u64]) -> Vec<(usize, usize)> {
         }
         let nth = seen[first];
         seen[first] += 1;
-        let window = occurrences.get(first + nth.saturating_sub(REACH)..).unwrap_or_default();
-        let candidates = window.iter().take(2 * REACH + 1).take_while(|it| it.0 == token).count();
+        let window = occurrences.get(first + nth.saturating_sub(reach)..).unwrap_or_default();
+        let candidates = window.iter().take(2 * reach + 1).take_while(|it| it.0 == token).count();
 
         // Descending, so that one left token never extends its own match.
         for &(_, right_index) in window[..candidates].iter().rev() {

@@ -10,15 +10,17 @@ mod hidden;
 mod lcs;
 mod marked;
 mod op;
+mod partners;
 mod protect;
 
 pub use ancestors::Ancestors;
 pub use apply::apply;
 pub use diff::{Diff, diff};
-pub use follow::{Fate, follow};
+pub use follow::distance;
 pub use hidden::Hidden;
 pub use marked::Mark;
 pub use op::{Op, parse};
+pub use partners::{Kinship, Names, partners};
 pub use protect::protect;
 
 use crate::json::Malformed;

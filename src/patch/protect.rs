@@ -1,7 +1,7 @@
 //! Puts back members that a webhook removed and may not remove.
 
-use super::follow::{Fate, follow};
 use super::marked::{Mark, Marked};
+use super::partners::{Kinship, Names, partners};
 use crate::json::{Children, Kind, Malformed, Node};
 
 /// Restores each marked member of `original` that `result` lacks or has set to `null`, and
@@ -21,7 +21,7 @@ fn put_back(marked: &Marked, result: &mut Node) -> Result<usize, Malformed> {
     let mut count = 0;
     let mut repaired = result.clone();
     let is_present = |value: &&Node| value.kind() != Kind::Null;
-    match (marked.visible.children()?, repaired.children_mut()?) {
+    match (marked.whole.children()?, repaired.children_mut()?) {
         (Some(Children::Object(_)), Some(Children::Object(members))) => {
             for member in &marked.members {
                 let kept = |now: &Node| is_present(&now) || !is_present(&&member.value);
@@ -44,21 +44,10 @@ fn put_back(marked: &Marked, result: &mut Node) -> Result<usize, Malformed> {
             }
         }
         (Some(Children::Array(before)), Some(Children::Array(elements))) => {
-            let fates = follow(before, elements)?;
-            // Where nothing is seen to come, go or move, an edited element is where it was.
-            let in_place = before.len() == elements.len()
-                && fates
-                    .iter()
-                    .enumerate()
-                    .all(|(at, fate)| [Fate::At(at), Fate::Unclear].contains(fate));
-            for (from, below) in &marked.below_elements {
-                let to = match fates[*from] {
-                    Fate::At(to) => to,
-                    Fate::Unclear if in_place => *from,
-                    Fate::Unclear | Fate::Gone => continue,
-                };
-                if let Some(element) = elements.get_mut(to) {
-                    count += put_back(below, element)?;
+            for (element, from) in partners(before, elements, is_edit)?.into_iter().enumerate() {
+                let find = |from| marked.below_elements.binary_search_by_key(&from, |it| it.0).ok();
+                if let Some((found, element)) = from.and_then(find).zip(elements.get_mut(element)) {
+                    count += put_back(&marked.below_elements[found].1, element)?;
                 }
             }
         }
@@ -68,4 +57,13 @@ fn put_back(marked: &Marked, result: &mut Node) -> Result<usize, Malformed> {
         *result = repaired;
     }
     Ok(count)
+}
+
+/// Strict, since a member put into the wrong element is worse than one that is not put back.
+fn is_edit(kin: &Kinship) -> bool {
+    match kin.names {
+        Names::Same => true,
+        Names::Absent => kin.shared > kin.differing || (kin.in_turn && kin.differing == 0),
+        Names::OnlyDifference | Names::Different => false,
+    }
 }

@@ -8,7 +8,7 @@ use compact_str::CompactString;
 
 use super::{Cuts, Rules};
 use crate::json::{Malformed, Node, Reader, Text, write_string};
-use crate::patch::{Hidden, Mark};
+use crate::patch::Hidden;
 
 pub struct Review {
     text: Arc<Text>,
@@ -98,7 +98,11 @@ impl Review {
     }
 
     pub fn hides_anything(&self) -> bool {
-        !self.cuts.marks.is_empty()
+        self.hidden_members() > 0
+    }
+
+    pub fn hidden_members(&self) -> usize {
+        self.cuts.marks.len()
     }
 
     /// The original bytes, as a dry run with another uid.
@@ -126,29 +130,41 @@ impl Review {
 
     /// The `request` member, whole and unopened.
     pub fn request(&self) -> Option<Node> {
-        self.node(&self.places.request)
+        node(&self.text, &self.places.request)
     }
 
     /// The object with what is hidden from it, or with nothing hidden. Absent means `null`.
     pub fn object(&self, trimmed: bool) -> Result<Hidden<'_>, Malformed> {
-        self.hidden(&self.places.object, trimmed)
+        self.object_in(&self.text, trimmed)
     }
 
     pub fn old_object(&self, trimmed: bool) -> Result<Hidden<'_>, Malformed> {
-        self.hidden(&self.places.old_object, trimmed)
+        self.hidden(node(&self.text, &self.places.old_object), trimmed)
     }
 
-    fn hidden(&self, place: &Option<Range<usize>>, trimmed: bool) -> Result<Hidden<'_>, Malformed> {
-        let marks: &[Mark] = if trimmed { &self.cuts.marks } else { &[] };
-        match self.node(place) {
-            Some(node) => Hidden::new(&node, marks),
-            None => Hidden::new(&Node::null(), &[]),
+    /// A copy of the text for [`Review::object_in`], in which only so many nodes can be opened.
+    pub(super) fn rationed(&self, nodes: usize) -> Arc<Text> {
+        self.text.rationed(nodes)
+    }
+
+    pub(super) fn object_in(
+        &self,
+        text: &Arc<Text>,
+        trimmed: bool,
+    ) -> Result<Hidden<'_>, Malformed> {
+        self.hidden(node(text, &self.places.object), trimmed)
+    }
+
+    fn hidden(&self, object: Option<Node>, trimmed: bool) -> Result<Hidden<'_>, Malformed> {
+        match object {
+            Some(object) if trimmed => Hidden::new(&object, &self.cuts.marks),
+            object => Hidden::new(&object.unwrap_or_else(Node::null), &[]),
         }
     }
+}
 
-    fn node(&self, place: &Option<Range<usize>>) -> Option<Node> {
-        self.text.span(place.clone()?).ok().map(Node::from)
-    }
+fn node(text: &Arc<Text>, place: &Option<Range<usize>>) -> Option<Node> {
+    text.span(place.clone()?).ok().map(Node::from)
 }
 
 impl Facts {

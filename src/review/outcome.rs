@@ -3,6 +3,7 @@
 use bytes::Bytes;
 
 use super::reply::{Reply, Verdict};
+use super::rewrite::MOST_NODES;
 use super::{Review, View};
 use crate::json::Node;
 use crate::patch::{self, Doubt};
@@ -40,7 +41,9 @@ impl Review {
                 Outcome::Allowed(self.object(false)?.whole().clone())
             }
             Verdict::Allowed { patch: Some(text) } => {
-                Outcome::Allowed(self.object(view == View::Trimmed)?.apply(&patch::parse(text)?)?)
+                let ops = patch::parse(text)?;
+                let apply = |text: &_| self.object_in(text, view == View::Trimmed)?.apply(&ops);
+                Outcome::Allowed(self.within(MOST_NODES, apply)?)
             }
         })
     }

@@ -1,10 +1,12 @@
 //! Turns the reply to a trimmed review into the reply to the whole one.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 
 use super::reply::{Reply, Verdict};
 use super::{Cuts, Review};
-use crate::json::{Malformed, Node, Reader};
+use crate::json::{Malformed, Node, Reader, Text};
 use crate::patch::{self, Doubt, Hidden};
 
 /// Which bytes a reply is the answer to.
@@ -26,7 +28,21 @@ pub struct Rewritten {
     pub sent: Option<PatchSize>,
     /// How many removed members were put back.
     pub protected: usize,
+    /// There is something to protect, and the reply could not be followed to do so.
+    pub unprotected: bool,
 }
+
+impl Rewritten {
+    /// For a reply that is relayed though it could not be followed.
+    pub fn unread(review: &Review) -> Self {
+        Self { unprotected: !review.rules().protect.is_empty(), ..Self::default() }
+    }
+}
+
+/// Some tens of megabytes of trees. The corpus's largest pod needs a tenth of it.
+pub(super) const MOST_NODES: usize = 1 << 18;
+/// A few milliseconds of work.
+const FEW_NODES: usize = 1 << 14;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct PatchSize {
@@ -40,13 +56,44 @@ impl Review {
     /// A doubt means that the webhook has to be asked again with the original bytes. There is
     /// none if it has seen those already: its reply is then left for the server to judge.
     pub fn rewrite(&self, reply: &Bytes, view: View) -> Result<Rewritten, Doubt> {
-        match self.try_rewrite(reply, view) {
-            Err(_) if view == View::Original || !self.hides_anything() => Ok(Rewritten::default()),
+        let rewritten = self.within(MOST_NODES, |text| self.try_rewrite(text, reply, view));
+        self.settle(rewritten, view)
+    }
+
+    /// As [`Review::rewrite`], unless that would open so much that it should not hold up a socket.
+    pub fn rewrite_if_light(&self, reply: &Bytes, view: View) -> Option<Result<Rewritten, Doubt>> {
+        match self.within(FEW_NODES, |text| self.try_rewrite(text, reply, view)) {
+            Err(Doubt::TooCostly) => None,
+            rewritten => Some(self.settle(rewritten, view)),
+        }
+    }
+
+    /// Lets `work` open this many nodes of the review.
+    pub(super) fn within<T>(
+        &self,
+        nodes: usize,
+        work: impl FnOnce(&Arc<Text>) -> Result<T, Doubt>,
+    ) -> Result<T, Doubt> {
+        let text = self.rationed(nodes);
+        let result = work(&text);
+        if text.allowance() == 0 { Err(Doubt::TooCostly) } else { result }
+    }
+
+    fn settle(&self, rewritten: Result<Rewritten, Doubt>, view: View) -> Result<Rewritten, Doubt> {
+        match rewritten {
+            Err(_) if view == View::Original || !self.hides_anything() => {
+                Ok(Rewritten::unread(self))
+            }
             rewritten => rewritten,
         }
     }
 
-    fn try_rewrite(&self, reply: &Bytes, view: View) -> Result<Rewritten, Doubt> {
+    fn try_rewrite(
+        &self,
+        review: &Arc<Text>,
+        reply: &Bytes,
+        view: View,
+    ) -> Result<Rewritten, Doubt> {
         let reply = Reply::read(reply)?;
         let relayed = |allowed| Rewritten { allowed, ..Rewritten::default() };
         let text = match reply.verdict(self.facts())? {
@@ -66,7 +113,7 @@ impl Review {
             return Ok(Rewritten { body, sent: Some(PatchSize::default()), ..as_received });
         }
 
-        let object = self.object(view == View::Trimmed)?;
+        let object = self.object_in(review, view == View::Trimmed)?;
         let mut result = object.apply(&ops)?;
         let protection = self.protect(&object, &mut result)?;
         if view == View::Original && protection.count == 0 {

@@ -19,6 +19,7 @@ pub(crate) struct Metrics {
     pub(crate) received_patch_bytes: Histogram,
     pub(crate) sent_patch_bytes: Histogram,
     pub(crate) protected: Counter,
+    pub(crate) unprotected: Counter,
     pub(crate) connections: Gauge,
     pub(crate) handshake_failures: Counter,
     pub(crate) upstream_idle_connections: Gauge,
@@ -43,6 +44,7 @@ impl Metrics {
             received_patch_bytes: registry.histogram(PATCH_BYTES, &[("side", "received")]),
             sent_patch_bytes: registry.histogram(PATCH_BYTES, &[("side", "sent")]),
             protected: registry.counter(PROTECTED, &[]),
+            unprotected: registry.counter(UNPROTECTED, &[]),
             connections: registry.gauge(CONNECTIONS, &[]),
             handshake_failures: registry.counter(HANDSHAKE_FAILURES, &[]),
             upstream_idle_connections: registry.gauge(UPSTREAM_IDLE_CONNECTIONS, &[]),
@@ -118,6 +120,8 @@ const PASSTHROUGH: Family =
     Family("hooktrim_passthrough_total", "Requests that streamed through untouched.");
 const PROTECTED: Family =
     Family("hooktrim_protected_total", "Protected members that a patch was kept from removing.");
+const UNPROTECTED: Family =
+    Family("hooktrim_unprotected_total", "Replies relayed as they came, since protection failed.");
 const VERIFICATIONS: Family =
     Family("hooktrim_verifications_total", "Comparisons of a trimmed with an untrimmed answer.");
 const RECORDINGS: Family = Family("hooktrim_recordings_total", "Reviews chosen for recording.");

@@ -105,10 +105,12 @@ async fn a_mistake_in_the_set_up_is_one_line_from_bind() {
     let with_key = |key| hooktrim::Webhook::new(certs.path("tls.crt"), certs.path(key));
     let webhook = || with_key("tls.key").listen(free).admin_listen(free);
     let running = webhook().route("/", witness).drain_delay(Duration::ZERO).bind().unwrap();
+    let owners = Rules::default().with_managed_fields(hooktrim::ManagedFields::Owners);
     for (mistaken, cause) in [
         (webhook(), "has no route"),
         (webhook().route("label", witness), "\"label\" does not start with `/`"),
         (webhook().route("/a", witness).route("/a", witness), "\"/a\" has two mutators"),
+        (webhook().route_with("/", witness, owners).rules_file("rules.yaml"), "not both"),
         (with_key("absent.key").route("/", witness), "absent.key"),
         (webhook().route("/", witness).client_ca(certs.path("absent.crt")), "absent.crt"),
         (webhook().route("/", witness).listen(running.address()), "in use"),

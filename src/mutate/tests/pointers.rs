@@ -87,6 +87,7 @@ fn an_edit_of_a_hidden_member_is_made_again_on_the_whole_object() {
         after(|object| object.remove("/metadata/managedFields").map(drop)),
         json!({"metadata": {}, "status": {"a": 1}})
     );
+    assert_eq!(after(|object| object.set("/status", json!({})))["status"], json!({}));
     assert_eq!(after(|object| object.remove("/metadata/absent").map(drop)), before);
 }
 

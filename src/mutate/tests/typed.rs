@@ -155,6 +155,41 @@ fn random_shuffles_edits_and_inserts_keep_every_unknown_member_on_its_element() 
 }
 
 #[test]
+fn a_newcomer_does_not_inherit_from_an_element_of_which_only_the_name_is_known() {
+    #[derive(Serialize, Deserialize)]
+    struct Volume {
+        name: String,
+        empty: Option<Value>,
+    }
+    let after = edited_list(json!([{"name": "a", "future": 1}]), |list: &mut Vec<Volume>| {
+        list[0] = Volume { name: "b".into(), empty: Some(json!({})) };
+    });
+    assert_eq!(after, json!([{"name": "b", "empty": {}}]));
+}
+
+#[test]
+fn an_element_takes_its_unknown_members_to_another_array() {
+    #[derive(Serialize, Deserialize)]
+    struct Spec {
+        early: Option<Vec<Container>>,
+        main: Option<Vec<Container>>,
+    }
+    let moved = |change: fn(&mut Spec)| {
+        edited_list(json!({"main": [{"name": "mesh", "image": "m", "future": 1}]}), change)
+    };
+    assert_eq!(
+        moved(|spec| spec.early = spec.main.take()),
+        json!({"early": [{"name": "mesh", "image": "m", "future": 1}]})
+    );
+    let after = moved(|spec| {
+        let container = spec.main.as_mut().unwrap().remove(0);
+        spec.early = Some(vec![Container { tty: true, ..container }]);
+    });
+    let early = json!([{"name": "mesh", "image": "m", "future": 1, "tty": true}]);
+    assert_eq!(after, json!({"early": early, "main": []}));
+}
+
+#[test]
 fn a_set_is_not_taken_for_a_list() {
     let after = edited_list(json!(["c", "b", "a"]), |set: &mut BTreeSet<String>| {
         set.remove("c");

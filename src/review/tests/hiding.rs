@@ -136,5 +136,87 @@ fn protection_undoes_removals_and_nothing_else() {
         5
     );
     assert_eq!(list(json!([{"a": 2}])), json!([{"a": 2, "new": 2}]));
-    assert_eq!(list(json!([{"a": 1}, {"a": 3}])), json!([{"a": 1, "new": 1}, {"a": 3, "new": 2}]));
+    assert_eq!(
+        list(json!([{"b": 0}, {"a": 2, "b": 1}, {"a": 1}])),
+        json!([{"b": 0}, {"a": 2, "b": 1, "new": 2}, {"a": 1, "new": 1}])
+    );
+}
+
+#[test]
+fn protection_never_lands_on_another_element() {
+    let rules = Rules::default().with_protect("/list/*/seconds").unwrap();
+    let toleration = |key: &str| json!({"key": key, "operator": "Exists", "seconds": 30});
+    let other = json!({"key": "gpu", "operator": "Exists"});
+    let object = json!({"list": [toleration("a"), toleration("b")]});
+    for list in [json!([other, toleration("b")]), json!([other, toleration("a")])] {
+        let patch = json!([{"op": "replace", "path": "/list", "value": list}]);
+        assert_eq!(patched(&object, &ops_for(&object, &rules, patch).unwrap())["list"], list);
+    }
+}
+
+#[test]
+fn two_protected_members_of_an_unnamed_element_survive_an_append() {
+    let rules =
+        Rules::default().with_protect("/list/*/x").and_then(|it| it.with_protect("/list/*/y"));
+    let object = json!({"list": [{"key": "zone", "x": 1, "y": 2}]});
+    let patch =
+        json!([{"op": "replace", "path": "/list", "value": [{"key": "zone"}, {"key": "host"}]}]);
+    let append = json!([{"op": "add", "path": "/list/1", "value": {"key": "host"}}]);
+    assert_eq!(ops_for(&object, &rules.unwrap(), patch), Ok(append));
+}
+
+#[test]
+fn a_reply_that_escapes_protection_says_so() {
+    let review = review_of(json!({"a": 1}), &Rules::default().with_protect("/a").unwrap());
+    let rewritten = review.rewrite(&"response: {allowed: true}".into(), View::Original).unwrap();
+    assert!(rewritten.unprotected && rewritten.body.is_none());
+}
+
+#[test]
+fn an_element_that_was_edited_to_look_like_another_does_not_get_its_hidden_members() {
+    let rules = dropping("/list/*/host");
+    let weights =
+        json!({"list": [{"host": "blue", "weight": 100}, {"host": "green", "weight": 0}]});
+    let swap = positional(&weights, &rules, |it| list_at(it, "/list").reverse());
+    assert_eq!(ops_for(&weights, &rules, swap), Err(Doubt::IdentityUnclear));
+    // An insert says by itself where the others went.
+    let insert = json!([{"op": "add", "path": "/list/0", "value": {"weight": 5}}]);
+    assert_eq!(ops_for(&weights, &rules, insert.clone()), Ok(insert));
+
+    let rename_and_reuse = json!([
+        {"op": "replace", "path": "/spec/containers/0/name", "value": "app-inner"},
+        {"op": "add", "path": "/spec/containers/-", "value": {"name": "app", "image": "shim"}},
+    ]);
+    let sent = ops_for(&pod(), &dropping("/spec/containers/*/env"), rename_and_reuse);
+    assert_eq!(sent, Err(Doubt::IdentityUnclear));
+}
+
+#[test]
+fn a_parent_that_is_removed_and_made_again_does_not_get_its_hidden_members_back() {
+    let patch = json!([{"op": "remove", "path": "/security"}, {"op": "add", "path": "/security", "value": {}}]);
+    let sent = ops_for(&json!({"security": {"user": 0}}), &dropping("/security/user"), patch);
+    assert_eq!(sent, Err(Doubt::ParentGone));
+}
+
+#[test]
+fn a_value_that_names_a_member_twice_is_left_to_the_server() {
+    let review =
+        review_of(r#"{"metadata":{"managedFields":[]},"s":{"a":{"x":1}}}"#, &Rules::default());
+    let patch = r#"[{"op":"replace","path":"/s","value":{"a":{"y":2},"a":{"x":1}}}]"#;
+    assert_eq!(sent_for(&review, patch), Err(Doubt::Unreadable));
+}
+
+#[test]
+fn a_small_patch_cannot_open_a_tree_of_any_size() {
+    let append = r#"[{"op":"add","path":"/list/-","value":2}]"#;
+    let of_length = |length| {
+        let object =
+            format!(r#"{{"metadata":{{"managedFields":[]}},"list":[{}1]}}"#, "1,".repeat(length));
+        review_of(object, &Rules::default())
+    };
+    let is_light =
+        |length| of_length(length).rewrite_if_light(&reply_with(append), View::Trimmed).is_some();
+    assert_eq!([is_light(1000), is_light(20_000)], [true, false]);
+    assert_eq!(sent_for(&of_length(20_000), append), Ok(Some(append.into())));
+    assert_eq!(sent_for(&of_length(300_000), append), Err(Doubt::TooCostly));
 }

@@ -65,7 +65,7 @@ fn all_valid_json_can_be_hidden_kept_and_written() {
         assert_eq!(value(&trimmed), json!({"metadata": {"a": value(text.as_bytes())}}), "{name}");
 
         let mut opened = Node::parse(text.clone().into()).unwrap();
-        opened.children_mut().unwrap();
+        assert_eq!(opened.children_mut().is_err(), name.contains("duplicated_key"), "{name}");
         assert_eq!(value(&opened.to_bytes()), value(text.as_bytes()), "{name}");
 
         let patch =

@@ -1,22 +1,24 @@
 //! Works out which element of an edited array is which element of the array before.
 //!
-//! A partner hands down the members that the type does not know. So unlike in a diff, where any
-//! pair will do, two elements pair only if they seem to be the same thing.
+//! A partner hands down members that the editor did not know. So unlike in a diff, where any pair
+//! will do, two elements pair only if they seem to be the same thing.
 
 use std::cmp::Reverse;
 
 use foldhash::HashMap;
 
+use super::follow::{Fate, distance, follow};
 use crate::json::{Children, Elements, Kind, Malformed, Node};
-use crate::patch::{Fate, follow};
 
 /// How far among the unrecognised elements a partner is looked for. This keeps the time linear.
 const REACH: usize = 32;
 
-/// For each element of `after`, its index in `before`.
-pub(super) fn partners(
+/// For each element of `after`, its index in `before`. Of the elements that neither name nor
+/// content identifies, those pair that `is_edit` takes for one, the likest first.
+pub fn partners(
     before: &Elements,
     after: &Elements,
+    is_edit: impl Fn(&Kinship) -> bool,
 ) -> Result<Vec<Option<usize>>, Malformed> {
     let mut pairing = Pairing {
         old: before.iter().collect(),
@@ -25,31 +27,14 @@ pub(super) fn partners(
         taken: vec![false; before.len()],
     };
     for (from, fate) in follow(before, after)?.into_iter().enumerate() {
-        if let Fate::At(to) = fate {
+        if let Fate::Named(to) | Fate::Alike(to) = fate {
             pairing.pair(from, to);
         }
     }
     pairing.pair_unmoved()?;
     pairing.pair_equals()?;
-    pairing.pair_edited()?;
+    pairing.pair_edited(is_edit)?;
     Ok(pairing.partners)
-}
-
-/// For each element as the type encodes it, its index in the array that it was decoded from.
-/// A list keeps the order and a set does not. `None` if the type did not keep every element.
-pub(super) fn line_up(
-    held: &Elements,
-    encoded: &Elements,
-) -> Result<Option<Vec<Option<usize>>>, Malformed> {
-    if held.len() != encoded.len() {
-        return Ok(None);
-    }
-    for (held_element, element) in held.iter().zip(encoded.iter()) {
-        if Leaves::compare(element, held_element)?.differing > 0 {
-            return partners(held, encoded).map(Some);
-        }
-    }
-    Ok(Some((0..held.len()).map(Some).collect()))
 }
 
 struct Pairing<'a> {
@@ -82,7 +67,7 @@ impl Pairing<'_> {
         )
     }
 
-    /// Elements that the type cannot tell apart are taken to be where they were.
+    /// Elements that look the same are taken to be where they were.
     fn pair_unmoved(&mut self) -> Result<(), Malformed> {
         let (old, new) = self.unpaired();
         for (&from, &to) in old.iter().zip(&new) {
@@ -112,14 +97,19 @@ impl Pairing<'_> {
         Ok(())
     }
 
-    fn pair_edited(&mut self) -> Result<(), Malformed> {
+    fn pair_edited(&mut self, is_edit: impl Fn(&Kinship) -> bool) -> Result<(), Malformed> {
         let (old, new) = self.unpaired();
         let mut candidates = Vec::new();
         for (turn, &to) in new.iter().enumerate() {
             let near = old.iter().enumerate().take(turn + REACH).skip(turn.saturating_sub(REACH));
             for (old_turn, &from) in near {
-                if let Some(kinship) = kinship(self.old[from], self.new[to], old_turn == turn)? {
-                    candidates.push((Reverse(kinship), from, to));
+                let kin = Kinship {
+                    in_turn: old_turn == turn,
+                    ..Kinship::of(self.old[from], self.new[to])?
+                };
+                if is_edit(&kin) {
+                    let strength = (kin.names == Names::Same, kin.shared, kin.in_turn);
+                    candidates.push((Reverse(strength), from, to));
                 }
             }
         }
@@ -129,39 +119,41 @@ impl Pairing<'_> {
     }
 }
 
-/// Ordered by how strongly it says that two elements are one.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Kinship {
-    same_name: bool,
-    shared_leaves: usize,
-    in_turn: bool,
-}
-
-/// `in_turn` says that the two have the same place among the elements that are not yet paired.
-fn kinship(old: &Node, new: &Node, in_turn: bool) -> Result<Option<Kinship>, Malformed> {
-    let (leaves, old_name, new_name) = (Leaves::compare(old, new)?, old.name()?, new.name()?);
-    let same_name = old_name.is_some() && old_name == new_name;
-    let related = match (old_name, new_name) {
-        _ if same_name => true,
-        // Renamed, if most of the rest is the same. Otherwise one went and another came.
-        (Some(_), Some(_)) => leaves.shared + 1 >= leaves.differing + leaves.missing,
-        _ => leaves.shared > 0 || in_turn,
-    };
-    Ok(related.then_some(Kinship { same_name, shared_leaves: leaves.shared, in_turn }))
-}
-
-/// How the scalars of one value fare in another. Zero values say nothing, since types fill them in.
+/// How an old element relates to a new one.
 #[derive(Default)]
-struct Leaves {
-    shared: usize,
-    differing: usize,
-    missing: usize,
+pub struct Kinship {
+    pub names: Names,
+    /// The old one's scalars that the new one has too. Zero values do not count: types fill them in.
+    pub shared: usize,
+    /// Those for which it has another value.
+    pub differing: usize,
+    /// Those that it lacks.
+    pub missing: usize,
+    /// The two have the same place among the elements that are not yet paired.
+    pub in_turn: bool,
 }
 
-impl Leaves {
-    fn compare(value: &Node, other: &Node) -> Result<Self, Malformed> {
-        let mut leaves = Self::default();
-        let mut pending = vec![(value, Some(other))];
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Names {
+    /// Of at least one.
+    #[default]
+    Absent,
+    Same,
+    /// And all other members are equal.
+    OnlyDifference,
+    Different,
+}
+
+impl Kinship {
+    pub fn of(old: &Node, new: &Node) -> Result<Self, Malformed> {
+        let names = match old.name()?.zip(new.name()?) {
+            None => Names::Absent,
+            Some((old, new)) if old == new => Names::Same,
+            Some(_) if distance(old, new)? == 0 => Names::OnlyDifference,
+            Some(_) => Names::Different,
+        };
+        let mut leaves = Self { names, ..Self::default() };
+        let mut pending = vec![(old, Some(new))];
         while let Some((node, other)) = pending.pop() {
             match (node.children()?, other) {
                 (Some(Children::Object(members)), _) => {
@@ -177,7 +169,9 @@ impl Leaves {
                 (None, Some(other)) if node.equals(other)? => {
                     leaves.shared += usize::from(!is_zero(node));
                 }
-                (None, Some(other)) if other.kind() != Kind::Null => leaves.differing += 1,
+                (None, Some(other)) if other.kind() != Kind::Null => {
+                    leaves.differing += usize::from(!is_zero(node));
+                }
                 (None, _) => leaves.missing += usize::from(!is_zero(node)),
             }
         }
