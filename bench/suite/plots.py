@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from html import escape
 
-from .section import duration, size
+from .section import duration, ratio, size
 
 WIDTH = 760
 HOOKTRIM = "#0b7285"
@@ -14,19 +14,20 @@ LINES = (HOOKTRIM, "#d9480f", "#5f3dc4")
 
 def bars(title: str, groups: Mapping[str, Mapping[str, float]]) -> str:
     """Times as bars, each group on a linear scale of its own. A group's last bar is hooktrim's."""
-    left, room, y = 150, 510, 44
-    parts = []
+    left, room, y = 150, 430, 62
+    parts = [_text(16, 47, "Shorter is better. Each group has its own scale.", 'fill="#495057"')]
     for heading, times in groups.items():
         y += 18
         parts.append(_text(16, y, heading, 'font-weight="600"'))
         y += 7
         for index, (name, seconds) in enumerate(times.items()):
             length = max(1.5, room * seconds / max(times.values()))
-            colour = HOOKTRIM if index == len(times) - 1 else GREYS[index]
+            ours = index == len(times) - 1
+            colour = HOOKTRIM if ours else GREYS[index]
             parts += [
                 _text(left - 8, y + 12, name, 'text-anchor="end"'),
                 f'<rect x="{left}" y="{y}" width="{length:.1f}" height="15" rx="2" fill="{colour}"/>',
-                _text(left + length + 6, y + 12, duration(seconds)),
+                _text(left + length + 6, y + 12, duration(seconds) + (_gain(times) if ours else "")),
             ]
             y += 19
         y += 4
@@ -64,6 +65,14 @@ def speedups_by_size(title: str, series: Mapping[str, Sequence[tuple[int, float]
         parts += [f'<circle cx="{x(count):.1f}" cy="{y(up):.1f}" r="3" fill="{colour}"/>' for count, up in line]
         parts += [f'<circle cx="{legend}" cy="54" r="5" fill="{colour}"/>', _text(legend + 10, 58, name)]
     return _document(title, bottom + 56, parts)
+
+
+def _gain(times: Mapping[str, float]) -> str:
+    """Said only of a pair, where it is clear what is compared."""
+    if len(times) != 2:
+        return ""
+    theirs, ours = times.values()
+    return f", {ratio(theirs / ours)} faster" if ours <= theirs else f", {ratio(ours / theirs)} slower"
 
 
 def _text(x: float, y: float, content: str, attributes: str = "") -> str:

@@ -6,7 +6,7 @@ from harness.process import free_address
 from .. import plots
 from ..inputs import PODS, pod_with_env_vars
 from ..rig import Race, Rig, expect_no_fallback
-from ..section import Case, Section, Target, duration, ratio
+from ..section import Case, Section, Target, duration, ratio, size
 
 
 def measure(rig: Rig) -> Section:
@@ -26,7 +26,7 @@ def measure(rig: Rig) -> Section:
     results.append(("controller-runtime", "1,500 env vars", race, None))
     # One call can take a minute.
     race = rig.race(f"{webhook}/sidecar-old-diff", f"{proxy.address}/sidecar-old-diff", many_vars, seconds=0)
-    results.append(("controller-runtime on jsonpatch v3.0.1", "1,500 env vars", race, old))
+    results.append(("controller-runtime on the old jsonpatch v3.0.1", "1,500 env vars", race, old))
     expect_no_fallback(proxy)
 
     kopf = free_address()
@@ -38,7 +38,10 @@ def measure(rig: Rig) -> Section:
     expect_no_fallback(proxy)
 
     groups = {
-        f"{framework}, {review.strip('`')}": {"direct": race.first.p50, "through hooktrim": race.second.p50}
+        f"{framework}, a pod's review of {size(race.request_bytes)}": {
+            "direct": race.first.p50,
+            "through hooktrim": race.second.p50,
+        }
         for framework, review, race, target in results
         if target or review == "`pod-create`"
     }

@@ -56,7 +56,7 @@ def measure(rig: Rig) -> Section:
 
 def _medians(rig: Rig, write: Callable[[str], float]) -> dict[str, float]:
     times: dict[str, list[float]] = {route: [] for route in ROUTES}
-    rounds, fewest = 0, 2 if rig.brief else 13
+    rounds, fewest = 0, 2 if rig.brief else 10
     deadline = time.monotonic() + rig.seconds(6)
     while rounds < fewest or time.monotonic() < deadline:
         for turn in range(len(ROUTES)):
