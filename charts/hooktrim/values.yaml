@@ -43,7 +43,8 @@ trim:
   drop: []
   keep: []
   protect: []
-  # Instead of the four above, the content of a rules file, such as `hooktrim advise` prints.
+  # Instead of the four above, the content of a rules file, such as `hooktrim advise` prints:
+  # as values, or as text with --set-file trim.config=rules.yaml.
   config: {}
 
 # Change nothing, and report in the metrics what would be saved.

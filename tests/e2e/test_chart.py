@@ -139,6 +139,7 @@ def test_the_objects_for_other_operators_refer_to_each_other(cluster):
         ({"tls": {"existingSecret": "s", "certManager": {"enabled": True}}}, "set only one of"),
         ({"trim": {"drop": ["/status"], "config": {"version": 1}}}, "trim.config holds all the rules"),
         ({"trim": {"config": {"rules": []}}}, "version"),
+        ({"upstream": UPSTREAM["upstream"] | {"ca": {"secret": "s", "pem": "p"}}}, "only one of upstream.ca"),
         ({"trim": {"drop": ["spec"]}}, "/trim/drop/0"),
     ],
 )
@@ -146,6 +147,12 @@ def test_values_that_would_not_work_are_refused(cluster, values, words):
     done = helm(cluster, "template", CHART, values=UPSTREAM | values)
     assert done.returncode != 0
     assert words in done.stderr
+
+
+def test_a_rules_file_can_be_given_as_text(cluster):
+    text = "# Advised.\nversion: 1\nrules:\n  - drop: [status]\n"
+    objects = render(cluster, UPSTREAM | {"trim": {"config": text}})
+    assert of_kind(objects, "ConfigMap")[0]["data"] == {"rules.yaml": text}
 
 
 @pytest.mark.parametrize(("program", "own_secret"), [("helm", False), ("helm", True), ("helm3", False)])
@@ -201,6 +208,8 @@ def test_another_chart_embeds_the_sidecar(cluster, api, running, tmp_path):
         "hooktrim": {"ports": free_ports(), "trim": {"config": {"version": 1, "rules": []}}},
     }
     assert {each["kind"] for each in render(cluster, values, chart)} == {"ConfigMap", "Deployment", "Service"}
+    clash = helm(cluster, "template", chart, values={"webhookPort": 7443})
+    assert "set hooktrim's ports.https to another" in clash.stderr
 
     with release(cluster, namespace, values, chart):
         template = stored_template(api, namespace, "labeler")

@@ -17,7 +17,13 @@ portName     the name for the Service's targetPort; "hooktrim" by default
 certFile, keyFile   the files in that volume; tls.crt and tls.key by default
 */}}
 {{- define "hooktrim.sidecar" -}}
+{{- $chart := required "hooktrim.sidecar needs chart, such as .Subcharts.hooktrim" .chart -}}
 {{- $port := required "hooktrim.sidecar needs webhookPort" .webhookPort | int -}}
+{{- range $name, $own := $chart.Values.ports -}}
+{{- if eq (int $own) $port -}}
+{{- fail (printf "the webhook has port %d: set hooktrim's ports.%s to another" $port $name) -}}
+{{- end -}}
+{{- end -}}
 {{- $url := printf "https://127.0.0.1:%d" $port -}}
 {{- include "hooktrim.container" (merge (dict "url" $url) .) -}}
 {{- end -}}
@@ -59,13 +65,16 @@ certFile, keyFile   the files in that volume; tls.crt and tls.key by default
 {{/* Not empty if the webhook's certificate is checked. A sidecar's call never leaves its pod. */}}
 {{- define "hooktrim.verifiesUpstream" -}}
 {{- with .Values.upstream -}}
+{{- if gt (len (compact (list .ca.secret .ca.configMap .ca.pem))) 1 -}}
+{{- fail "set only one of upstream.ca.secret, upstream.ca.configMap and upstream.ca.pem" -}}
+{{- end -}}
 {{- $named := or .ca.secret .ca.configMap .ca.pem -}}
 {{- if and (not (hasPrefix "http://" .url)) (or $named (and $.Values.standalone (not .insecure))) }}true{{ end -}}
 {{- end -}}
 {{- end -}}
 
 {{- define "hooktrim.container" -}}
-{{- $chart := required "hooktrim.sidecar needs chart, such as .Subcharts.hooktrim" .chart -}}
+{{- $chart := .chart -}}
 {{- $values := $chart.Values -}}
 - name: hooktrim
   image: {{ include "hooktrim.image" $chart | quote }}

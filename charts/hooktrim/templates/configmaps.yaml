@@ -7,8 +7,7 @@ metadata:
   labels:
     {{- include "hooktrim.labels" $ | nindent 4 }}
 data:
-  rules.yaml: |
-    {{- toYaml . | nindent 4 }}
+  {{- dict "rules.yaml" (ternary . (toYaml .) (kindIs "string" .)) | toYaml | nindent 2 }}
 {{- end }}
 {{- with .Values.upstream.ca.pem }}
 ---
