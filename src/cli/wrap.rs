@@ -121,6 +121,7 @@ impl Wrap {
                 volume: guesses.cert_volume,
                 files: guesses.cert_file.zip(guesses.key_file),
             },
+            as_patch: self.kustomize,
             keep_pre_stop: self.keep_pre_stop,
             no_client_auth: guesses.no_client_auth,
             serve: sidecar_flags::parse(&self.serve)?,

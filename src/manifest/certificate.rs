@@ -62,6 +62,14 @@ pub enum Store {
 
 impl Certificate {
     pub fn find(objects: &[Value], target: &Target, options: &CertificateOptions) -> Result<Self> {
+        // Such a webhook sets its own caBundle, so no Secret that the user names would be trusted.
+        if let Some(setting) = settings::find(target.container, IN_MEMORY) {
+            bail!(
+                "the webhook makes its certificate in memory ({}), where the sidecar cannot read it; \
+                 turn that off, {WAYS_OUT}",
+                setting.name
+            );
+        }
         let store = match (&options.secret, &options.volume) {
             (Some(secret), _) => Store::Secret(secret.clone()),
             (_, Some(volume)) => {
@@ -112,12 +120,6 @@ impl fmt::Display for Certificate {
 /// The pair that the container's settings point at, followed through its mounts.
 fn from_paths(target: &Target) -> Result<Option<Certificate>> {
     let value = |names| settings::find(target.container, names).map(|setting| setting.value);
-    if let Some(setting) = settings::find(target.container, IN_MEMORY) {
-        bail!(
-            "the webhook makes its certificate in memory ({}), where the sidecar cannot read it; {WAYS_OUT}",
-            setting.name
-        );
-    }
     let in_directory = |directory: &str| {
         let file = |names, usual| Path::new(directory).join(value(names).unwrap_or(usual));
         (file(CERT_NAME, USUAL_FILES.0), file(KEY_NAME, USUAL_FILES.1))

@@ -3,8 +3,9 @@
 //! These are JSON Patches, because a strategic merge would put the sidecar first.
 
 use super::changes::Changes;
-use super::object::{escape, name, namespace, text};
+use super::object::{name, namespace, text};
 use crate::documents::Value;
+use crate::json::pointer::escape;
 
 /// A kustomize Component that turns each `before` into its `after`.
 pub fn component<'a>(pairs: impl Iterator<Item = (&'a Value, &'a Value)>) -> String {
@@ -55,7 +56,7 @@ fn patch(path: &str, before: &Value, after: &Value, ops: &mut Vec<Value>) {
         if old.after == Some(old.before) {
             continue;
         }
-        let path = format!("{path}/{}", old.key.map_or_else(|| index.to_string(), escape));
+        let path = format!("{path}/{}", old.key.map_or_else(|| index.to_string().into(), escape));
         if let (None, Some(name)) = (old.key, old.before.get("name"))
             && old.after.is_none_or(|after| after.get("name") == Some(name))
         {

@@ -21,7 +21,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::documents::Value;
 use certificate::Certificate;
-use object::{POD_TEMPLATE, describe, is_workload, template};
+use object::{POD_TEMPLATE, describe, is_workload, items, template};
 use port::Handover;
 use route::Target;
 use shutdown::Shutdown;
@@ -38,6 +38,8 @@ pub struct Options {
     pub container: Option<String>,
     pub ports: PortOptions,
     pub certificate: CertificateOptions,
+    /// The changes will be printed alone, to be applied to the input later.
+    pub as_patch: bool,
     pub keep_pre_stop: bool,
     pub no_client_auth: bool,
     pub serve: ServeOptions,
@@ -98,17 +100,23 @@ pub fn wrap(objects: &mut [Value], options: &Options) -> Result<Vec<Note>> {
 pub fn unwrap(objects: &mut [Value]) -> Result<Vec<Note>> {
     let mut notes = Vec::new();
     for object in objects {
-        let name = describe(object);
+        let (name, is_policy) = (describe(object), network::is_policy(object));
         // A Pod or a ReplicaSet has its workload's record too, and is replaced when that changes.
         let holder = if is_workload(object) {
             object.pointer_mut(POD_TEMPLATE)
         } else {
-            network::is_policy(object).then_some(object)
+            is_policy.then_some(object)
         };
         if let Some(holder) = holder
             && record::undo(holder).with_context(|| format!("cannot unwrap {name}"))?
         {
             notes.push(Note::Done(format!("unwrapped {name}")));
+            if is_policy {
+                notes.push(Note::Warning(format!(
+                    "{name} shuts out the pods that still have the sidecar; \
+                     apply it only once they have rolled"
+                )));
+            }
         }
     }
     if notes.is_empty() {
@@ -124,7 +132,12 @@ fn wrap_workload(
     notes: &mut Vec<Note>,
 ) -> Result<()> {
     let mut original = template(&objects[workload]).clone();
-    record::undo(&mut original)?;
+    let was_wrapped = record::undo(&mut original)?;
+    ensure!(
+        !(was_wrapped && options.as_patch),
+        "it is wrapped already, so a patch made from it would not add the sidecar; \
+         pipe the input through `hooktrim unwrap` first"
+    );
     ensure!(
         !sidecar::is_in(&original),
         "it already has a container or volume of hooktrim's that wrap did not add; \
@@ -153,6 +166,8 @@ fn wrap_workload(
     notes.push(Note::Done(format!("wrapped {name}: {handover}, and serves {certificate}")));
     let mut warnings = sidecar.warnings();
     warnings.extend(certificate.warning(&target));
+    warnings
+        .extend(handover.warning(&items(&wrapped["spec"]["containers"])[target.container_index]));
     warnings.extend(shutdown.warning);
     warnings.extend(network::warnings(objects, &target, &handover));
     notes.extend(warnings.into_iter().map(|warning| Note::Warning(format!("{name}: {warning}"))));

@@ -85,11 +85,9 @@ pub fn warnings(objects: &[Value], target: &Target, handover: &Handover) -> Vec<
     let others =
         others.filter(|other| *other != target.container && settings::mentions(other, original));
     knowing.extend(others.map(|other| format!("container {}", text(&other["name"]))));
-    if knowing.is_empty() {
-        knowing.push("any firewall, or NetworkPolicy outside the input,".into());
-    }
+    knowing.push("any firewall or NetworkPolicy outside the input".into());
     warnings.push(format!(
-        "the API server will call port {listen} instead of {original}: see that {} allows it, \
+        "the API server will call port {listen} instead of {original}: allow it in {}, \
          or pass --take-number to keep {original}",
         knowing.join(", ")
     ));

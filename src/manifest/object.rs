@@ -130,11 +130,6 @@ pub fn container_at(template: &mut Value, index: usize) -> Result<&mut Value> {
     template.pointer_mut(&format!("/spec/containers/{index}")).context("the container is gone")
 }
 
-/// One step of a JSON Pointer.
-pub fn escape(token: &str) -> String {
-    token.replace('~', "~0").replace('/', "~1")
-}
-
 fn filled<'a>(mapping: &'a mut Map, key: &str, empty: Value) -> &'a mut Value {
     let member = mapping.entry(key.to_owned()).or_default();
     if *member == Value::Null {

@@ -34,7 +34,9 @@ const PORT_SETTINGS: &[&str] = &[
     "--listen-port",
     "--addr",
     "--listen",
+    "--listen-addr",
     "--listen-address",
+    "PORT",
     "WEBHOOK_PORT",
     "AGENT_INJECT_LISTEN",
 ];
@@ -68,9 +70,11 @@ impl Handover {
     pub fn plan(target: &Target, options: &PortOptions) -> Result<Self> {
         let original = target.port;
         check_loopback(target)?;
-        let entry = (items(&target.container["ports"]).iter().cloned().enumerate())
-            .find(|(_, entry)| PortRef::Number(original).means(entry));
-        let takes_number = target.by_number || options.take_number;
+        let mut entries = (items(&target.container["ports"]).iter().cloned().enumerate())
+            .filter(|(_, entry)| PortRef::Number(original).means(entry));
+        let entry = entries.next();
+        // Only one name moves to the sidecar. Any other reaches it through the number.
+        let takes_number = target.by_number || options.take_number || entries.next().is_some();
         let lever = takes_number.then(|| Lever::find(target, options)).transpose()?;
         ensure!(
             !takes_number || original >= 1024 || target.pod()["hostNetwork"] != Value::Bool(true),
@@ -81,7 +85,22 @@ impl Handover {
         let admin = free_port(target, options.admin, FIRST_ADMIN_PORT, options.spare)?;
         let spare = free_port(target, options.spare, FIRST_SPARE_PORT, Some(admin))?;
         let (listen, upstream) = if takes_number { (original, spare) } else { (spare, original) };
-        Ok(Self { original, listen, upstream, admin, entry, lever })
+        let handover = Self { original, listen, upstream, admin, entry, lever };
+        handover.name().map_or(Ok(()), |name| check_name_is_unique(target, name))?;
+        Ok(handover)
+    }
+
+    /// A setting that still has the old port may be the one that the webhook goes by.
+    pub fn warning(&self, moved: &Value) -> Option<String> {
+        let Self { original, upstream, .. } = self;
+        let has_old_port = |key: &&str| settings::mentions(&moved[*key], *original);
+        let key = ["command", "args", "env"].into_iter().find(has_old_port);
+        key.filter(|_| self.takes_number()).map(|key| {
+            format!(
+                "the webhook must now listen on {upstream}, but {original} is still in its `{key}`; \
+                 if that sets its port, name it with --port-flag or --port-env"
+            )
+        })
     }
 
     pub fn takes_number(&self) -> bool {
@@ -250,6 +269,20 @@ impl Lever {
 fn host_before<'a>(setting: &Setting<'a>, port: u16) -> Option<&'a str> {
     let (host, number) = setting.value.rsplit_once(':').unwrap_or(("", setting.value));
     (number == port.to_string()).then_some(host)
+}
+
+/// A Service goes to the first container that has a port of its name, and the sidecar comes last.
+fn check_name_is_unique(target: &Target, name: &str) -> Result<()> {
+    let containers = items(&target.pod()["containers"]).iter().enumerate();
+    let mut others = containers.filter(|(index, _)| *index != target.container_index);
+    if let Some((_, other)) = others.find(|(_, other)| named(&other["ports"], name).is_some()) {
+        bail!(
+            "container {} also has a port named {name}, and would get the sidecar's calls; \
+             rename that port",
+            text(&other["name"])
+        );
+    }
+    Ok(())
 }
 
 fn check_loopback(target: &Target) -> Result<()> {

@@ -18,8 +18,9 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use super::changes::Changes;
-use super::object::{escape, items, mapping_at, members};
+use super::object::{items, mapping_at, members};
 use crate::documents::Value;
+use crate::json::pointer::{escape, unescape};
 
 const ANNOTATION: &str = "hooktrim/undo";
 const VERSION: u64 = 1;
@@ -164,7 +165,7 @@ fn follow(holder: &Value, path: &str) -> Option<Vec<Step>> {
     let mut place = Vec::new();
     let mut current = Some(holder);
     for token in path.strip_prefix('/')?.split('/') {
-        let token = token.replace("~1", "/").replace("~0", "~");
+        let token = unescape(token).into_owned();
         match current? {
             Value::Array(list) => {
                 let index = token

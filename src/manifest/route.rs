@@ -104,6 +104,7 @@ impl<'a> Target<'a> {
         let reference = references.first().context(
             "no Service in the input shows which port is the webhook's; pass --port NAME_OR_NUMBER",
         )?;
+        check_is_target(&services, template, reference)?;
         let (container_index, port) = listener(template, reference, options.container.as_deref())?;
         let container = &items(&template["spec"]["containers"])[container_index];
         let is_ours = |reference: &PortRef| match reference {
@@ -237,6 +238,21 @@ fn number_of(container: &Value, reference: &PortRef) -> Option<u16> {
     port_number(&entry["containerPort"])
 }
 
+/// A Service's own port is easily taken for the pod's, and a pod need not declare the one it has.
+fn check_is_target(services: &[&Value], template: &Value, port: &PortRef) -> Result<()> {
+    let &PortRef::Number(number) = port else { return Ok(()) };
+    let mut entries = services.iter().flat_map(|service| items(&service["spec"]["ports"]));
+    let mut containers = items(&template["spec"]["containers"]).iter();
+    let is_the_pods = entries.any(|entry| target_of(entry).as_ref() == Some(port))
+        || containers.any(|container| number_of(container, port).is_some());
+    match services.iter().find_map(|service| target_port(service, number)) {
+        Some(target) if !is_the_pods => {
+            bail!("{port} is the Service's port, not the pod's; pass --port {target}")
+        }
+        _ => Ok(()),
+    }
+}
+
 /// The index of the container that listens on a port, and the port's number.
 fn listener(template: &Value, port: &PortRef, wanted: Option<&str>) -> Result<(usize, u16)> {
     let containers = items(&template["spec"]["containers"]);
@@ -251,6 +267,9 @@ fn listener(template: &Value, port: &PortRef, wanted: Option<&str>) -> Result<(u
         |&(index, container): &(usize, &Value)| Some((index, number_of(container, port)?));
     if let Some(found) = candidates.iter().find_map(declared) {
         return Ok(found);
+    }
+    if let Some(owner) = containers.iter().find(|other| number_of(other, port).is_some()) {
+        bail!("port {port} belongs to container {}; correct --container", text(&owner["name"]));
     }
     // Declaring a port is optional, unless it is to have a name.
     let &PortRef::Number(number) = port else {

@@ -99,6 +99,16 @@ impl Sidecar<'_> {
                  if that does harm, add `-- --no-resend`",
             );
         }
+        let pod = self.target.pod();
+        if let Store::Volume(volume) = &self.certificate.store
+            && named(&pod["volumes"], volume).is_some_and(|volume| volume.get("emptyDir").is_some())
+            && user(self.target.container).or(user(pod)).is_none_or(|user| user == 0)
+        {
+            warnings.push(
+                "the webhook writes its key as a user that the sidecar may not share; if only its \
+                 owner can read it, the sidecar stays unready until runAsUser names one that is not root",
+            );
+        }
         warnings.into_iter().map(String::from).collect()
     }
 
@@ -191,7 +201,6 @@ impl Sidecar<'_> {
             "seccompProfile": {"type": "RuntimeDefault"},
         });
         // Otherwise no user is named, so that OpenShift can assign its own.
-        let user = |holder: &Value| holder["securityContext"]["runAsUser"].as_u64();
         let shares_files = matches!(self.certificate.store, Store::Volume(_));
         if let Some(owner) = user(self.target.container).filter(|&user| shares_files && user != 0) {
             context["runAsUser"] = owner.into();
@@ -212,6 +221,11 @@ impl Sidecar<'_> {
         }
         json!(mounts).into()
     }
+}
+
+/// The user that a pod or a container names.
+fn user(holder: &Value) -> Option<u64> {
+    holder["securityContext"]["runAsUser"].as_u64()
 }
 
 fn volume(name: &str, kind: &str, source: serde_json::Value) -> Value {

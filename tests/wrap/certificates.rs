@@ -115,12 +115,22 @@ fn files_in_another_kind_of_volume_are_shared_as_their_owner() {
     );
     assert_eq!(wrapped.flag("--tls-key"), Some("tls/live/tls.key"));
     assert_eq!(wrapped.sidecar()["securityContext"]["runAsUser"], 1000);
+    assert!(!wrapped.warns("runAsUser"));
+}
+
+#[test]
+fn a_key_that_an_unknown_user_writes_may_be_unreadable() {
+    let input = Manifests::by_name()
+        .with(&format!("{POD}/volumes/0"), json!({"secret": null, "emptyDir": {}}));
+    assert!(input.wrap(&[]).warns("stays unready until runAsUser"));
 }
 
 #[test]
 fn a_certificate_out_of_reach_is_refused() {
-    mounting(&["--dynamic-serving-ca-secret-name=ca"], &[])
-        .refused(&[], "makes its certificate in memory");
+    for flags in [&[][..], &["--secret", "ca"]] {
+        mounting(&["--dynamic-serving-ca-secret-name=ca"], &[])
+            .refused(flags, "makes its certificate in memory");
+    }
     mounting(&["--cert-dir=/baked-in"], &[("cert", "/c")]).refused(&[], "are not in one volume");
     mounting(&[], &[]).refused(&[], "mounts no Secret");
     mounting(&[], &[]).refused(&["--cert-volume", "none"], "no volume called none");

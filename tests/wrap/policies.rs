@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Manifests, TEMPLATE};
+use crate::support::{Manifests, TEMPLATE, unwrap};
 
 fn policy(selector: Value, ports: Value) -> Value {
     json!({
@@ -57,5 +57,19 @@ fn others_that_know_the_number_are_named_in_a_warning() {
             json!({"metadata": {"annotations": {"mesh.example.com/skip-ports": "25,9443"}}}),
         )
         .wrap(&[]);
-    assert!(wrapped.warns("CiliumNetworkPolicy edge, annotation mesh.example.com/skip-ports"));
+    assert!(
+        wrapped.warns(
+            "CiliumNetworkPolicy edge, annotation mesh.example.com/skip-ports, any firewall"
+        )
+    );
+}
+
+#[test]
+fn unwrap_warns_that_a_policy_closes_before_the_pods_have_rolled() {
+    let input = Manifests::by_name().plus("", policy(json!({}), json!([{"port": 9443}])));
+    let (_, notes) = unwrap(&input.wrap(&[]).objects.yaml()).success();
+    assert!(
+        notes.contains("warning: NetworkPolicy platform/labeler shuts out the pods"),
+        "{notes}"
+    );
 }

@@ -57,6 +57,8 @@ fn the_webhook_is_moved_however_its_port_is_spelled() {
         json!({"args": ["-addr=:9443"]}),
         json!({"command": ["/webhook", "--listen=[::]:9443"]}),
         json!({"env": [{"name": "WEBHOOK_PORT", "value": "9443"}]}),
+        json!({"env": [{"name": "PORT", "value": "9443"}]}),
+        json!({"args": ["--listen-addr", "0.0.0.0:9443"]}),
         json!({"env": [{"name": "P", "value": "9443"}], "args": ["--port=$(P)"]}),
         json!({"args": ["--port=9443", "--port=9443"]}),
         json!({"args": ["--port=8080", "--secure-port=9443"]}),
@@ -170,4 +172,28 @@ fn a_host_port_goes_with_the_number() {
     assert_eq!(wrapped.sidecar()["ports"][0]["hostPort"], 9443);
     assert_eq!(wrapped.webhook()["ports"][0].get("hostPort"), None);
     assert!(wrapped.warns("ports 7443 and 7080 must be free on each node"));
+}
+
+#[test]
+fn a_port_with_two_names_is_taken_by_number_so_that_both_reach_the_sidecar() {
+    let ports = ["metrics", "https"].map(|name| json!({"name": name, "containerPort": 9443}));
+    let wrapped = Manifests::by_name().with(CONTAINER, json!({"ports": ports})).wrap(&[]);
+    assert_eq!(wrapped.flag("--listen"), Some("0.0.0.0:9443"));
+    assert_eq!(wrapped.sidecar()["ports"][0]["name"], "metrics");
+    assert_eq!(wrapped.webhook()["ports"][1], ports[1]);
+}
+
+#[test]
+fn a_name_that_would_fall_to_another_container_is_refused() {
+    let other = json!({"name": "auth", "ports": [{"name": "https", "containerPort": 8443}]});
+    Manifests::by_name()
+        .plus(&format!("{POD}/containers"), other)
+        .refused(&[], "container auth also has a port named https");
+}
+
+#[test]
+fn a_setting_that_keeps_the_old_port_is_pointed_out() {
+    let script = started_with(json!({"command": ["sh", "-c", "exec webhook --port=9443"]}));
+    assert!(script.wrap(&["--port-env", "P"]).warns("9443 is still in its `command`"));
+    assert!(!Manifests::by_name().wrap(&[]).warns("is still in"));
 }

@@ -126,3 +126,12 @@ fn input_that_is_no_manifest_is_refused() {
         .with(POD, json!({"volumes": "none"}))
         .refused(&["--secret", "s"], "`volumes` is not a list");
 }
+
+#[test]
+fn a_port_or_container_that_the_manifests_contradict_is_refused() {
+    Manifests::by_name()
+        .refused(&["--port", "443"], "443 is the Service's port, not the pod's; pass --port https");
+    Manifests::by_number()
+        .plus(&format!("{POD}/containers"), json!({"name": "logs"}))
+        .refused(&["--container", "logs"], "port 9443 belongs to container labeler");
+}

@@ -65,3 +65,8 @@ fn input_that_is_not_wrapped_passes_through_with_a_warning() {
     assert_eq!(text, WEBHOOK);
     assert!(notes.contains("nothing in the input is wrapped"));
 }
+
+#[test]
+fn a_component_is_not_made_from_wrapped_input() {
+    Manifests::by_name().wrap(&[]).objects.refused(&["--kustomize"], "it is wrapped already");
+}
