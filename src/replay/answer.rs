@@ -64,7 +64,8 @@ impl Answer {
         }
     }
 
-    /// Also where the two say different things to the user. A denial for another reason is another denial.
+    /// Also where the two tell the user or the audit log different things.
+    /// A denial for another reason is another denial.
     pub fn differences_with_remarks(&self, other: &Self) -> Differences {
         let mut differences = self.differences(other);
         if !differences.contains(&Difference::Verdict) {
@@ -74,6 +75,10 @@ impl Answer {
                     .then_some(Difference::Reason),
             );
             differences.extend((left.warnings != right.warnings).then_some(Difference::Warnings));
+            differences.extend(
+                (left.audit_annotations != right.audit_annotations)
+                    .then_some(Difference::AuditAnnotations),
+            );
         }
         differences
     }
@@ -87,12 +92,15 @@ impl Answer {
             serde_json::from_slice(&self.reply).map(|it: Envelope| it.response).unwrap_or_default();
         // Policy engines report in the order in which their rules happen to finish.
         remarks.warnings.get_or_insert_default().sort();
+        remarks.audit_annotations.get_or_insert_default();
         remarks
     }
 }
 
 #[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Remarks {
     status: Option<serde_json::Value>,
     warnings: Option<Vec<String>>,
+    audit_annotations: Option<serde_json::Map<String, serde_json::Value>>,
 }

@@ -17,6 +17,7 @@ pub enum Difference {
     /// The status of a denial.
     Reason,
     Warnings,
+    AuditAnnotations,
     /// Both objects have something at this pointer, and not the same.
     Value(String),
     /// Only one of them has, or it is an array and one has more elements.
@@ -64,6 +65,7 @@ impl fmt::Display for Difference {
             Self::Verdict => "the verdict",
             Self::Reason => "the reason for the denial",
             Self::Warnings => "the warnings",
+            Self::AuditAnnotations => "the audit annotations",
             Self::Value(path) if path.is_empty() => "the whole object",
             Self::Value(path) | Self::Presence(path) => path,
         })

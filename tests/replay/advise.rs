@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
 use crate::proxy::Proxy;
-use crate::webhook::{Answer, Webhook, allow, deny, label, mutate, status};
+use crate::webhook::{Answer, Webhook, allow, deny, label, mutate, reply, status};
 use crate::{Run, corpus, hooktrim};
 
 fn file(content: impl ToString) -> NamedTempFile {
@@ -278,5 +278,24 @@ fn there_is_no_advice_without_steady_answers() {
 fn a_sample_that_no_rule_could_match_is_refused() {
     let mut review = corpus("pod-create.json");
     review["request"]["operation"].take();
-    advise(&Webhook::start(allow), "", &[&file(review)]).exits(2).says("needs an operation");
+    advise(&Webhook::start(allow), "", &[&file(review)]).exits(2).says("and an operation");
+}
+
+#[test]
+fn what_goes_into_the_audit_log_stays_visible() {
+    let webhook = Webhook::start(|request| {
+        let audit =
+            json!({"image": request["object"]["spec"]["containers"][0]["image"].to_string()});
+        reply(json!({"uid": request["uid"], "allowed": false, "auditAnnotations": audit}))
+    });
+    advise(&webhook, "pod-create.json", &[])
+        .exits(0)
+        .says("/spec/containers/*/image stays visible: hiding it changes the audit annotations");
+}
+
+#[test]
+fn a_review_without_a_kind_is_refused_since_its_rules_would_match_nothing() {
+    let mut review = corpus("pod-create.json");
+    review["request"]["kind"].take();
+    advise(&Webhook::start(allow), "", &[&file(review)]).exits(2).says("needs a request.kind");
 }

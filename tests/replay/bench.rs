@@ -300,3 +300,40 @@ fn a_target_that_is_down_stops_the_run_at_once() {
         .says(&url)
         .says("refused");
 }
+
+/// Twenty pods, named by their place in the file.
+fn twenty_pods() -> tempfile::NamedTempFile {
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    for place in 0..20 {
+        let metadata = json!({"name": place.to_string()});
+        writeln!(file, "{}", json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata}))
+            .unwrap();
+    }
+    file
+}
+
+#[test]
+fn a_comparison_says_how_many_reviews_it_left_out() {
+    let (webhook, pods) = (Webhook::start(allow), twenty_pods());
+    let compare = |flags: &str| {
+        let line =
+            format!("bench --url {0} --vs {0} --warmup 0s --timeout 100s {flags}", webhook.url);
+        hooktrim(&line, &[pods.path()]).exits(0)
+    };
+    assert!(compare("-n 5").stdout.contains("That leaves out 15 reviews"));
+    assert_eq!(compare("-n 5 --json").json()["results"][0]["comparison"]["not_compared"], 15);
+    assert!(!compare("-n 20").stdout.contains("leaves out"));
+}
+
+#[test]
+fn the_warm_up_does_not_change_which_reviews_are_measured() {
+    let webhook =
+        Webhook::start(
+            |request| {
+                if request["name"] == "0" { deny(request, "no") } else { allow(request) }
+            },
+        );
+    let line = format!("bench --url {} --warmup 1ns --timeout 100s -n 1 --json", webhook.url);
+    let target = first_target(&hooktrim(&line, &[twenty_pods().path()]).exits(0));
+    assert_eq!([&target["warmup_requests"], &target["denied"]], [1, 1]);
+}

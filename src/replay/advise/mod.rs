@@ -41,12 +41,14 @@ impl Search {
         // Two calls to learn each answer, and enough for both ways of hiding managedFields.
         let least = samples.len() * 6;
         ensure!(self.max_calls >= least, "these samples need --max-calls of {least} or more");
-        // The rules are chosen by operation, and a file with any other would not load.
-        let is_known =
-            |sample: &Arc<Sample>| OPERATIONS.contains(&sample.review().facts().operation.as_str());
+        // Rules are chosen by these two. With others, the file would match nothing or not load.
+        let is_known = |sample: &Arc<Sample>| {
+            let facts = sample.review().facts();
+            !facts.kind.is_empty() && OPERATIONS.contains(&facts.operation.as_str())
+        };
         ensure!(
             samples.iter().all(is_known),
-            "every sample needs an operation: {}",
+            "every sample needs a request.kind and an operation: {}",
             OPERATIONS.join(", ")
         );
         let mut examiner =

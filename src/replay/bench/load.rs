@@ -36,6 +36,11 @@ impl Load {
         Arc::new(Self { target, judges, sent: AtomicUsize::new(0) })
     }
 
+    /// Makes the first review the next to be sent.
+    pub fn rewind(&self) {
+        self.sent.store(0, Relaxed);
+    }
+
     /// Sends requests for `extent`, and waits for the last of them to end.
     ///
     /// Without a `rate`, each connection sends its next request as soon as it has an answer.

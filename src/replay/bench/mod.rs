@@ -63,6 +63,8 @@ impl Plan {
             for lane in &mut lanes {
                 lane.warmup_requests =
                     self.burst(lane, Extent::Time(self.warmup / turns)).await.sent();
+                // The faster target got further, and both are to be measured on the same reviews.
+                lane.load.rewind();
             }
         }
 
@@ -158,11 +160,10 @@ impl Lane {
 }
 
 fn compare(first: &Lane, second: &Lane) -> Comparison {
-    let (mut compared, mut differences, mut varying) =
-        (false, Differences::new(), Differences::new());
+    let (mut compared, mut differences, mut varying) = (0, Differences::new(), Differences::new());
     for (a, b) in first.load.judges.iter().zip(&second.load.judges) {
         let Some((answer_of_a, answer_of_b)) = a.first().zip(b.first()) else { continue };
-        compared = true;
+        compared += 1;
         differences.extend(answer_of_a.differences(answer_of_b));
         // What varies at only one of the targets is a difference between them.
         let (in_a, in_b) = (a.varying(), b.varying());
@@ -186,7 +187,8 @@ fn compare(first: &Lane, second: &Lane) -> Comparison {
         }
     });
     Comparison {
-        same_object: compared.then_some(differences.is_empty()),
+        same_object: (compared > 0).then_some(differences.is_empty()),
+        not_compared: first.load.judges.len() - compared,
         differences: difference::names(&differences),
         varying: difference::names(&varying),
         speedup,

@@ -56,6 +56,8 @@ pub struct TargetResult {
 pub struct Comparison {
     /// `None` if no review got a good answer from both.
     pub same_object: Option<bool>,
+    /// The reviews that did not get one from both, as when a run ends before their turn.
+    pub not_compared: usize,
     pub differences: Vec<String>,
     /// Where both targets' answers vary by themselves, so that nothing can be said.
     pub varying: Vec<String>,

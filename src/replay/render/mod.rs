@@ -101,5 +101,11 @@ fn conclusions(comparison: &Comparison) -> Vec<String> {
             format!("Both give the same result, but for what varies: {}.", units::list(varying))
         }
     };
-    [vec![objects], speed].concat()
+    let gap = (comparison.same_object.is_some() && comparison.not_compared > 0).then(|| {
+        let reviews = units::count(comparison.not_compared, "review");
+        format!(
+            "That leaves out {reviews}, which one or both never answered. A longer run sends more."
+        )
+    });
+    [objects].into_iter().chain(gap).chain(speed).collect()
 }
