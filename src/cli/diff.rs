@@ -37,6 +37,7 @@ impl Diff {
             "only one of BEFORE and AFTER can be standard input"
         );
         let book = self.rules.book()?;
+        self.request.check(&book)?;
         let (before, after) = (files::read(&self.before)?, files::read(&self.after)?);
         let (before, after) = (only_object(&before)?, only_object(&after)?);
 

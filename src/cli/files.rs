@@ -3,19 +3,19 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
 use clap::Args;
 
-use crate::documents::{Document, Stream, Value};
+use crate::documents::{Document, Stream, Value, printable};
 use crate::review::{Facts, RuleBook, Rules};
 
 /// What a request would tell a rules file, and a file cannot.
 #[derive(Args, Debug)]
 #[command(next_help_heading = "Choosing a rule from --config")]
 pub(super) struct RequestArgs {
-    /// The URL path to choose by
-    #[arg(long, value_name = "PATH", default_value = "/", requires = "config")]
-    url_path: String,
+    /// The URL path to choose by, if the file names any
+    #[arg(long, value_name = "PATH", value_parser = url_path, requires = "config")]
+    url_path: Option<String>,
 
     /// The operation to choose by, where the input is not an AdmissionReview
     #[arg(
@@ -28,6 +28,15 @@ pub(super) struct RequestArgs {
 }
 
 impl RequestArgs {
+    /// Without a path, rules that name one would be passed over in silence.
+    pub(super) fn check(&self, book: &RuleBook) -> anyhow::Result<()> {
+        let mut paths = book.entries().flat_map(|(when, _)| &when.paths);
+        if let (None, Some(path)) = (&self.url_path, paths.find(|path| *path != "*")) {
+            bail!("the rules depend on the URL path: pass --url-path, such as {}", printable(path));
+        }
+        Ok(())
+    }
+
     /// The rules for an object or a review.
     pub(super) fn choose<'b>(&self, book: &'b RuleBook, value: &Value) -> &'b Arc<Rules> {
         let (group, kind, operation) = if is_review(value) {
@@ -48,8 +57,13 @@ impl RequestArgs {
         };
         let [group, kind, operation] =
             [group, kind.as_str(), operation].map(|text| text.unwrap_or_default().into());
-        book.choose(&self.url_path, &Facts { group, kind, operation, ..Facts::default() })
+        let url_path = self.url_path.as_deref().unwrap_or("/");
+        book.choose(url_path, &Facts { group, kind, operation, ..Facts::default() })
     }
+}
+
+fn url_path(text: &str) -> Result<String, &'static str> {
+    text.starts_with('/').then(|| text.to_owned()).ok_or("expected a path, such as /mutate")
 }
 
 /// Reads an input that has to hold something.

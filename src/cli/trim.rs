@@ -29,6 +29,7 @@ pub(super) struct Trim {
 impl Trim {
     pub(super) fn run(self) -> anyhow::Result<Exit> {
         let book = self.rules.book()?;
+        self.request.check(&book)?;
         let stream = Stream::read(&self.file)?;
         // What is no object would pass through, and look as if it had been trimmed.
         files::objects(&stream)?;

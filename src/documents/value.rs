@@ -3,6 +3,7 @@
 use std::ops::Index;
 
 use super::yaml;
+use crate::json::pointer::tokens;
 
 /// An object's members in their order. Remove with `shift_remove`, which keeps it.
 pub type Map = indexmap::IndexMap<String, Value>;
@@ -207,10 +208,6 @@ impl From<serde_json::Value> for Value {
             }
         }
     }
-}
-
-fn tokens(pointer: &str) -> impl Iterator<Item = String> {
-    pointer.split('/').skip(1).map(|token| token.replace("~1", "/").replace("~0", "~"))
 }
 
 fn quoted(text: &str) -> String {

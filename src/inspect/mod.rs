@@ -10,6 +10,7 @@ use std::cmp::Reverse;
 use serde::Serialize;
 
 use crate::documents::Value;
+use crate::json::pointer;
 use limits::{Level, Usage};
 use size::json_size;
 pub use size::member_size;
@@ -143,11 +144,7 @@ fn children<'v>(parent: &'v Value, path: &str) -> Vec<(usize, String, &'v Value)
         Value::Object(members) => members
             .iter()
             .map(|(key, value)| {
-                (
-                    member_size(key, value),
-                    format!("{path}/{}", key.replace('~', "~0").replace('/', "~1")),
-                    value,
-                )
+                (member_size(key, value), format!("{path}/{}", pointer::escape(key)), value)
             })
             .collect(),
         Value::Array(elements) => elements

@@ -98,7 +98,11 @@ fn a_rules_file_chooses_by_object_path_and_operation() {
             ["a", "b"].into_iter().filter(|key| trimmed[index][key] == 1).collect::<String>()
         })
     };
-    assert_eq!(left(&[]), ["b", "ab"]);
+    let refusal = |flags: &[&str]| {
+        run(&[&["trim", "--config", path(&config)], flags].concat(), "{}").refusal()
+    };
+    assert!(refusal(&[]).contains("pass --url-path, such as /p"));
+    assert!(refusal(&["--url-path", "p"]).contains("expected a path"));
     assert_eq!(left(&["--url-path", "/p"]), ["b", "ab"]);
     assert_eq!(left(&["--url-path", "/p", "--operation", "UPDATE"]), ["a", "a"]);
 }
