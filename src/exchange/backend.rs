@@ -36,7 +36,7 @@ pub(crate) trait Logic: Send + Sync {
 
 /// One question to a [`Logic`].
 pub(crate) struct Call<'a> {
-    /// The request as it came, less the hop-by-hop headers and the length.
+    /// The request as it came, less the hop-by-hop headers.
     pub(crate) head: &'a Parts,
     pub(crate) review: &'a Arc<Review>,
     pub(crate) view: View,

@@ -1,12 +1,14 @@
 //! Being a plain proxy.
 
-use http::{Response, StatusCode, Version};
+use http::{Response, StatusCode};
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
+use tokio::io::AsyncWriteExt;
 
 use super::inbound::WantedUpgrade;
 use super::{Answer, Backend, Exchange, Fault, Passed};
 use crate::telemetry::Outcome;
+use crate::upstream::Switched;
 use crate::wire::{Payload, SMALL_BODY, headers};
 
 impl Exchange<'_> {
@@ -48,8 +50,6 @@ pub(super) fn relayed(mut response: Response<Payload>) -> Answer {
         return Err(Fault::UnaskedUpgrade);
     }
     headers::remove_hop_by_hop(response.headers_mut());
-    // An HTTP/1.0 upstream must not end the client's keep-alive.
-    *response.version_mut() = Version::HTTP_11;
     Ok(response)
 }
 
@@ -65,13 +65,13 @@ impl Passed {
 }
 
 fn tunnel(client: OnUpgrade, mut response: Response<Payload>) -> Response<Payload> {
-    let upstream = hyper::upgrade::on(&mut response);
+    let upstream = response.extensions_mut().remove().and_then(Switched::take);
+    // Either side's error ends the tunnel, which is all that the other could be told.
     tokio::spawn(async move {
-        if let Ok((client, upstream)) = tokio::try_join!(client, upstream) {
-            let (mut client, mut upstream) = (TokioIo::new(client), TokioIo::new(upstream));
-            // Either side's error ends the tunnel, which is all that the other could be told.
-            let _ = tokio::io::copy_bidirectional(&mut client, &mut upstream).await;
-        }
+        let (early_bytes, mut upstream) = upstream?;
+        let mut client = TokioIo::new(client.await.ok()?);
+        client.write_all(&early_bytes).await.and(client.flush().await).ok()?;
+        tokio::io::copy_bidirectional(&mut client, &mut upstream).await.ok()
     });
     response
 }

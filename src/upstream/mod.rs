@@ -2,20 +2,23 @@
 
 mod link;
 mod pool;
+mod request;
+mod response;
 mod target;
-mod transport;
 
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::header::{HOST, TRANSFER_ENCODING};
+use http::header::HOST;
 use http::request::Parts;
-use http::{HeaderValue, Request, Response, Uri};
-use http_body::Body;
+use http::{Response, Uri};
+use tokio::io::AsyncWriteExt;
 
 use self::link::Link;
+pub(crate) use self::link::Switched;
 use self::pool::Pool;
+use self::request::Outgoing;
 use self::target::Target;
 pub(crate) use self::target::{SetupError, UpstreamConfig};
 use crate::telemetry::Metrics;
@@ -51,16 +54,16 @@ impl Upstream {
         if let Some(copy) = body.try_clone()
             && let Some(link) = self.pool.take().await
         {
-            match link.send(self.request(head, copy), &self.pool).await {
+            match link.send(&head.method, self.request(head, copy), &self.pool).await {
                 Ok(reply) => return Ok(reply),
-                Err(failure) if failure.unsent || failure.unanswered && self.retry_stale => {
+                Err(failure) if failure.unanswered && self.retry_stale => {
                     tracing::debug!("a pooled connection was stale; trying a new one");
                 }
                 Err(failure) => return Err(UpstreamError::Http(failure.error)),
             }
         }
         let link = self.connect().await?;
-        let reply = link.send(self.request(head, body), &self.pool).await;
+        let reply = link.send(&head.method, self.request(head, body), &self.pool).await;
         reply.map_err(|failure| UpstreamError::Http(failure.error))
     }
 
@@ -68,8 +71,7 @@ impl Upstream {
     #[cfg(feature = "cli")]
     pub(crate) async fn open_idle(&self, count: usize) -> Result<(), UpstreamError> {
         for _ in self.pool.sweep()..count {
-            let link = self.connect().await?;
-            self.pool.put(link, &mut std::task::Context::from_waker(std::task::Waker::noop()));
+            self.pool.answered(Some(self.connect().await?));
         }
         Ok(())
     }
@@ -82,7 +84,9 @@ impl Upstream {
         }
         // Inside the one second that the kubelet gives a probe by default.
         let probe = tokio::time::timeout(Duration::from_millis(900), self.target.dial()).await;
-        probe.map_err(|_| UpstreamError::Connect(io::ErrorKind::TimedOut.into()))??.close().await;
+        let mut stream =
+            probe.map_err(|_| UpstreamError::Connect(io::ErrorKind::TimedOut.into()))??;
+        let _ = stream.shutdown().await;
         Ok(())
     }
 
@@ -97,28 +101,13 @@ impl Upstream {
     async fn connect(&self) -> Result<Link, UpstreamError> {
         let generation = self.pool.generation();
         // Boxed, since a handshake's state is large and most requests need none.
-        let transport = Box::pin(self.target.dial()).await?;
-        Link::open(transport, generation).await.map_err(UpstreamError::Http)
+        Ok(Link::new(Box::pin(self.target.dial()).await?, generation))
     }
 
-    fn request(&self, head: &Parts, body: Payload) -> Request<Payload> {
-        let mut headers = head.headers.clone();
+    fn request(&self, head: &Parts, body: Payload) -> Outgoing {
         // A sidecar stands in for its webhook under one name. A remote host has its own.
-        if !(self.target.loopback && headers.contains_key(HOST)) {
-            headers.insert(HOST, self.target.host_header.clone());
-        }
-        if body.size_hint().exact().is_none() {
-            // Unless it is told, hyper sends no body of unknown length with a GET.
-            headers.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
-        }
-        let mut request = Request::new(body);
-        *request.method_mut() = head.method.clone();
-        *request.uri_mut() = match head.uri.path_and_query() {
-            Some(path) => path.clone().into(),
-            None => head.uri.clone(),
-        };
-        *request.headers_mut() = headers;
-        request
+        let asked_for = head.headers.get(HOST).filter(|_| self.target.loopback);
+        Outgoing::new(head, asked_for.unwrap_or(&self.target.host_header), body)
     }
 }
 
@@ -132,5 +121,5 @@ pub(crate) enum UpstreamError {
     #[error("the TLS handshake with the upstream failed")]
     Handshake(#[source] io::Error),
     #[error("the upstream gave no HTTP reply")]
-    Http(#[source] hyper::Error),
+    Http(#[source] io::Error),
 }

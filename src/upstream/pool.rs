@@ -24,13 +24,15 @@ impl Pool {
         }
     }
 
-    /// Takes back a link whose reply has been read.
-    pub(super) fn put(&self, mut link: Link, cx: &mut Context<'_>) {
-        let usable = link.is_usable(cx);
+    /// Notes a complete reply, and takes its link back if that can be used again.
+    pub(super) fn answered(&self, link: Option<Link>) {
         let now = Instant::now();
         let mut state = self.0.locked();
         state.last_answer = Some(now);
-        if usable && link.generation == state.generation && state.idle.len() < MAX_IDLE {
+        if let Some(link) = link
+            && link.generation == state.generation
+            && state.idle.len() < MAX_IDLE
+        {
             state.idle.push(Idle { link, since: now });
         }
     }

@@ -8,7 +8,7 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
 use super::UpstreamError;
-use super::transport::Transport;
+use super::link::Stream;
 use crate::reload::FileError;
 use crate::tls::{self, ClientTls, ClientTlsConfig};
 use crate::wire::Socket;
@@ -121,13 +121,13 @@ impl Target {
         Ok(Self { url, host_header, loopback, tls, host, port })
     }
 
-    pub(super) async fn dial(&self) -> Result<Transport, UpstreamError> {
-        let Some(tls) = &self.tls else { return Ok(Transport::new(self.connect().await?)) };
+    pub(super) async fn dial(&self) -> Result<Box<dyn Stream>, UpstreamError> {
+        let Some(tls) = &self.tls else { return Ok(Box::new(self.connect().await?)) };
         let config = tls.files.current().ok_or(UpstreamError::NoTlsFiles)?;
         let handshake = TlsConnector::from(config).connect(tls.name.clone(), self.connect().await?);
         let mut stream = handshake.await.map_err(UpstreamError::Handshake)?;
         stream.get_mut().1.set_buffer_limit(Some(tls::SEND_BUFFER));
-        Ok(Transport::new(stream))
+        Ok(Box::new(stream))
     }
 
     async fn connect(&self) -> Result<Socket, UpstreamError> {

@@ -100,6 +100,10 @@ impl Payload {
     ) -> Result<Bytes, Unheld> {
         let expected = match self.length() {
             Some(length) if length > limit => return Err(Unheld::TooLarge),
+            // It would fit whatever the budget says, and it is in one piece already.
+            Some(..=SMALL_BODY) if claim == Claim::Reply && self.is_one_piece() => {
+                return Ok(self.arrived[0].clone());
+            }
             Some(length) => length,
             None => limit.min(FIRST_GUESS),
         };
@@ -124,6 +128,10 @@ impl Payload {
         let held = buffer.freeze();
         self.put_back(held.clone());
         unheld.map_or(Ok(held), Err)
+    }
+
+    fn is_one_piece(&self) -> bool {
+        self.rest.is_none() && self.arrived.len() == 1
     }
 
     async fn next_chunk(&mut self) -> Result<Option<Bytes>, BoxError> {
