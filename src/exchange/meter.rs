@@ -8,7 +8,9 @@ use http::Uri;
 
 use super::Fault;
 use crate::review::{Review, Rewritten};
-use crate::telemetry::{Causes, Metrics, Outcome, Route, RouteLabels, throttled};
+use crate::telemetry::{
+    Causes, Metrics, Outcome, Report, ReviewReport, Route, RouteLabels, throttled,
+};
 
 /// Reports when it is dropped, so that an exchange whose client left is counted too.
 pub(super) struct Meter<'a> {
@@ -19,7 +21,7 @@ pub(super) struct Meter<'a> {
     /// Set once the request is known to be a review.
     route: Option<Arc<Route>>,
     uid: CompactString,
-    upstream: Duration,
+    review: ReviewReport,
 }
 
 impl<'a> Meter<'a> {
@@ -31,7 +33,7 @@ impl<'a> Meter<'a> {
             start: Instant::now(),
             route: None,
             uid: CompactString::default(),
-            upstream: Duration::ZERO,
+            review: ReviewReport::default(),
         }
     }
 
@@ -39,15 +41,19 @@ impl<'a> Meter<'a> {
         let facts = review.facts();
         let (path, kind, operation) = (self.uri.path(), &*facts.kind, &*facts.operation);
         self.route = Some(self.metrics.route(RouteLabels { path, kind, operation }));
-        self.uid = facts.uid.chars().take(64).collect();
-        self.metrics.trim_duration.record(took);
-        self.metrics.original_bytes.record(review.original().len() as f64);
-        self.metrics.trimmed_bytes.record(review.trimmed_len() as f64);
+        self.uid = facts.uid.get(..facts.uid.len().min(64)).unwrap_or_default().into();
+        self.review.trim = took;
+        self.review.original_bytes = review.original().len();
+        self.review.trimmed_bytes = review.trimmed_len();
+    }
+
+    pub(super) fn rewrote(&mut self, took: Duration) {
+        *self.review.rewrite.get_or_insert_default() += took;
     }
 
     /// Counts the time until the guard is dropped as the backend's.
     pub(super) fn upstream(&mut self) -> Stopwatch<'_> {
-        Stopwatch { start: Instant::now(), total: &mut self.upstream }
+        Stopwatch { start: Instant::now(), total: &mut self.review.upstream }
     }
 
     pub(super) fn resending(&self, reason: &'static str) {
@@ -56,18 +62,12 @@ impl<'a> Meter<'a> {
     }
 
     pub(super) fn answered(&mut self, rewritten: &Rewritten) -> Outcome {
-        let metrics = self.metrics;
-        if let Some((received, sent)) = rewritten.received.zip(rewritten.sent) {
-            metrics.received_ops.record(received.ops as f64);
-            metrics.received_patch_bytes.record(received.bytes as f64);
-            metrics.sent_ops.record(sent.ops as f64);
-            metrics.sent_patch_bytes.record(sent.bytes as f64);
-        }
+        self.review.patch = rewritten.received.zip(rewritten.sent);
         if rewritten.protected > 0 {
-            metrics.protected.increment(rewritten.protected as u64);
+            self.metrics.protected.increment(rewritten.protected as u64);
         }
         if rewritten.unprotected {
-            metrics.unprotected.increment(1);
+            self.metrics.unprotected.increment(1);
             let uid = self.uid.as_str();
             throttled!(warn, uid, "a reply that could not be followed went out unprotected");
         }
@@ -107,22 +107,20 @@ impl<'a> Meter<'a> {
 
 impl Drop for Meter<'_> {
     fn drop(&mut self) {
-        let (total, route) = (self.start.elapsed(), self.route());
-        self.metrics.request_duration(&route, self.outcome).record(total);
-        if self.route.is_some() {
-            self.metrics.upstream_duration.record(self.upstream);
-            self.metrics.overhead_duration.record(total.saturating_sub(self.upstream));
-        }
+        let (duration, review) =
+            (self.start.elapsed(), self.route.is_some().then_some(self.review));
+        let route = self.route.take().unwrap_or_else(|| self.route());
         tracing::debug!(
             path = &*route.path,
             kind = &*route.kind,
             operation = &*route.operation,
             uid = self.uid.as_str(),
             outcome = self.outcome.label(),
-            seconds = total.as_secs_f64(),
-            upstream_seconds = self.upstream.as_secs_f64(),
+            seconds = duration.as_secs_f64(),
+            upstream_seconds = self.review.upstream.as_secs_f64(),
             "request"
         );
+        self.metrics.report(Report { route, outcome: self.outcome, duration, review });
     }
 }
 

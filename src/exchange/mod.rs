@@ -15,7 +15,6 @@ mod verify;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::header::CONTENT_LENGTH;
 use http::request::Parts;
 use http::{Method, Request, Response};
 use hyper::body::Incoming;
@@ -92,7 +91,6 @@ impl Exchange<'_> {
             Err(NotAReview::OtherKind) => return self.pass_through(body, Passed::NotAReview).await,
             Err(NotAReview::Malformed) => return self.pass_through(body, Passed::Malformed).await,
         };
-        self.head.headers.remove(CONTENT_LENGTH);
 
         let (reply, rewritten) =
             if proxy.observe { self.observe(&review).await? } else { self.admit(&review).await? };
@@ -169,7 +167,7 @@ impl Exchange<'_> {
 
     /// The inner error is the reason why this reply cannot stand for one to the whole review.
     async fn rewrite(
-        &self,
+        &mut self,
         review: &Arc<Review>,
         reply: ReplyText,
         view: View,
@@ -189,7 +187,7 @@ impl Exchange<'_> {
                 self.proxy.compute(true, move || review.rewrite(&text, view)).await?
             }
         };
-        self.proxy.metrics.patch_duration.record(took);
+        self.meter.rewrote(took);
         Ok(rewritten.map_err(|doubt| doubt.reason()))
     }
 }

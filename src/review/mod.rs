@@ -18,7 +18,7 @@ pub use envelope::{Facts, KIND, NotAReview, Review, announces_review};
 pub use outcome::Outcome;
 pub use path::RulePath;
 pub use reply::encode_patch;
-pub use rewrite::{Rewritten, View};
+pub use rewrite::{PatchSize, Rewritten, View};
 pub use rule_book::{Match, RuleBook};
 pub use rules::{ManagedFields, Rules};
 

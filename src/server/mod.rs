@@ -91,7 +91,9 @@ impl Server {
         let listener = TcpListener::from_std(listener)?;
         let mut chores = JoinSet::new();
         chores.spawn(admin::serve(TcpListener::from_std(admin_listener)?, shared.clone()));
-        chores.spawn(maintain(shared.clone()));
+        chores.spawn(repeat(shared.clone(), Shared::maintain));
+        // On its own, since a look at a file can hang.
+        chores.spawn(repeat(shared.clone(), |shared| shared.metrics.upkeep()));
 
         // The endpoint stays in its Service for a while after the signal, so serving goes on.
         let mut drained = pin!(async {
@@ -153,7 +155,6 @@ impl Shared {
     fn maintain(&self) {
         self.tls.refresh(&self.metrics);
         self.proxy.maintain();
-        self.metrics.upkeep();
     }
 }
 
@@ -162,12 +163,12 @@ const LAST_CALL: Duration = Duration::from_millis(500);
 /// A changed file is in use after two of these.
 const MAINTENANCE_PERIOD: Duration = Duration::from_millis(500);
 
-async fn maintain(shared: Arc<Shared>) {
+async fn repeat(shared: Arc<Shared>, chore: fn(&Shared)) {
     loop {
         sleep(MAINTENANCE_PERIOD).await;
         let shared = shared.clone();
         // A panic has been printed, and the next round may fare better.
-        let _ = tokio::task::spawn_blocking(move || shared.maintain()).await;
+        let _ = tokio::task::spawn_blocking(move || chore(&shared)).await;
     }
 }
 

@@ -1,23 +1,49 @@
 //! Every metric. Those that each request touches are handles, looked up once.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use metrics::{Counter, Gauge, Histogram};
 
-use super::registry::{Family, Registry};
+use super::registry::{Family, Labels, Registry};
 use super::routes::{Outcome, Route, RouteLabels, Routes};
+use crate::review::PatchSize;
+use crate::sync::Locked;
+
+/// What one exchange adds to the histograms.
+pub(crate) struct Report {
+    pub(crate) route: Arc<Route>,
+    pub(crate) outcome: Outcome,
+    pub(crate) duration: Duration,
+    pub(crate) review: Option<ReviewReport>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct ReviewReport {
+    pub(crate) upstream: Duration,
+    pub(crate) trim: Duration,
+    pub(crate) rewrite: Option<Duration>,
+    pub(crate) original_bytes: usize,
+    pub(crate) trimmed_bytes: usize,
+    /// The patch as it was received, and as it was sent.
+    pub(crate) patch: Option<(PatchSize, PatchSize)>,
+}
 
 pub(crate) struct Metrics {
-    pub(crate) upstream_duration: Histogram,
-    pub(crate) overhead_duration: Histogram,
-    pub(crate) trim_duration: Histogram,
-    pub(crate) patch_duration: Histogram,
-    pub(crate) original_bytes: Histogram,
-    pub(crate) trimmed_bytes: Histogram,
-    pub(crate) received_ops: Histogram,
-    pub(crate) sent_ops: Histogram,
-    pub(crate) received_patch_bytes: Histogram,
-    pub(crate) sent_patch_bytes: Histogram,
+    /// Reports wait here and are filed in batches, which spares each request ten cold histograms.
+    unfiled: Mutex<Vec<Report>>,
+    /// Held while a batch is filed, so that no scrape misses the batch.
+    filing: Mutex<()>,
+    upstream_duration: Histogram,
+    overhead_duration: Histogram,
+    trim_duration: Histogram,
+    patch_duration: Histogram,
+    original_bytes: Histogram,
+    trimmed_bytes: Histogram,
+    received_ops: Histogram,
+    sent_ops: Histogram,
+    received_patch_bytes: Histogram,
+    sent_patch_bytes: Histogram,
     pub(crate) protected: Counter,
     pub(crate) unprotected: Counter,
     pub(crate) connections: Gauge,
@@ -33,6 +59,8 @@ impl Metrics {
         let registry = Registry::new();
         registry.gauge(BUILD_INFO, &[("version", env!("CARGO_PKG_VERSION"))]).set(1);
         Self {
+            unfiled: Mutex::default(),
+            filing: Mutex::default(),
             upstream_duration: registry.histogram(UPSTREAM_DURATION, &[]),
             overhead_duration: registry.histogram(OVERHEAD_DURATION, &[]),
             trim_duration: registry.histogram(STAGE_DURATION, &[("stage", "trim")]),
@@ -59,8 +87,8 @@ impl Metrics {
         self.routes.get(labels)
     }
 
-    pub(crate) fn request_duration<'a>(&self, route: &'a Route, outcome: Outcome) -> &'a Histogram {
-        route.duration(outcome, |labels| self.registry.histogram(REQUEST_DURATION, labels))
+    pub(crate) fn report(&self, report: Report) {
+        self.unfiled.locked().push(report);
     }
 
     pub(crate) fn resends(&self, reason: &'static str) -> Counter {
@@ -89,12 +117,36 @@ impl Metrics {
 
     /// Prometheus's text format.
     pub(crate) fn render(&self) -> String {
+        self.upkeep();
         self.registry.render()
     }
 
-    /// Sorts waiting samples into their buckets. Without it they pile up between scrapes.
+    /// Sorts waiting reports into their buckets. Without it they pile up between scrapes.
     pub(crate) fn upkeep(&self) {
+        let _filing = self.filing.locked();
+        let reports = std::mem::take(&mut *self.unfiled.locked());
+        reports.into_iter().for_each(|report| self.file(report));
         self.registry.upkeep();
+    }
+
+    fn file(&self, Report { route, outcome, duration, review }: Report) {
+        let register = |labels: Labels| self.registry.histogram(REQUEST_DURATION, labels);
+        route.duration(outcome, register).record(duration);
+        let Some(review) = review else { return };
+        self.upstream_duration.record(review.upstream);
+        self.overhead_duration.record(duration.saturating_sub(review.upstream));
+        self.trim_duration.record(review.trim);
+        self.original_bytes.record(review.original_bytes as f64);
+        self.trimmed_bytes.record(review.trimmed_bytes as f64);
+        if let Some(rewrite) = review.rewrite {
+            self.patch_duration.record(rewrite);
+        }
+        if let Some((received, sent)) = review.patch {
+            self.received_ops.record(received.ops as f64);
+            self.received_patch_bytes.record(received.bytes as f64);
+            self.sent_ops.record(sent.ops as f64);
+            self.sent_patch_bytes.record(sent.bytes as f64);
+        }
     }
 }
 

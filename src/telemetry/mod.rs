@@ -6,5 +6,5 @@ mod registry;
 mod routes;
 
 pub(crate) use self::log::{Causes, Throttle, throttled};
-pub(crate) use self::metrics::Metrics;
+pub(crate) use self::metrics::{Metrics, Report, ReviewReport};
 pub(crate) use self::routes::{Outcome, Route, RouteLabels};
