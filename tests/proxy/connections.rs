@@ -197,6 +197,11 @@ async fn a_client_that_speaks_neither_tls_nor_http_harms_no_other() {
         stream.write_all(garbage.as_bytes()).await.unwrap();
         assert!(read_head(&mut stream).await.unwrap().starts_with("HTTP/1.1 400"), "{garbage}");
     }
+    let mut stream = proxy.tls().await;
+    let crowded = format!("GET / HTTP/1.1\r\n{}\r\n", "x: y\r\n".repeat(101));
+    stream.write_all(crowded.as_bytes()).await.unwrap();
+    assert!(read_head(&mut stream).await.unwrap().starts_with("HTTP/1.1 431"));
+
     assert_eq!(proxy.review(&pod()).await.patch(), rename());
     webhook.take_call();
 }

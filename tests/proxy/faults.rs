@@ -221,6 +221,33 @@ async fn an_early_refusal_is_relayed_though_the_body_was_not_read() {
 }
 
 #[tokio::test]
+async fn a_reply_may_end_with_its_connection() {
+    let webhook = Webhook::down().accepting(async |mut stream, _| {
+        let answer = read_call(&mut stream).await.unwrap().careless_answer();
+        stream.write_all(format!("HTTP/1.0 200 OK\r\n\r\n{answer}").as_bytes()).await.unwrap();
+    });
+    let proxy = Proxy::start(&webhook, &["--no-resend"]).await;
+    let mut client = proxy.connect().await;
+    for _ in 0..2 {
+        assert_eq!(client.review(&pod()).await.patch(), rename());
+    }
+}
+
+#[tokio::test]
+async fn a_surplus_reply_is_never_taken_for_the_next_requests() {
+    let webhook = Webhook::down().accepting(async |mut stream, _| {
+        while let Some(call) = read_call(&mut stream).await {
+            let replies = [http_reply(&call.careless_answer()), http_reply("surplus")];
+            stream.write_all(&replies.concat()).await.unwrap();
+        }
+    });
+    let proxy = Proxy::start(&webhook, &["--no-resend"]).await;
+    for _ in 0..2 {
+        assert_eq!(proxy.review(&pod()).await.patch(), rename());
+    }
+}
+
+#[tokio::test]
 async fn a_stale_pooled_connection_is_retried_once_on_a_fresh_one() {
     for abruptly in [true, false] {
         let webhook = answers_once_a_connection(abruptly, usize::MAX);
