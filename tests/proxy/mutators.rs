@@ -76,11 +76,12 @@ async fn without_resending_an_edit_of_a_hidden_member_is_a_502() {
 
 #[tokio::test]
 async fn a_review_waits_for_the_budget_and_gets_503_if_it_stays_full() {
-    let gate = Gate::default();
-    let held = gate.clone();
+    let (arrived, gate) = (Gate::default(), Gate::default());
+    let gates = (arrived.clone(), gate.clone());
     let wait = move |request: Request| {
-        let gate = held.clone();
+        let (arrived, gate) = gates.clone();
         async move {
+            arrived.open();
             gate.pass().await;
             Ok(request.allow())
         }
@@ -88,7 +89,7 @@ async fn a_review_waits_for_the_budget_and_gets_503_if_it_stays_full() {
     let proxy = Proxy::with_mutators(|webhook| webhook.route("/held", wait).memory_budget(1 << 20));
     let review = widget_of(600_000);
     let first = proxy.hold(review.clone()).await;
-    proxy.wait_for_metric("review_bytes_count view=original", 1).await;
+    patiently(arrived.pass()).await;
     let second = proxy.hold(review.clone()).await;
 
     let late = proxy.post("/held?timeout=1s", review).await;
