@@ -66,7 +66,7 @@ def _part(symbol: str, binary: str) -> str:
     """The kernel, a shared library, a Go package, a Rust crate or a module of hooktrim."""
     if "kernel" in binary:
         return "kernel"
-    if library := re.match(r"lib[a-z]+", Path(binary).name):
+    if library := re.match(r"lib[a-z]+(?=.*\.so)", Path(binary).name):
         return f"`{library[0]}`"
     if _CIPHER.search(symbol):
         return "AES-GCM"
