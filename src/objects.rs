@@ -39,6 +39,10 @@ pub fn trim(object: &[u8], rules: &Rules) -> Result<Vec<u8>, Error> {
 /// # Ok::<(), hooktrim::Error>(())
 /// ```
 pub fn diff(before: &[u8], after: &[u8], rules: &Rules) -> Result<Patch, Error> {
+    if before == after {
+        cuts(&checked(before)?, rules)?;
+        return Ok(Patch { text: "[]".into(), ops: 0 });
+    }
     let read = |object| {
         let text = Text::indexed(compact(checked(object)?));
         let root = Node::from(text.span(0..text.bytes().len())?);

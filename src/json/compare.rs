@@ -5,25 +5,24 @@ use std::hash::{BuildHasher, Hash, Hasher};
 
 use foldhash::quality::FixedState;
 
-use super::{Children, Kind, Malformed, Node};
+use super::{Children, Kind, Malformed, Node, Span};
 
 /// Comparing a container's text, or hashing it, repeats work at each level above a difference.
 /// Stopping at this depth keeps that linear.
 const SHORTCUT_DEPTH: usize = 16;
 /// The same for comparing an edited container with a text.
 const READING_DEPTH: u8 = 8;
+/// A shorter text is cheaper to read again than to remember.
+const SHORTEST_TWIN: usize = 256;
 
 impl Node {
     /// Whether the two are plainly the same, without opening either. `false` proves nothing.
     pub fn is_same(&self, other: &Node) -> bool {
-        let is_written_as = |edited: &Node, text| {
-            edited.strip_from(text, READING_DEPTH).is_some_and(<[u8]>::is_empty)
-        };
-        match (self.raw(), other.raw()) {
+        match (self.source(), other.source()) {
             _ if self.is_shared_with(other) => true,
-            (Some(left), Some(right)) => left == right,
-            (Some(text), None) => is_written_as(other, text),
-            (None, Some(text)) => is_written_as(self, text),
+            (Some(left), Some(right)) => left.bytes() == right.bytes(),
+            (Some(text), None) => other.spells(text),
+            (None, Some(text)) => self.spells(text),
             (None, None) => false,
         }
     }
@@ -109,6 +108,19 @@ impl Node {
         Ok(())
     }
 
+    /// Whether this edited container, in compact form, is `text` but for the order of members.
+    fn spells(&self, text: &Span) -> bool {
+        let Some(twin) = self.twin() else { return false };
+        if twin.get().is_some_and(|twin| std::ptr::eq(twin.bytes(), text.bytes())) {
+            return true;
+        }
+        let spells = self.strip_from(text.bytes(), READING_DEPTH).is_some_and(<[u8]>::is_empty);
+        if spells && text.bytes().len() >= SHORTEST_TWIN {
+            twin.get_or_init(|| Box::new(text.clone()));
+        }
+        spells
+    }
+
     /// The rest of `text`, if it starts with this value in compact form. A positional diff rebuilds
     /// thousands of elements as they were, and this sees that without a second tree.
     fn strip_from<'t>(&self, text: &'t [u8], levels: u8) -> Option<&'t [u8]> {
@@ -191,5 +203,16 @@ mod tests {
         ] {
             assert!(!is_same(&value, other), "{other}");
         }
+    }
+
+    #[test]
+    fn a_further_edit_ends_the_sameness() {
+        let text = format!(r#"[["{}"]]"#, "a".repeat(SHORTEST_TWIN)).leak();
+        let (mut value, original) = (edited(text), Node::trusted((&*text).into()).unwrap());
+        assert!(value.is_same(&original));
+        let copy = value.clone();
+        let Ok(Some(Children::Array(outer))) = value.children_mut() else { panic!() };
+        *outer.get_mut(0).unwrap() = Node::null();
+        assert!(!value.is_same(&original) && copy.is_same(&original));
     }
 }

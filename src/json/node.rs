@@ -7,14 +7,21 @@ use std::sync::{Arc, OnceLock};
 use bytes::Bytes;
 
 use super::sequence::Sequence;
-use super::{Malformed, Members, Reader, Span, Text, compact, decode_string, validate};
+use super::{Malformed, Members, Reader, Span, Text, compact, decode_string, scan, validate};
 
 /// Clones are cheap and share what has been opened. An edit copies only the path to it.
 #[derive(Clone)]
 pub struct Node {
     /// The value's text, until the value is edited. A node without it has `children`.
     source: Option<Span>,
-    children: OnceLock<Arc<Children>>,
+    children: OnceLock<Arc<Opened>>,
+}
+
+#[derive(Clone)]
+struct Opened {
+    children: Children,
+    /// A text that the edited children were found to spell, which is asked more than once.
+    twin: OnceLock<Box<Span>>,
 }
 
 #[derive(Clone)]
@@ -40,6 +47,19 @@ impl Node {
     pub fn parse(text: Bytes) -> Result<Self, Malformed> {
         validate(&text).map_err(|_| Malformed)?;
         Self::trusted(compact(text))
+    }
+
+    /// As [`Node::parse`], for the value at `reader`, which reads `text`.
+    pub fn parse_next(text: &Arc<Text>, reader: &mut Reader<'_>) -> Result<Self, Malformed> {
+        let is_string = reader.peek() == Some(b'"');
+        let start = reader.position();
+        match is_string.then(|| scan::plain_string_end(text.bytes(), start)).flatten() {
+            Some(end) => {
+                reader.seek(end);
+                Ok(text.span(start..end)?.into())
+            }
+            None => Self::parse(text.bytes().slice(reader.skip()?)),
+        }
     }
 
     /// Takes `text` to be one valid value. If it is not, opening it may fail.
@@ -88,7 +108,7 @@ impl Node {
         match (self.opened(), &self.source, self.kind()) {
             (None, Some(span), kind @ (Kind::Object | Kind::Array)) => {
                 let children = open(span, kind)?;
-                Ok(Some(self.children.get_or_init(|| Arc::new(children))))
+                Ok(Some(&self.children.get_or_init(|| Opened::new(children)).children))
             }
             (opened, ..) => Ok(opened),
         }
@@ -99,7 +119,10 @@ impl Node {
         if self.children()?.is_some() {
             self.source = None;
         }
-        Ok(self.children.get_mut().map(Arc::make_mut))
+        Ok(self.children.get_mut().map(Arc::make_mut).map(|opened| {
+            opened.twin.take();
+            &mut opened.children
+        }))
     }
 
     pub fn members(&self) -> Result<Option<&Members>, Malformed> {
@@ -142,7 +165,11 @@ impl Node {
 
     /// The children, if they are open already.
     pub(super) fn opened(&self) -> Option<&Children> {
-        self.children.get().map(Arc::as_ref)
+        self.children.get().map(|opened| &opened.children)
+    }
+
+    pub(super) fn twin(&self) -> Option<&OnceLock<Box<Span>>> {
+        self.children.get().map(|opened| &opened.twin)
     }
 }
 
@@ -161,28 +188,32 @@ impl From<Span> for Node {
 
 impl From<Children> for Node {
     fn from(children: Children) -> Self {
-        Self { source: None, children: Arc::new(children).into() }
+        Self { source: None, children: Opened::new(children).into() }
     }
 }
 
-impl Children {
-    fn detach_descendants(&mut self, detached: &mut Vec<Arc<Children>>) {
+impl Opened {
+    fn new(children: Children) -> Arc<Self> {
+        Arc::new(Self { children, twin: OnceLock::new() })
+    }
+
+    fn detach_descendants(&mut self, detached: &mut Vec<Arc<Self>>) {
         let detach = |node: &mut Node| node.children.take();
-        match self {
-            Self::Object(members) => detached.extend(members.values_mut().filter_map(detach)),
-            Self::Array(elements) => detached.extend(elements.iter_mut().filter_map(detach)),
+        match &mut self.children {
+            Children::Object(members) => detached.extend(members.values_mut().filter_map(detach)),
+            Children::Array(elements) => detached.extend(elements.iter_mut().filter_map(detach)),
         }
     }
 }
 
 /// The derived drop would recurse, and a tree can be deeper than the stack.
-impl Drop for Children {
+impl Drop for Opened {
     fn drop(&mut self) {
         let mut detached = Vec::new();
         self.detach_descendants(&mut detached);
         while let Some(shared) = detached.pop() {
-            if let Some(mut children) = Arc::into_inner(shared) {
-                children.detach_descendants(&mut detached);
+            if let Some(mut opened) = Arc::into_inner(shared) {
+                opened.detach_descendants(&mut detached);
             }
         }
     }

@@ -133,11 +133,14 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// Decodes a string literal, quotes included. Bad UTF-8 and lone surrogates are errors.
+/// Decodes a string literal, quotes included. Bad grammar, bad UTF-8 and lone surrogates are errors.
 #[inline]
 pub fn decode_string(literal: &[u8]) -> Result<Cow<'_, str>, Malformed> {
+    // With no early exit, this compiles to vector instructions.
+    let is_plain =
+        |text: &[u8]| text.iter().fold(true, |all, &it| all & (it >= b' ' && it != b'\\'));
     match literal {
-        [b'"', content @ .., b'"'] if !content.contains(&b'\\') => {
+        [b'"', content @ .., b'"'] if is_plain(content) => {
             str::from_utf8(content).map(Cow::Borrowed).map_err(|_| Malformed)
         }
         _ => serde_json::from_slice(literal).map(Cow::Owned).map_err(|_| Malformed),

@@ -15,10 +15,10 @@ pub fn apply(document: &Node, ops: &[Op]) -> Result<Node, Doubt> {
     let mut root = document.clone();
     let mut copy_allowance = COPY_ALLOWANCE;
     // A long patch mostly edits one array, so the way to it is walked once for a whole run of ops.
-    for run in ops.chunk_by(|left, right| base(left) == base(right)) {
-        let base = base(&run[0]);
+    let mut ops = ops.iter().map(|op| (base(op), op)).peekable();
+    while let Some(&(base, _)) = ops.peek() {
         let node = descend(&mut root, base)?;
-        for op in run {
+        while let Some((_, op)) = ops.next_if(|&(next, _)| next == base) {
             let path = &op.path()[base.len()..];
             match op {
                 Op::Add { value, .. } => add(node, path, value.clone())?,

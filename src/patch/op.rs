@@ -1,9 +1,11 @@
 //! Reads a patch the way gopkg.in/evanphx/json-patch.v4 does.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 
 use super::Doubt;
-use crate::json::{Kind, Malformed, Node, Reader, Span};
+use crate::json::{Malformed, Node, Reader, Text};
 
 pub enum Op {
     Add { path: String, value: Node },
@@ -29,26 +31,34 @@ impl Op {
 
 /// `null` is an empty patch, unknown members are ignored, and a missing `value` is `null`.
 pub fn parse(text: Bytes) -> Result<Vec<Op>, Doubt> {
-    let list = Node::parse(text)?;
-    let mut ops = Vec::new();
-    if let Some(span) = list.source().filter(|_| list.kind() != Kind::Null) {
-        span.reader().elements(|reader| {
-            ops.push(read_op(reader, span)?);
+    let text = Text::new(text);
+    let (mut reader, mut ops) = (Reader::new(text.bytes(), 0), Vec::new());
+    if reader.peek() == Some(b'[') {
+        reader.elements(|reader| {
+            ops.push(read_op(reader, &text)?);
             Ok(())
         })?;
+    } else if reader.raw()? != b"null" {
+        return Err(Doubt::Unreadable);
     }
+    reader.finish()?;
     Ok(ops)
 }
 
-fn read_op(reader: &mut Reader<'_>, list: &Span) -> Result<Op, Malformed> {
+/// Every value is validated as it is read, which spares a pass over the whole patch.
+fn read_op<'a>(reader: &mut Reader<'a>, text: &Arc<Text>) -> Result<Op, Malformed> {
     let (mut op, mut path, mut from, mut value) = (None, None, None, None);
+    let string = |reader: &mut Reader<'a>| match reader.peek() {
+        Some(b'"') => reader.string(),
+        _ => Node::parse_next(text, reader).map(|_| None),
+    };
     reader.members(|reader, key| {
         match &*key.name {
-            "op" => op = reader.string()?,
-            "path" => path = reader.string()?,
-            "from" => from = reader.string()?,
-            "value" => value = Some(Node::from(list.text().span(reader.skip()?)?)),
-            _ => _ = reader.skip()?,
+            "op" => op = string(reader)?,
+            "path" => path = string(reader)?,
+            "from" => from = string(reader)?,
+            "value" => value = Some(Node::parse_next(text, reader)?),
+            _ => _ = Node::parse_next(text, reader)?,
         }
         Ok(())
     })?;
@@ -66,4 +76,28 @@ fn read_op(reader: &mut Reader<'_>, list: &Span) -> Result<Op, Malformed> {
         Some("test") => Op::Test { path, value: value.ok_or(Malformed)? },
         _ => return Err(Malformed),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::json::validate;
+
+    #[test]
+    fn no_damage_that_breaks_the_grammar_goes_unseen() {
+        let long = "a".repeat(70);
+        let patch = format!(
+            r#" [{{"op":"add","path":"/{long}","value":"v","from":1,"{long}":[true]}},
+            {{"op":"test","path":"/\n","value":{{"a":[-1.5e3,"{long}"]}},"note":"n"}}] "#
+        );
+        assert_eq!(parse(patch.clone().into()).map(|ops| ops.len()), Ok(2));
+        for place in 0..patch.len() {
+            for byte in *b"\0\t\x1f \"\\,:[]{}0x" {
+                let mut damaged = patch.clone().into_bytes();
+                damaged[place] = byte;
+                let is_json = validate(&damaged).is_ok();
+                assert!(is_json || parse(damaged.into()).is_err(), "{byte} at {place}");
+            }
+        }
+    }
 }

@@ -5,6 +5,7 @@
 use base64::prelude::*;
 use hooktrim::{ManagedFields, Rules};
 use hooktrim_fuzz::{ENVELOPE, RULE_SETS, apply, parse, patch_in, review_of};
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
 libfuzzer_sys::fuzz_target!(|input: &str| {
@@ -19,6 +20,10 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
 fn check_diff(object: &Value, patch: &[u8]) {
     let before = object.to_string();
     let Some(after) = apply(&before, patch).and_then(|text| parse(&text)) else { return };
+    assert!(
+        serde_json::from_slice::<IgnoredAny>(patch).is_ok(),
+        "a patch that is not JSON applied"
+    );
     if after.is_object() {
         let rules = Rules::default().with_managed_fields(ManagedFields::Keep);
         let derived = hooktrim::diff(before.as_bytes(), after.to_string().as_bytes(), &rules);
