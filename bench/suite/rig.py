@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
+from operator import attrgetter
 from pathlib import Path
 from typing import TypeVar
 
@@ -21,6 +22,7 @@ from .section import Work, ratio
 T = TypeVar("T")
 
 _BRIEF_REVIEWS = ("pod-create", "pod-create-200k")
+_STOPWATCH_ROUNDS = 7
 
 
 @dataclass
@@ -123,10 +125,14 @@ class Rig:
         rounds = (speedup["p50"]["low"], speedup["p50"]["high"]) if speedup["rounds"] > 1 else None
         return Race(result["request_bytes"], sides[0], sides[1], rounds, partial(output_of, *command, *arguments))
 
-    def stopwatch(self, program: Path, work: str, *files: Path) -> Timing:
-        """Has a program time one library's work in process."""
-        command = [program, work, self.seconds(0.4), *files]
-        return Timing(**json.loads(output_of(*command)), again=command)
+    def stopwatch(self, works: Sequence[tuple[Path, str]], *files: Path) -> list[Timing]:
+        """Has each program time one library's work in process. They take turns, since a machine's speed drifts."""
+        commands = [[program, work, self.seconds(0.2), *files] for program, work in works]
+        rounds = [
+            [Timing(**json.loads(output_of(*command)), again=command) for command in commands]
+            for _ in range(1 if self.brief else _STOPWATCH_ROUNDS)
+        ]
+        return [sorted(timings, key=attrgetter("seconds"))[len(timings) // 2] for timings in zip(*rounds, strict=True)]
 
 
 @contextmanager

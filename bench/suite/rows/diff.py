@@ -24,8 +24,8 @@ def measure(rig: Rig) -> Section:
         if rig.brief and "large" in edit:
             continue
         files = [rig.file("before", before), rig.file("after", after)]
-        ours = rig.stopwatch(rust_binary("libraries"), "diff", *files)
-        rivals = [rig.stopwatch(binary(program), name, *files) for name, (binary, program) in RIVALS.items()]
+        works = [(binary(program), name) for name, (binary, program) in RIVALS.items()]
+        ours, *rivals = rig.stopwatch([(rust_binary("libraries"), "diff"), *works], *files)
         _check(before, ours, after)
 
         share = _bytes(ours) / min(map(_bytes, rivals))

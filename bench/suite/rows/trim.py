@@ -14,11 +14,12 @@ def measure(rig: Rig) -> Section:
     native = cargo_build(
         ROOT / "bench/rust", TOOLS / "cargo-native", "--package", "sonic", rustflags="-Ctarget-cpu=native"
     )
+    works = [(rust_binary("libraries"), "memcpy"), (rust_binary("libraries"), "trim"), (native / "sonic", "skip")]
     rows = []
     for name in rig.pick([name for name in corpus_names() if len(corpus_review(name)) > LARGE]):
         review = rig.file(name)
-        memcpy, ours = (rig.stopwatch(rust_binary("libraries"), work, review) for work in ("memcpy", "trim"))
-        sonic, case = rig.stopwatch(native / "sonic", "skip", review), Case(f"`{name}`", ours.again)
+        memcpy, ours, sonic = rig.stopwatch(works, review)
+        case = Case(f"`{name}`", ours.again)
         verdicts = copy.judge(ours.seconds / memcpy.seconds, case), skip.judge(sonic.seconds / ours.seconds, case)
         times = (duration(timing.seconds) for timing in (memcpy, sonic, ours))
         rows.append([f"`{name}`", size(review.stat().st_size), *times, *verdicts])
