@@ -13,16 +13,18 @@ use crate::sync::Locked;
 /// A value built from some files. It keeps the last good one while they are bad or missing.
 pub(crate) struct Watched<T> {
     paths: Vec<PathBuf>,
-    build: fn(&[Content]) -> Result<T, FileError>,
+    build: Box<Build<T>>,
     current: RwLock<Option<Arc<T>>>,
     seen: Mutex<Seen>,
 }
+
+type Build<T> = dyn Fn(&[Content]) -> Result<T, FileError> + Send + Sync;
 
 impl<T> Watched<T> {
     /// Reads the files now. With `wait`, bad files are no error: there is just no value yet.
     pub(crate) fn load(
         paths: Vec<PathBuf>,
-        build: fn(&[Content]) -> Result<T, FileError>,
+        build: impl Fn(&[Content]) -> Result<T, FileError> + Send + Sync + 'static,
         wait: bool,
     ) -> Result<Self, FileError> {
         let reading = read_all(&paths);
@@ -35,7 +37,7 @@ impl<T> Watched<T> {
             Err(error) => return Err(error),
         };
         let seen = Mutex::new(Seen { reading, judged: true });
-        Ok(Self { paths, build, current: RwLock::new(current), seen })
+        Ok(Self { paths, build: Box::new(build), current: RwLock::new(current), seen })
     }
 
     pub(crate) fn current(&self) -> Option<Arc<T>> {

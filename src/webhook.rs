@@ -146,7 +146,8 @@ impl Webhook {
             if self.rules.iter().any(|(_, rules)| *rules != Rules::default()) {
                 return Err(Error::new("rules come from `route_with` or `rules_file`, not both"));
             }
-            config.exchange.rules = RuleSource::file(file).map_err(with_causes)?;
+            config.exchange.rules =
+                RuleSource::file(file, crate::ManagedFields::default()).map_err(with_causes)?;
             return server::Server::bind(config).map(Server).map_err(with_causes);
         }
         config.exchange.rules = RuleSource::Fixed(Arc::new(RuleBook::new(self.rules)));

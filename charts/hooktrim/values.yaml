@@ -43,8 +43,9 @@ trim:
   drop: []
   keep: []
   protect: []
-  # Instead of the four above, the content of a rules file, such as `hooktrim advise` prints:
+  # Instead of the three above, the content of a rules file, such as `hooktrim advise` prints:
   # as values, or as text with --set-file trim.config=rules.yaml.
+  # managedFields above holds wherever it does not say.
   config: {}
 
 # Change nothing, and report in the metrics what would be saved.

@@ -81,9 +81,9 @@ fn row(arg: &Arg) -> String {
             Some(help) => format!("`{}`: {}", value.get_name(), cell(Some(help))),
             None => format!("`{}`", value.get_name()),
         }));
-        meaning.extend(
-            arg.get_default_values().iter().map(|value| format!("Default: `{}`", value.display())),
-        );
+        let defaults: Vec<_> =
+            arg.get_default_values().iter().map(|value| format!("`{}`", value.display())).collect();
+        meaning.extend((!defaults.is_empty()).then(|| format!("Default: {}", defaults.join(", "))));
     }
     format!(
         "| {short}`{}`{variable} | {} |\n",

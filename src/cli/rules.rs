@@ -12,7 +12,7 @@ use crate::review::{ManagedFields, RuleBook, RulePath, Rules};
 #[derive(Args, Debug)]
 #[command(next_help_heading = "What to hide")]
 pub(super) struct RuleArgs {
-    /// What becomes of metadata.managedFields [default: drop]
+    /// What becomes of metadata.managedFields, where no --config file says [default: drop]
     #[arg(long, value_name = "MODE", env = "HOOKTRIM_MANAGED_FIELDS")]
     managed_fields: Option<ManagedFieldsMode>,
 
@@ -39,7 +39,7 @@ pub(super) struct RuleArgs {
         long,
         value_name = "FILE",
         env = "HOOKTRIM_CONFIG",
-        conflicts_with_all = ["managed_fields", "drop", "keep", "protect"]
+        conflicts_with_all = ["drop", "keep", "protect"]
     )]
     config: Option<PathBuf>,
 }
@@ -53,14 +53,14 @@ impl RuleArgs {
     /// The rules, which follow their file if they came from one.
     pub(super) fn source(self) -> Result<RuleSource, FileError> {
         let Self { managed_fields, drop, keep, protect, config } = self;
-        if let Some(file) = config {
-            return RuleSource::file(file);
-        }
         let managed_fields = match managed_fields {
             None | Some(ManagedFieldsMode::Drop) => ManagedFields::Drop,
             Some(ManagedFieldsMode::Owners) => ManagedFields::Owners,
             Some(ManagedFieldsMode::Keep) => ManagedFields::Keep,
         };
+        if let Some(file) = config {
+            return RuleSource::file(file, managed_fields);
+        }
         Ok(RuleSource::Fixed(Arc::new(Rules { managed_fields, drop, keep, protect }.into())))
     }
 }

@@ -184,6 +184,8 @@ impl BackendArgs {
 #[command(next_help_heading = "Evidence")]
 struct EvidenceArgs {
     /// Change nothing in either direction, and report in the metrics what would be saved.
+    ///
+    /// Not with --function.
     #[arg(long, env = "HOOKTRIM_OBSERVE", value_parser = BoolishValueParser::new())]
     #[arg(conflicts_with = "function")]
     observe: bool,

@@ -1,15 +1,14 @@
 //! The flags that `wrap` passes on to `serve`. They are checked here, not by a pod that fails to start.
 
-use std::fs;
-
 use anyhow::{Context, anyhow, bail};
 use bytesize::ByteSize;
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, Command};
 
 use super::serve::Serve;
+use crate::documents::Stream;
 use crate::manifest::ServeOptions;
-use crate::review::RuleBook;
+use crate::review::{ManagedFields, RuleBook};
 
 /// Stand-ins for the flags that `serve` requires and `wrap` works out.
 const REQUIRED: [&str; 3] =
@@ -71,8 +70,9 @@ pub(super) fn parse(given: &[String]) -> anyhow::Result<ServeOptions> {
 }
 
 fn read_rules(path: &str) -> anyhow::Result<String> {
-    let text = fs::read_to_string(path).with_context(|| path.to_owned())?;
-    RuleBook::from_yaml(&text).with_context(|| path.to_owned())?;
+    let text = Stream::read(path.as_ref())?.text;
+    RuleBook::from_yaml(text.as_bytes(), ManagedFields::default())
+        .with_context(|| path.to_owned())?;
     Ok(text)
 }
 

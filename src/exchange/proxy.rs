@@ -56,11 +56,12 @@ pub(crate) enum RuleSource {
 
 impl RuleSource {
     #[cfg(feature = "rules-file")]
-    pub(crate) fn file(path: PathBuf) -> Result<Self, FileError> {
-        let parse = |files: &[crate::reload::Content]| {
-            let file = &files[0];
-            let text = str::from_utf8(&file.bytes).map_err(|_| file.error("not UTF-8 text"))?;
-            RuleBook::from_yaml(text).map_err(|error| file.error(error))
+    pub(crate) fn file(
+        path: PathBuf,
+        unsaid: crate::review::ManagedFields,
+    ) -> Result<Self, FileError> {
+        let parse = move |files: &[crate::reload::Content]| {
+            RuleBook::from_yaml(&files[0].bytes, unsaid).map_err(|error| files[0].error(error))
         };
         Watched::load(vec![path], parse, false).map(Self::File)
     }

@@ -9,7 +9,7 @@ use tokio::sync::Semaphore;
 
 use super::reply::Reply;
 use super::{Proxy, inbound};
-use crate::review::{Outcome, Review, View};
+use crate::review::{Doubt, Outcome, Review, View};
 use crate::telemetry::{Metrics, throttled};
 use crate::wire::Claim;
 
@@ -21,7 +21,7 @@ pub(super) struct Sampler {
 impl Sampler {
     pub(super) fn new(fraction: f64, metrics: &Metrics) -> Self {
         // Present from the start, so that an alert on an increase sees the first one.
-        for result in [SAME, DIFFERENT, SKIPPED, FAILED] {
+        for result in [SAME, DIFFERENT, RESEND, SKIPPED, FAILED] {
             metrics.verifications(result).increment(0);
         }
         // An untrimmed review can be a hundred times the webhook's usual work.
@@ -58,6 +58,8 @@ pub(super) fn sample(
 
 const SAME: &str = "same";
 const DIFFERENT: &str = "different";
+/// Only while observing: once the rules are enforced, this review is sent twice.
+const RESEND: &str = "resend";
 /// There was no slot or no memory for it.
 const SKIPPED: &str = "skipped";
 /// There was no second answer to compare with.
@@ -79,11 +81,23 @@ async fn compare(proxy: &Proxy, head: &Parts, served: Said) -> Option<&'static s
     let other = Said::new(dry_run.clone(), &reply, view)?;
 
     let (trimmed, original) = if view == View::Trimmed { (other, served) } else { (served, other) };
-    let paths = proxy.compute(true, move || differences(&trimmed, &original)).await.ok()?.0?;
-    if paths.is_empty() {
-        return Some(SAME);
-    }
+    let found = proxy.compute(true, move || differences(&trimmed, &original)).await.ok()?.0?;
     let facts = dry_run.facts();
+    let paths = match found {
+        Ok(paths) if paths.is_empty() => return Some(SAME),
+        Ok(paths) => paths,
+        Err(doubt) => {
+            throttled!(
+                warn,
+                path = head.uri.path(),
+                kind = facts.kind.as_str(),
+                operation = facts.operation.as_str(),
+                reason = doubt.reason(),
+                "these rules would have the webhook asked twice"
+            );
+            return Some(RESEND);
+        }
+    };
     throttled!(
         warn,
         path = head.uri.path(),
@@ -116,15 +130,14 @@ impl Said {
     }
 }
 
-/// Pointers, never values. `None` if the two cannot be compared.
-fn differences(trimmed: &Said, original: &Said) -> Option<Vec<String>> {
+/// Pointers, never values, or why the trimmed answer is of no use. `None` if there is no telling.
+fn differences(trimmed: &Said, original: &Said) -> Option<Result<Vec<String>, Doubt>> {
     match (trimmed.outcome(), original.outcome()) {
-        // That answer would not be used: the webhook would be asked again with the original.
-        (Some(Outcome::Unknown(_)), _) => Some(Vec::new()),
-        (Some(trimmed), Some(original)) => Some(trimmed.differences(&original)),
+        (Some(Outcome::Unknown(doubt)), _) => Some(Err(doubt)),
+        (Some(trimmed), Some(original)) => Some(Ok(trimmed.differences(&original))),
         // A webhook that crashes without the hidden members does read them.
-        (None, Some(_)) => Some(vec![Outcome::VERDICT.to_owned()]),
-        (None, None) if trimmed.status == original.status => Some(Vec::new()),
+        (None, Some(_)) => Some(Ok(vec![Outcome::VERDICT.to_owned()])),
+        (None, None) if trimmed.status == original.status => Some(Ok(Vec::new())),
         (_, None) => None,
     }
 }

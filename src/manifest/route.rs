@@ -102,7 +102,8 @@ impl<'a> Target<'a> {
             }
         };
         let reference = references.first().context(
-            "no Service in the input shows which port is the webhook's; pass --port NAME_OR_NUMBER",
+            "no Service in the input shows which port is the webhook's: none has the number that \
+             the configuration calls as its `port`; pass --port NAME_OR_NUMBER",
         )?;
         check_is_target(&services, template, reference)?;
         let (container_index, port) = listener(template, reference, options.container.as_deref())?;

@@ -81,13 +81,6 @@ impl Sidecar<'_> {
                  the managers' names; if it only mutates, add `-- --managed-fields drop`",
             );
         }
-        if self.target.hooks.iter().any(|hook| hook.validates) && self.options.serve.rules.is_some()
-        {
-            warnings.push(
-                "the webhook validates, and the rules file alone says what it sees; \
-                 a policy that reads managers needs `owners` there",
-            );
-        }
         let has_side_effects = self
             .target
             .hooks
@@ -160,7 +153,6 @@ impl Sidecar<'_> {
         let hooks = &self.target.hooks;
         (hooks.is_empty() || hooks.iter().any(|hook| hook.validates))
             && !self.is_given("--managed-fields")
-            && self.options.serve.rules.is_none()
     }
 
     fn is_given(&self, flag: &str) -> bool {

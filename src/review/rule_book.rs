@@ -27,6 +27,12 @@ impl RuleBook {
         Self { entries, otherwise: Arc::default() }
     }
 
+    /// Gives a request that no entry matches these rules instead.
+    #[cfg(feature = "rules-file")]
+    pub(super) fn otherwise(self, rules: Rules) -> Self {
+        Self { otherwise: rules.into(), ..self }
+    }
+
     pub fn entries(&self) -> impl Iterator<Item = (&Match, &Rules)> {
         self.entries.iter().map(|(when, rules)| (when, &**rules))
     }

@@ -1,30 +1,34 @@
 //! The YAML form of a rule book, which `--config` reads and `advise` writes.
 
-use std::fmt::Write;
+use std::fmt::{self, Write};
 
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer, de};
+use serde_saphyr::UserMessageFormatter;
 
 use super::{ManagedFields, Match, RuleBook, RulePath, Rules};
 use crate::Error;
 
-const VERSION: u32 = 1;
+const VERSION: &str = "1";
 
 impl RuleBook {
-    /// An error names the line.
-    pub fn from_yaml(text: &str) -> Result<Self, Error> {
-        let text = text.trim_start_matches('\u{feff}');
+    /// `unsaid` holds wherever the file does not set `managedFields`. An error names the line.
+    pub fn from_yaml(text: &[u8], unsaid: ManagedFields) -> Result<Self, Error> {
         // First on its own: a later version's new keys should not hide the real cause.
-        match read::<Option<Header>>(text)?.and_then(|header| header.version) {
+        match read::<Header>(text)?.and_then(|header| header.version).as_deref() {
             Some(VERSION) => {}
             Some(other) => {
-                let cause =
-                    format!("version {other} is unknown: this hooktrim reads version {VERSION}");
+                let cause = format!(
+                    "version {} is unknown: this hooktrim reads version {VERSION}",
+                    other.escape_debug()
+                );
                 return Err(Error::new(cause));
             }
             None => return Err(Error::new(format_args!("`version: {VERSION}` is missing"))),
         }
-        Ok(Self::new(read::<File>(text)?.rules.into_iter().flatten().map(Entry::into_parts)))
+        let entries = read::<File>(text)?.and_then(|file| file.rules).into_iter().flatten();
+        let book = Self::new(entries.map(|entry| entry.into_parts(unsaid)));
+        Ok(book.otherwise(Rules::default().with_managed_fields(unsaid)))
     }
 
     pub fn to_yaml(&self) -> String {
@@ -67,8 +71,18 @@ impl RuleBook {
     }
 }
 
-fn read<T: de::DeserializeOwned>(text: &str) -> Result<T, Error> {
-    serde_saphyr::from_str(text).map_err(|error| Error::new(error.without_snippet()))
+/// The one document that is not empty. The reader follows a byte order mark, as PowerShell writes.
+fn read<T: de::DeserializeOwned>(mut text: &[u8]) -> Result<Option<T>, Error> {
+    let mut documents = serde_saphyr::read(&mut text).map(|document| {
+        document.map_err(|error| {
+            Error::new(error.without_snippet().render_with_formatter(&UserMessageFormatter))
+        })
+    });
+    let first = documents.next().transpose()?;
+    match documents.next().transpose()? {
+        Some(_) => Err(Error::new("there is more than one YAML document: join their `rules`")),
+        None => Ok(first),
+    }
 }
 
 /// A double-quoted YAML scalar, with all but printable ASCII escaped.
@@ -86,7 +100,7 @@ fn quoted(text: &str) -> String {
 
 #[derive(Deserialize)]
 struct Header {
-    version: Option<u32>,
+    version: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -102,16 +116,16 @@ struct File {
 struct Entry {
     #[serde(rename = "match", with = "MatchForm")]
     when: Match,
-    #[serde(with = "ManagedFieldsForm")]
-    managed_fields: ManagedFields,
+    managed_fields: Option<Setting>,
     drop: Vec<RulePath>,
     keep: Vec<RulePath>,
     protect: Vec<RulePath>,
 }
 
 impl Entry {
-    fn into_parts(self) -> (Match, Rules) {
+    fn into_parts(self, unsaid: ManagedFields) -> (Match, Rules) {
         let Self { when, managed_fields, drop, keep, protect } = self;
+        let managed_fields = managed_fields.map_or(unsaid, |setting| setting.0);
         (when, Rules { managed_fields, drop, keep, protect })
     }
 }
@@ -121,13 +135,17 @@ impl Entry {
 struct MatchForm {
     #[serde(default, deserialize_with = "url_paths")]
     paths: Vec<String>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "groups")]
     groups: Vec<String>,
     #[serde(default)]
     kinds: Vec<String>,
     #[serde(default, deserialize_with = "operations")]
     operations: Vec<String>,
 }
+
+#[derive(Deserialize)]
+#[serde(transparent)]
+struct Setting(#[serde(with = "ManagedFieldsForm")] ManagedFields);
 
 #[derive(Deserialize)]
 #[serde(remote = "ManagedFields", rename_all = "lowercase")]
@@ -147,6 +165,15 @@ fn url_paths<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, 
     checked(deserializer, |path| path.starts_with('/'), "a URL path, which starts with `/`")
 }
 
+fn groups<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    let is_group = |name: &str| name != "core" && !name.contains('/');
+    checked(
+        deserializer,
+        is_group,
+        "a group: leave out the version, and write \"\" for the core group",
+    )
+}
+
 fn operations<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
     let is_known = |name: &str| ["CREATE", "UPDATE", "DELETE", "CONNECT"].contains(&name);
     checked(deserializer, is_known, "CREATE, UPDATE, DELETE or CONNECT")
@@ -155,13 +182,40 @@ fn operations<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>,
 /// A value that can match no request is a mistake, and would otherwise go unnoticed.
 fn checked<'de, D: Deserializer<'de>>(
     deserializer: D,
-    is_valid: impl Fn(&str) -> bool,
-    expected: &str,
+    is_valid: fn(&str) -> bool,
+    expected: &'static str,
 ) -> Result<Vec<String>, D::Error> {
-    let list = Vec::<String>::deserialize(deserializer)?;
-    match list.iter().find(|item| *item != "*" && !is_valid(item)) {
-        Some(item) => Err(de::Error::custom(format_args!("{item:?} is not {expected}"))),
-        None => Ok(list),
+    deserializer.deserialize_seq(Checked { is_valid, expected })
+}
+
+/// Checks each item as it is read, so that an error has that item's line.
+#[derive(Clone, Copy)]
+struct Checked {
+    is_valid: fn(&str) -> bool,
+    expected: &'static str,
+}
+
+impl<'de> de::Visitor<'de> for Checked {
+    type Value = Vec<String>;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("a list")
+    }
+
+    fn visit_seq<A: de::SeqAccess<'de>>(self, mut items: A) -> Result<Vec<String>, A::Error> {
+        std::iter::from_fn(|| items.next_element_seed(self).transpose()).collect()
+    }
+}
+
+impl<'de> de::DeserializeSeed<'de> for Checked {
+    type Value = String;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<String, D::Error> {
+        let item = String::deserialize(deserializer)?;
+        if item != "*" && !(self.is_valid)(&item) {
+            return Err(de::Error::custom(format_args!("{item:?} is not {}", self.expected)));
+        }
+        Ok(item)
     }
 }
 
@@ -186,6 +240,10 @@ rules:
     keep: [/spec]
 "#;
 
+    fn load(text: impl AsRef<[u8]>) -> Result<RuleBook, Error> {
+        RuleBook::from_yaml(text.as_ref(), ManagedFields::Drop)
+    }
+
     fn facts(group: &str, kind: &str, operation: &str) -> Facts {
         Facts {
             group: group.into(),
@@ -197,7 +255,7 @@ rules:
 
     #[test]
     fn the_first_matching_entry_applies() -> Result<(), Error> {
-        let book = RuleBook::from_yaml(VERSION_1)?;
+        let book = load(VERSION_1)?;
         let first = Rules::default()
             .with_managed_fields(ManagedFields::Owners)
             .with_drop("/status")?
@@ -215,8 +273,8 @@ rules:
     #[test]
     fn what_is_written_reads_back_the_same() -> Result<(), Error> {
         let odd = Rules::default().with_keep("/a\"b\\c: #\n\u{85}é😀/~0")?;
-        for book in [RuleBook::from_yaml(VERSION_1)?, RuleBook::default(), odd.into()] {
-            assert_eq!(RuleBook::from_yaml(&book.to_yaml())?, book);
+        for book in [load(VERSION_1)?, RuleBook::default(), odd.into()] {
+            assert_eq!(load(book.to_yaml())?, book);
         }
         Ok(())
     }
@@ -232,13 +290,46 @@ rules:
             ("match: {kind: [Pod]}", "kind"),
             ("match: {operations: [create]}", "CREATE"),
             ("match: {paths: [mutate]}", "URL path"),
+            ("match: {groups: [apps/v1]}", "leave out the version"),
+            ("match: {groups: [core]}", "the core group"),
+            ("match: {kinds: [null]}", "null is not allowed"),
+            ("protect: []", "duplicate mapping key `protect` is not allowed"),
         ] {
             let text =
                 format!("version: 1\nrules:\n  - protect: [/a]\n  - protect: []\n    {entry}\n");
-            let error = RuleBook::from_yaml(&text).unwrap_err().to_string();
+            let error = load(text).unwrap_err().to_string();
             assert!(error.contains(cause) && error.contains("line 5"), "{entry}: {error}");
             assert_eq!(error.lines().count(), 1, "{error}");
         }
+    }
+
+    #[test]
+    fn a_bad_item_is_named_with_its_own_line() {
+        let text = "version: 1\nrules:\n- match:\n    operations:\n    - CREATE\n    - delete\n";
+        assert!(load(text).unwrap_err().to_string().contains("line 6"));
+    }
+
+    #[test]
+    fn a_file_reads_as_editors_and_shells_write_it() -> Result<(), Error> {
+        let marked = format!("\u{feff}{}", VERSION_1.replace('\n', "\r\n"));
+        let utf16: Vec<u8> = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let separated = format!("---\n{VERSION_1}---\n");
+        let quoted = VERSION_1.replace("version: 1", "version: '1'");
+        for text in [marked.into(), utf16, separated.into(), quoted.into()] {
+            assert_eq!(load(text)?, load(VERSION_1)?);
+        }
+        let two = load(format!("{VERSION_1}---{VERSION_1}")).unwrap_err();
+        assert!(two.to_string().contains("more than one"), "{two}");
+        Ok(())
+    }
+
+    #[test]
+    fn the_flag_holds_wherever_the_file_is_silent() -> Result<(), Error> {
+        let book = RuleBook::from_yaml(VERSION_1.as_bytes(), ManagedFields::Keep)?;
+        let setting = |path, kind| book.choose(path, &facts("", kind, "CREATE")).managed_fields;
+        assert_eq!(setting("/mutate", "Pod"), ManagedFields::Owners);
+        assert_eq!([setting("/", "Catalog"), setting("/", "Pod")], [ManagedFields::Keep; 2]);
+        Ok(())
     }
 
     #[test]
@@ -246,7 +337,7 @@ rules:
         for (text, cause) in
             [("", "missing"), ("rules: []", "missing"), ("version: 2\nnew: 1", "version 2")]
         {
-            let error = RuleBook::from_yaml(text).unwrap_err().to_string();
+            let error = load(text).unwrap_err().to_string();
             assert!(error.contains(cause), "{text}: {error}");
         }
     }

@@ -139,6 +139,7 @@ def test_the_objects_for_other_operators_refer_to_each_other(cluster):
         ({"tls": {"existingSecret": "s", "certManager": {"enabled": True}}}, "set only one of"),
         ({"trim": {"drop": ["/status"], "config": {"version": 1}}}, "trim.config holds all the rules"),
         ({"trim": {"config": {"rules": []}}}, "version"),
+        ({"observe": True, "upstream": UPSTREAM["upstream"] | {"function": True}}, "observe is for a webhook"),
         ({"upstream": UPSTREAM["upstream"] | {"ca": {"secret": "s", "pem": "p"}}}, "only one of upstream.ca"),
         ({"trim": {"drop": ["spec"]}}, "/trim/drop/0"),
     ],
@@ -153,6 +154,8 @@ def test_a_rules_file_can_be_given_as_text(cluster):
     text = "# Advised.\nversion: 1\nrules:\n  - drop: [status]\n"
     objects = render(cluster, UPSTREAM | {"trim": {"config": text}})
     assert of_kind(objects, "ConfigMap")[0]["data"] == {"rules.yaml": text}
+    [container] = of_kind(objects, "Deployment")[0]["spec"]["template"]["spec"]["containers"]
+    assert "--managed-fields=owners" in container["args"]
 
 
 @pytest.mark.parametrize(("program", "own_secret"), [("helm", False), ("helm", True), ("helm3", False)])

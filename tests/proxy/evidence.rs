@@ -25,6 +25,17 @@ async fn observe_changes_nothing_and_reports_what_would_be_saved() {
 }
 
 #[tokio::test]
+async fn a_trial_of_rules_reports_the_reviews_that_would_be_sent_twice() {
+    let append = json!([{"op": "add", "path": "/spec/containers/0/env/-", "value": {"name": "A"}}]);
+    let webhook = Webhook::new(move |call| call.patch(append.clone()));
+    let flags = ["--observe", "--verify-sample=1", "--drop=/spec/containers/*/env"];
+    let proxy = Proxy::start(&webhook, &flags).await;
+    proxy.review(&pod()).await;
+    proxy.wait_for_metric("verifications_total result=resend", 1).await;
+    assert_eq!(proxy.metric("verifications_total result=same").await, 0.0);
+}
+
+#[tokio::test]
 async fn a_policy_on_managers_holds_under_owners_and_is_reported_under_drop() {
     let webhook = Webhook::new(|call| {
         match call.object()["metadata"]["managedFields"][0]["manager"] == "kubectl" {

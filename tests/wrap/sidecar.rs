@@ -118,6 +118,10 @@ fn a_rules_file_is_checked_and_travels_in_the_pod_template() {
     let wrapped = Manifests::by_name().wrap(&flags);
     assert_eq!(wrapped.objects.at(TEMPLATE)["metadata"]["annotations"]["hooktrim/rules"], rules);
     assert_eq!(wrapped.flag("--config"), Some("rules/rules.yaml"));
+
+    let validating = json!({"kind": "ValidatingWebhookConfiguration"});
+    let policy = Manifests::by_name().with("/2", validating).wrap(&flags);
+    assert_eq!(policy.flag("--managed-fields"), Some("owners"));
 }
 
 #[test]

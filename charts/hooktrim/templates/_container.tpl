@@ -157,20 +157,21 @@ certFile, keyFile   the files in that volume; tls.crt and tls.key by default
 - --no-resend
 {{- end }}
 {{- with $values.trim }}
-{{- if and .config (or .managedFields .drop .keep .protect) }}
-{{- fail "trim.config holds all the rules: move trim.managedFields, drop, keep and protect into it" }}
+{{- if and .config (or .drop .keep .protect) }}
+{{- fail "trim.config holds all the rules: move trim.drop, keep and protect into it" }}
 {{- else if .config }}
 - --config=rules/rules.yaml
-{{- else }}
-- --managed-fields={{ default (ternary "drop" "owners" $onlyMutates) .managedFields }}
 {{- end }}
+- --managed-fields={{ default (ternary "drop" "owners" $onlyMutates) .managedFields }}
 {{- end }}
 {{- range $flag := list "drop" "keep" "protect" }}
 {{- range get $values.trim $flag }}
 - {{ printf "--%s=%s" $flag . | quote }}
 {{- end }}
 {{- end }}
-{{- if $values.observe }}
+{{- if and $values.observe $upstream.function }}
+{{- fail "observe is for a webhook: a function's answer cannot be relayed unchanged" }}
+{{- else if $values.observe }}
 - --observe
 {{- end }}
 {{- with float64 $values.verifySample }}
