@@ -20,7 +20,7 @@ use crate::{Error, Rules};
 /// ```
 pub fn trim(object: &[u8], rules: &Rules) -> Result<Vec<u8>, Error> {
     let text = checked(object)?;
-    Ok(cuts(&text, rules)?.remainder(&text).concat())
+    Ok(cuts(&text, rules)?.remainder(&text, 0..text.len()).concat())
 }
 
 /// Returns the smallest patch it can find between what `rules` leave visible of two JSON objects.

@@ -12,7 +12,7 @@ use crate::Error;
 use crate::mutate::{Request, Response, answer};
 use crate::review::{Review, View};
 use crate::upstream::Upstream;
-use crate::wire::Payload;
+use crate::wire::{Claim, Payload};
 
 pub(crate) enum Backend {
     /// It also gets everything that is not a review.
@@ -86,7 +86,7 @@ impl Proxy {
         match &self.backend {
             Backend::Webhook(upstream) => {
                 let body = match view {
-                    View::Trimmed => Payload::from_iter(review.trimmed()),
+                    View::Trimmed => self.body_of(review.trimmed()),
                     View::Original => Payload::from(review.original().clone()),
                 };
                 Reply::receive(upstream.send(head, body).await?, self).await
@@ -95,5 +95,20 @@ impl Proxy {
                 logic.answer(Call { head, review, view, proxy: self }).await.map(Reply::from)
             }
         }
+    }
+
+    /// Many short pieces are cheaper to copy together than to write, if the budget has room.
+    pub(super) fn body_of(&self, pieces: Vec<Bytes>) -> Payload {
+        const FEW: usize = 8;
+        const SHORT: usize = 16 << 10;
+        let length = pieces.iter().map(Bytes::len).sum::<usize>();
+        if pieces.len() > FEW
+            && length / pieces.len() < SHORT
+            && let Some(mut joined) = self.budget.buffer(length, Claim::Review)
+            && pieces.iter().all(|piece| joined.append(piece, length).is_ok())
+        {
+            return joined.freeze().into();
+        }
+        pieces.into_iter().collect()
     }
 }

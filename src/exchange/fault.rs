@@ -14,7 +14,7 @@ use crate::wire::{BoxError, Payload};
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Fault {
     #[error(transparent)]
-    Upstream(#[from] UpstreamError),
+    Upstream(UpstreamError),
     #[error("the upstream's reply broke off")]
     BrokenReply(#[source] BoxError),
     #[error("the upstream switched protocols unasked")]
@@ -41,6 +41,15 @@ pub(crate) enum Fault {
     NotAReview,
     #[error("the review cannot be used")]
     UnusableReview(#[source] crate::Error),
+}
+
+impl From<UpstreamError> for Fault {
+    fn from(error: UpstreamError) -> Self {
+        match error {
+            UpstreamError::BrokenRequest(cause) => Self::BrokenRequest(cause),
+            error => Self::Upstream(error),
+        }
+    }
 }
 
 impl Fault {

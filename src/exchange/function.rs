@@ -11,6 +11,7 @@ use super::reply::read_body;
 use super::{Fault, HEAVY_REPLY};
 use crate::json::{Kind, Node};
 use crate::mutate::{Object, Request};
+use crate::review::View;
 use crate::upstream::Upstream;
 use crate::wire::Unheld;
 
@@ -46,9 +47,12 @@ impl Logic for Function {
 impl Function {
     async fn ask(&self, call: Call<'_>) -> Result<Bytes, Fault> {
         let mut request = call.request().await?;
-        let subject = request.object.as_ref().or(request.old_object.as_ref());
-        let body = subject.map_or_else(Node::null, |object| object.root().clone()).to_bytes();
-        let mut reply = self.0.send(&self.head(&call, &request), body.into()).await?;
+        let mut subject = call.review.subject(call.view == View::Trimmed);
+        if subject.is_empty() {
+            subject.push("null".into());
+        }
+        let body = call.proxy.body_of(subject);
+        let mut reply = self.0.send(&self.head(&call, &request), body).await?;
 
         let status = reply.status();
         if ![StatusCode::OK, StatusCode::NO_CONTENT, StatusCode::FORBIDDEN].contains(&status) {

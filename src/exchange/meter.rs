@@ -13,9 +13,9 @@ use crate::telemetry::{
 };
 
 /// Reports when it is dropped, so that an exchange whose client left is counted too.
-pub(super) struct Meter<'a> {
+pub(super) struct Meter {
     pub(super) outcome: Outcome,
-    metrics: &'a Metrics,
+    metrics: Arc<Metrics>,
     uri: Uri,
     start: Instant,
     /// Set once the request is known to be a review.
@@ -24,8 +24,8 @@ pub(super) struct Meter<'a> {
     review: ReviewReport,
 }
 
-impl<'a> Meter<'a> {
-    pub(super) fn start(metrics: &'a Metrics, uri: Uri) -> Self {
+impl Meter {
+    pub(super) fn start(metrics: Arc<Metrics>, uri: Uri) -> Self {
         Self {
             outcome: Outcome::Cancelled,
             metrics,
@@ -105,7 +105,7 @@ impl<'a> Meter<'a> {
     }
 }
 
-impl Drop for Meter<'_> {
+impl Drop for Meter {
     fn drop(&mut self) {
         let (duration, review) =
             (self.start.elapsed(), self.route.is_some().then_some(self.review));

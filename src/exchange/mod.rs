@@ -10,6 +10,7 @@ mod passthrough;
 mod proxy;
 mod record;
 mod reply;
+mod streamed;
 mod verify;
 
 use std::sync::Arc;
@@ -40,15 +41,18 @@ impl Proxy {
         self: &Arc<Self>,
         request: Request<Incoming>,
     ) -> Response<Payload> {
-        let meter = Meter::start(&self.metrics, request.uri().clone());
+        let meter = Meter::start(self.metrics.clone(), request.uri().clone());
         let deadline = Instant::now() + inbound::timeout(request.uri());
         let (head, body) = inbound::receive(request);
         let mut exchange = Exchange { proxy: self, head, deadline, meter };
         let answer = timeout_at(deadline, exchange.run(body)).await.unwrap_or(Err(Fault::Timeout));
-        answer.unwrap_or_else(|fault| {
-            exchange.meter.failed(&fault);
-            fault.into_response()
-        })
+        match answer {
+            Ok(response) => response.map(|body| streamed::metered(body, exchange.meter)),
+            Err(fault) => {
+                exchange.meter.failed(&fault);
+                fault.into_response()
+            }
+        }
     }
 }
 
@@ -58,7 +62,7 @@ struct Exchange<'a> {
     proxy: &'a Arc<Proxy>,
     head: Parts,
     deadline: Instant,
-    meter: Meter<'a>,
+    meter: Meter,
 }
 
 impl Exchange<'_> {

@@ -94,12 +94,17 @@ impl Proxy {
         metrics: Arc<Metrics>,
     ) -> Result<Arc<Self>, FileError> {
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
+        let for_replies = match &config.backend {
+            // A function answers with the whole object, where others send a patch.
+            Backend::Logic(logic) if logic.upstream().is_some() => config.memory_budget / 2,
+            _ => config.memory_budget / 8,
+        };
         Ok(Arc::new(Self {
             backend: config.backend,
             resend: config.resend,
             observe: config.observe,
             max_body: config.max_body,
-            budget: Budget::new(config.memory_budget),
+            budget: Budget::new(config.memory_budget, for_replies),
             sampler: config.verify_sample.map(|fraction| Sampler::new(fraction, &metrics)),
             recorder: config.record.map(|dir| Recorder::open(dir, metrics.clone())).transpose()?,
             metrics,

@@ -11,7 +11,7 @@ use http::{HeaderValue, Response, StatusCode};
 use super::passthrough::relayed;
 use super::{Fault, HEAVY_REPLY, Proxy};
 use crate::review::Doubt;
-use crate::wire::{Budget, Claim, Payload, Unheld};
+use crate::wire::{Budget, Claim, Payload, SMALL_BODY, Unheld};
 
 /// A reply that can still be relayed exactly as it came, and what it says.
 pub(super) struct Reply {
@@ -27,6 +27,8 @@ impl Reply {
     pub(super) async fn receive(response: Response<Payload>, proxy: &Proxy) -> Result<Self, Fault> {
         let mut response = relayed(response)?;
         if !(200..=206).contains(&response.status().as_u16()) {
+            // An error that breaks off can then still be told as a 502.
+            response.body_mut().peek(SMALL_BODY).await.map_err(Fault::BrokenReply)?;
             return Ok(Self { response, text: Ok(None) });
         }
         let text = read_body(&mut response, proxy).await?;

@@ -20,8 +20,6 @@ pub struct Cuts {
 }
 
 const LONG_VALUE: usize = 512;
-/// Past this many pieces, one copy is cheaper than writing each by itself.
-const MOST_PIECES: usize = 8;
 
 static MANAGED_FIELDS: LazyLock<RulePath> =
     LazyLock::new(|| RulePath::new(["metadata", "managedFields"]));
@@ -63,17 +61,12 @@ impl Cuts {
         self.spans.iter().map(Range::len).sum()
     }
 
-    /// What remains of the text that was read. Large texts are not copied.
-    pub fn remainder(&self, text: &Bytes) -> Vec<Bytes> {
-        let starts = [0].into_iter().chain(self.spans.iter().map(|cut| cut.end));
-        let ends = self.spans.iter().map(|cut| cut.start).chain([text.len()]);
-        let pieces = starts.zip(ends).map(|(start, end)| start..end);
-        if self.spans.len() < MOST_PIECES {
-            return pieces.map(|piece| text.slice(piece)).collect();
-        }
-        let mut joined = Vec::with_capacity(text.len() - self.removed_len());
-        pieces.for_each(|piece| joined.extend_from_slice(&text[piece]));
-        vec![joined.into()]
+    /// What remains of `value`, a value in the text that was read. Nothing is copied.
+    pub fn remainder(&self, text: &Bytes, value: Range<usize>) -> Vec<Bytes> {
+        let cuts = self.spans.iter().filter(|cut| value.contains(&cut.start));
+        let starts = [value.start].into_iter().chain(cuts.clone().map(|cut| cut.end));
+        let ends = cuts.map(|cut| cut.start).chain([value.end]);
+        starts.zip(ends).map(|(start, end)| text.slice(start..end)).collect()
     }
 
     fn value(&mut self, reader: &mut Reader<'_>, scope: &Scope<'_>) -> Result<(), Malformed> {

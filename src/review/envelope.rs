@@ -90,7 +90,17 @@ impl Review {
 
     /// The review without what is hidden, in pieces.
     pub fn trimmed(&self) -> Vec<Bytes> {
-        self.cuts.remainder(self.original())
+        self.cuts.remainder(self.original(), 0..self.original().len())
+    }
+
+    /// The text of the object, or else of the old object, in pieces. Empty if there is neither.
+    pub fn subject(&self, trimmed: bool) -> Vec<Bytes> {
+        let text = self.original();
+        let mut places = [&self.places.object, &self.places.old_object].into_iter().flatten();
+        match places.find(|place| text[place.start] == b'{').cloned() {
+            Some(place) if trimmed => self.cuts.remainder(text, place),
+            place => place.map(|place| text.slice(place)).into_iter().collect(),
+        }
     }
 
     pub fn trimmed_len(&self) -> usize {

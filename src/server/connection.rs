@@ -5,6 +5,8 @@ use std::io;
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use http::header::CONNECTION;
@@ -73,7 +75,9 @@ async fn serve_http1(
     max_age: Duration,
 ) -> hyper::Result<()> {
     let retires = Instant::now() + max_age;
+    let has_asked = &AtomicBool::new(false);
     let service = service_fn(|request| async move {
+        has_asked.store(true, Relaxed);
         let mut response = shared.proxy.exchange(request).await;
         if (shared.draining.is_cancelled() || Instant::now() >= retires)
             && response.status() != StatusCode::SWITCHING_PROTOCOLS
@@ -96,7 +100,7 @@ async fn serve_http1(
         () = shared.closing.cancelled() => {}
     }
     connection.as_mut().graceful_shutdown();
-    connection.await
+    wind_down(connection, has_asked).await
 }
 
 /// GOAWAY lets the client finish and move with no race, so it can be sent at any time.
@@ -105,7 +109,9 @@ async fn serve_http2(
     shared: &Arc<Shared>,
     max_age: Duration,
 ) -> hyper::Result<()> {
+    let has_asked = &AtomicBool::new(false);
     let service = service_fn(|request| {
+        has_asked.store(true, Relaxed);
         let shared = shared.clone();
         async move { Ok::<_, Infallible>(shared.proxy.exchange(request).await) }
     });
@@ -126,7 +132,19 @@ async fn serve_http2(
         () = sleep(max_age) => {}
     }
     connection.as_mut().graceful_shutdown();
-    timeout(LONGEST_TIMEOUT, connection).await.unwrap_or(Ok(()))
+    timeout(LONGEST_TIMEOUT, wind_down(connection, has_asked)).await.unwrap_or(Ok(()))
+}
+
+/// hyper would wait for a client that has only begun its first request, however slow it is.
+async fn wind_down(
+    mut connection: impl Future<Output = hyper::Result<()>> + Unpin,
+    has_asked: &AtomicBool,
+) -> hyper::Result<()> {
+    match timeout(Duration::from_secs(1), &mut connection).await {
+        Ok(served) => served,
+        Err(_) if has_asked.load(Relaxed) => connection.await,
+        Err(_) => Ok(()),
+    }
 }
 
 fn is_departure(error: &io::Error) -> bool {

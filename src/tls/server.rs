@@ -7,6 +7,7 @@ use rustls::ServerConfig;
 use rustls::server::WebPkiClientVerifier;
 
 use super::material::{self, Identity, KeyPairFiles, Roots};
+use super::verify::ClientVerifier;
 use super::{DEFAULT_VERSIONS, provider};
 use crate::reload::{FileError, Watched};
 use crate::sync::Locked;
@@ -52,10 +53,7 @@ impl ServerTls {
 
     fn build(&self) -> Option<Arc<ServerConfig>> {
         let clients = match &self.client_roots {
-            Some(roots) => {
-                let roots = roots.current()?.store.clone();
-                WebPkiClientVerifier::builder_with_provider(roots, provider()).build().ok()?
-            }
+            Some(roots) => Arc::new(ClientVerifier::new(roots.current()?)?),
             None => WebPkiClientVerifier::no_client_auth(),
         };
         let mut config = ServerConfig::builder_with_provider(provider())

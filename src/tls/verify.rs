@@ -1,4 +1,4 @@
-//! Checks of a server's certificate.
+//! Checks of a peer's certificate.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,14 +7,18 @@ use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, Server
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::server::ParsedCertificate;
-use rustls::{CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
+use rustls::server::{ParsedCertificate, WebPkiClientVerifier};
+use rustls::{
+    CertificateError, DigitallySignedStruct, DistinguishedName, Error, RootCertStore,
+    SignatureScheme,
+};
 
 use super::material::Roots;
 use super::provider;
 
-/// Verifies as Go does, which the webhook's certificate was made for. Without roots it accepts
-/// any certificate whose key the server holds.
+/// Unlike webpki, and like Go, it takes a leaf that is itself a root. Without roots it accepts any
+/// certificate whose key the server holds.
 #[derive(Debug)]
 pub(super) struct Verifier {
     roots: Option<Arc<Roots>>,
@@ -75,6 +79,61 @@ impl ServerCertVerifier for Verifier {
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
         self.algorithms.supported_schemes()
+    }
+}
+
+/// Demands a client certificate. One that is itself a root needs no chain here either.
+#[derive(Debug)]
+pub(super) struct ClientVerifier {
+    roots: Arc<Roots>,
+    chains: Arc<dyn ClientCertVerifier>,
+}
+
+impl ClientVerifier {
+    pub(super) fn new(roots: Arc<Roots>) -> Option<Self> {
+        let chains = WebPkiClientVerifier::builder_with_provider(roots.store.clone(), provider());
+        Some(Self { roots, chains: chains.build().ok()? })
+    }
+}
+
+impl ClientCertVerifier for ClientVerifier {
+    fn root_hint_subjects(&self) -> &[DistinguishedName] {
+        self.chains.root_hint_subjects()
+    }
+
+    fn verify_client_cert(
+        &self,
+        leaf: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        now: UnixTime,
+    ) -> Result<ClientCertVerified, Error> {
+        if !self.roots.certificates.contains(leaf) {
+            return self.chains.verify_client_cert(leaf, intermediates, now);
+        }
+        check_dates(&ParsedCertificate::try_from(leaf)?, now)?;
+        Ok(ClientCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        self.chains.verify_tls12_signature(message, certificate, signature)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        self.chains.verify_tls13_signature(message, certificate, signature)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.chains.supported_verify_schemes()
     }
 }
 

@@ -13,16 +13,16 @@ use std::time::Duration;
 use http::header::HOST;
 use http::request::Parts;
 use http::{Response, Uri};
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use self::link::Link;
 pub(crate) use self::link::Switched;
 use self::pool::Pool;
-use self::request::Outgoing;
+use self::request::{BrokenBody, Outgoing};
 use self::target::Target;
 pub(crate) use self::target::{SetupError, UpstreamConfig};
 use crate::telemetry::Metrics;
-use crate::wire::Payload;
+use crate::wire::{BoxError, Payload};
 
 /// A client for one server.
 pub(crate) struct Upstream {
@@ -64,7 +64,10 @@ impl Upstream {
         }
         let link = self.connect().await?;
         let reply = link.send(&head.method, self.request(head, body), &self.pool).await;
-        reply.map_err(|failure| UpstreamError::Http(failure.error))
+        reply.map_err(|failure| match failure.error.downcast() {
+            Ok(BrokenBody(cause)) => UpstreamError::BrokenRequest(cause),
+            Err(error) => UpstreamError::Http(error),
+        })
     }
 
     /// Dials until `count` connections are idle, so that no request has to wait for a handshake.
@@ -87,7 +90,13 @@ impl Upstream {
         let mut stream =
             probe.map_err(|_| UpstreamError::Connect(io::ErrorKind::TimedOut.into()))??;
         let _ = stream.shutdown().await;
-        Ok(())
+        // In TLS 1.3 a server refuses a client's certificate only after the handshake.
+        match tokio::time::timeout(Duration::from_millis(50), stream.read_u8()).await {
+            Ok(Err(error)) if error.kind() == io::ErrorKind::InvalidData => {
+                Err(UpstreamError::Handshake(error))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Reloads the TLS files and closes dead or long-idle connections, blocking.
@@ -122,4 +131,6 @@ pub(crate) enum UpstreamError {
     Handshake(#[source] io::Error),
     #[error("the upstream gave no HTTP reply")]
     Http(#[source] io::Error),
+    #[error("the request's body broke off")]
+    BrokenRequest(#[source] BoxError),
 }

@@ -12,7 +12,12 @@ use http::{HeaderValue, Method};
 use http_body::{Body, Frame};
 use tokio::io::AsyncWrite;
 
-use crate::wire::{HTTP_BUFFER, Payload};
+use crate::wire::{BoxError, HTTP_BUFFER, Payload};
+
+/// Sending failed for want of the body, which is no fault of the upstream.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub(super) struct BrokenBody(pub(super) BoxError);
 
 /// What is left to send of a request.
 pub(super) struct Outgoing {
@@ -94,7 +99,11 @@ impl Outgoing {
             && let Some(body) = &mut self.body
             && let Poll::Ready(frame) = Pin::new(body).poll_frame(cx)
         {
-            match frame.transpose().map_err(io::Error::other)?.map(Frame::into_data) {
+            match frame
+                .transpose()
+                .map_err(|cause| io::Error::other(BrokenBody(cause)))?
+                .map(Frame::into_data)
+            {
                 Some(Ok(data)) if self.chunked && !data.is_empty() => {
                     self.push(format!("{:x}\r\n", data.len()));
                     self.push(data);

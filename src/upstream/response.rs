@@ -24,7 +24,12 @@ impl Head {
         while !unread.is_empty() {
             let mut fields = [const { MaybeUninit::uninit() }; MOST_FIELDS];
             let mut parsed = httparse::Response::new(&mut []);
-            let parser = httparse::ParserConfig::default();
+            // As lenient as Go: a denial that the API server would read must not become a 502.
+            let mut parser = httparse::ParserConfig::default();
+            parser
+                .allow_multiple_spaces_in_response_status_delimiters(true)
+                .allow_obsolete_multiline_headers_in_responses(true)
+                .ignore_invalid_headers_in_responses(true);
             let status =
                 parser.parse_response_with_uninit_headers(&mut parsed, unread, &mut fields);
             let Status::Complete(length) = status.map_err(invalid)? else { break };
@@ -52,6 +57,7 @@ impl Head {
                     let said = decimal(value).filter(|&said| length.is_none_or(|it| it == said));
                     length = Some(said.ok_or_else(|| invalid("bad Content-Length"))?);
                 }
+                TRANSFER_ENCODING if !is_http_1_1 => {}
                 TRANSFER_ENCODING if !chunked && value.eq_ignore_ascii_case(b"chunked") => {
                     chunked = true;
                 }
@@ -143,10 +149,15 @@ fn header_map(fields: &[httparse::Header], text: &Bytes) -> io::Result<HeaderMap
     let mut map = HeaderMap::with_capacity(fields.len());
     for field in fields {
         let name = HeaderName::from_bytes(field.name.as_bytes()).map_err(invalid)?;
-        let value = HeaderValue::from_maybe_shared(text.slice_ref(field.value)).map_err(invalid)?;
-        map.append(name, value);
+        let value = HeaderValue::from_maybe_shared(text.slice_ref(field.value));
+        map.append(name, value.or_else(|_| unfolded(field.value).try_into()).map_err(invalid)?);
     }
     Ok(map)
+}
+
+fn unfolded(value: &[u8]) -> Vec<u8> {
+    let lines: Vec<_> = value.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii).collect();
+    lines.join(&b' ')
 }
 
 fn decimal(digits: &[u8]) -> Option<u64> {
@@ -201,6 +212,8 @@ mod tests {
         ("HTTP/1.1 200 OK|content-length: 0|connection: x, Close||", "200 [] close"),
         ("HTTP/1.0 200 OK|content-length: 2||ab", "200 [ab] close"),
         ("HTTP/1.1 200 OK||ab", "200 [ab] close"),
+        ("HTTP/1.0 200 OK|transfer-encoding: chunked||ab", "200 [ab] close"),
+        ("HTTP/1.1  200 OK|x: a| b|y : c|z z: d|content-length: 2||ab", "200 [ab] reuse"),
         ("HTTP/1.1 100 Continue||HTTP/1.1 103 Hints|a: b||HTTP/1.1 204 Empty||", "204 [] reuse"),
         ("HTTP/1.1 304 Same|content-length: 9||", "304 [] reuse"),
         ("HTTP/1.1 101 Switch||ab", "101 [] close"),

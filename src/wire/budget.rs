@@ -17,6 +17,8 @@ use crate::sync::Locked;
 /// Hands out buffers while their total stays under a limit.
 pub(crate) struct Budget {
     limit: usize,
+    /// The part that reviews may not fill, so that those admitted have room for their replies.
+    for_replies: usize,
     ledger: Mutex<Ledger>,
     freed: Notify,
 }
@@ -24,15 +26,15 @@ pub(crate) struct Budget {
 /// What a buffer is for, which decides how full the budget may be.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Claim {
-    /// May fill seven eighths, so that admitted reviews have room for their replies.
+    /// May fill all but what is kept for replies.
     Review,
     /// May fill it all. A small one always fits: it is no more than a connection buffers anyway.
     Reply,
 }
 
 impl Budget {
-    pub(crate) fn new(limit: usize) -> Arc<Self> {
-        Arc::new(Self { limit, ledger: Mutex::default(), freed: Notify::new() })
+    pub(crate) fn new(limit: usize, for_replies: usize) -> Arc<Self> {
+        Arc::new(Self { limit, for_replies, ledger: Mutex::default(), freed: Notify::new() })
     }
 
     /// A buffer for at least `length` bytes, if there is room now.
@@ -93,7 +95,7 @@ impl Budget {
 
     fn ceiling(&self, claim: Claim) -> usize {
         match claim {
-            Claim::Review => self.limit - self.limit / 8,
+            Claim::Review => self.limit - self.for_replies,
             Claim::Reply => self.limit,
         }
     }
@@ -220,7 +222,7 @@ mod tests {
 
     #[test]
     fn reviews_leave_room_for_replies() {
-        let budget = Budget::new(8 * MIB);
+        let budget = Budget::new(8 * MIB, MIB);
         let review = budget.buffer(7 * MIB, Claim::Review).unwrap().freeze();
         assert!(budget.buffer(1, Claim::Review).is_none());
         let reply = budget.buffer(MIB, Claim::Reply).unwrap();
@@ -232,7 +234,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn spares_are_reused_empty_make_way_and_expire() {
-        let budget = Budget::new(8 * MIB);
+        let budget = Budget::new(8 * MIB, MIB);
         let spare_bytes = || budget.ledger.locked().spare_bytes;
         budget.buffer(6 * MIB, Claim::Review).unwrap().append(b"secret", MIB).unwrap();
         assert_eq!(spare_bytes(), 6 * MIB);
@@ -251,7 +253,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_waiter_gets_freed_room_and_never_waits_in_vain() {
-        let budget = Budget::new(5 * MIB + 1234);
+        let budget = Budget::new(5 * MIB + 1234, MIB / 2);
         let largest = budget.largest_review();
         assert!(budget.wait_for_buffer(largest + 1).await.is_none());
 

@@ -6,7 +6,7 @@ mod payload;
 mod socket;
 
 pub(crate) use self::budget::{Budget, Buffer, Claim};
-pub(crate) use self::payload::{BoxError, Payload, SMALL_BODY, Unheld};
+pub(crate) use self::payload::{BoxError, Late, Payload, SMALL_BODY, Unheld};
 pub(crate) use self::socket::Socket;
 
 /// The most that hyper buffers for a connection in each direction, and so the largest head.

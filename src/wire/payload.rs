@@ -41,6 +41,11 @@ pub(crate) enum Unheld {
     Broken(#[from] BoxError),
 }
 
+/// The error of a body that was still streaming at its deadline.
+#[derive(Debug, thiserror::Error)]
+#[error("the deadline passed")]
+pub(crate) struct Late;
+
 impl Payload {
     pub(crate) fn streaming(
         body: impl Body<Data = Bytes, Error = BoxError> + Send + 'static,
@@ -56,9 +61,13 @@ impl Payload {
         self
     }
 
+    pub(crate) fn has_arrived(&self) -> bool {
+        self.rest.is_none()
+    }
+
     /// The same body again, if all of it has arrived.
     pub(crate) fn try_clone(&self) -> Option<Self> {
-        self.rest.is_none().then(|| Self {
+        self.has_arrived().then(|| Self {
             arrived: self.arrived.clone(),
             arrived_len: self.arrived_len,
             trailers: self.trailers.clone(),
@@ -187,7 +196,7 @@ impl Body for Payload {
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         if self.deadline.as_mut().is_some_and(|deadline| deadline.as_mut().poll(cx).is_ready()) {
-            return Poll::Ready(Some(Err("the deadline passed".into())));
+            return Poll::Ready(Some(Err(Late.into())));
         }
         Poll::Ready(match ready!(self.poll_chunk(cx))? {
             Some(chunk) => Some(Ok(Frame::data(chunk))),
@@ -244,7 +253,7 @@ mod tests {
             let whole = chunks.concat();
             let mut payload =
                 if joined { Payload::from_iter(chunks) } else { Payload::streaming(Chunked(chunks.into())) };
-            let budget = Budget::new(budget);
+            let budget = Budget::new(budget, budget / 8);
             tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async {
                 assert_eq!(payload.peek(peeked).await.unwrap(), whole[..peeked.min(whole.len())]);
                 match payload.hold(&budget, Claim::Review, limit).await {

@@ -119,6 +119,11 @@ async fn client_ca_admits_only_its_own_clients_and_follows_its_file() {
     roots.swap(&[("ca.crt", &new.pem())]);
     eventually("the new CA", async || admits(Some(new.issue("apiserver"))).await).await;
     assert!(!admits(Some(old.issue("apiserver"))).await);
+
+    let [own, expired, other] = [2100, 2001, 2100].map(|year| Pair::self_signed("apiserver", year));
+    roots.swap(&[("ca.crt", &format!("{}{}", own.chain, expired.chain))]);
+    eventually("its own root", async || admits(Some(own.clone())).await).await;
+    assert!(!admits(Some(expired)).await && !admits(Some(other)).await);
 }
 
 #[tokio::test]

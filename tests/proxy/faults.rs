@@ -57,6 +57,48 @@ async fn a_reply_that_stalls_halfway_meets_the_deadline() {
 }
 
 #[tokio::test]
+async fn a_streamed_reply_is_counted_by_how_it_ends() {
+    for (stalls, outcome) in [(true, "timeout"), (false, "failed")] {
+        let webhook = Webhook::down().accepting(move |mut stream, _| async move {
+            let Some(call) = read_call(&mut stream).await else { return };
+            let _ = stream.write_all(&http_reply(&call.careless_answer())[..100]).await;
+            if stalls {
+                read_until_closed(&mut stream).await;
+            }
+        });
+        let proxy = Proxy::start(&webhook, &["--memory-budget=100"]).await;
+        let target = if stalls { "/?timeout=1s" } else { "/" };
+        let _cut_short = proxy.connect().await.try_send(post(target, whole(pod()))).await;
+        proxy
+            .wait_for_metric(&format!("request_duration_seconds_count outcome={outcome}"), 1)
+            .await;
+        assert_eq!(proxy.metric("request_duration_seconds_count").await, 1.0);
+        proxy.wait_for_log("no verdict").await;
+    }
+}
+
+#[tokio::test]
+async fn an_error_that_breaks_off_is_a_502() {
+    let webhook = Webhook::down().accepting(async |mut stream, _| {
+        read_call(&mut stream).await;
+        let _ = stream.write_all(b"HTTP/1.1 500 Oops\r\ncontent-length: 9\r\n\r\nab").await;
+    });
+    Proxy::start(&webhook, &[]).await.review(&pod()).await.assert_fault(502, "broke off");
+}
+
+#[tokio::test]
+async fn a_client_that_leaves_while_it_streams_through_is_no_fault_of_the_webhook() {
+    let webhook =
+        Webhook::down().accepting(async |mut stream, _| _ = read_until_closed(&mut stream).await);
+    let proxy = Proxy::start(&webhook, &["--memory-budget=100"]).await;
+    let mut client = proxy.tls().await;
+    client.write_all(b"POST / HTTP/1.1\r\ncontent-length: 300000\r\n\r\n{").await.unwrap();
+    proxy.wait_for_metric("passthrough_total reason=memory_budget", 1).await;
+    drop(client);
+    proxy.wait_for_metric("request_duration_seconds_count outcome=cancelled", 1).await;
+}
+
+#[tokio::test]
 async fn a_reset_or_a_close_anywhere_in_the_reply_is_a_502_and_is_not_retried() {
     for (sent, abruptly) in [5, 30, 100].into_iter().flat_map(|n| [(n, true), (n, false)]) {
         let calls = Arc::new(AtomicUsize::new(0));

@@ -1,5 +1,6 @@
 //! Readiness and the drain.
 
+use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 
 use crate::support::*;
@@ -81,6 +82,17 @@ async fn after_the_delay_requests_in_flight_finish_and_the_exit_code_is_0() {
         assert_eq!(request.await.unwrap().patch(), rename());
     }
     assert_eq!(proxy.exit().await.0.code(), Some(0));
+}
+
+#[tokio::test]
+async fn a_head_that_never_ends_does_not_hold_up_the_exit() {
+    let webhook = Webhook::renaming();
+    let mut proxy = Proxy::start(&webhook, &["--drain-delay=100ms"]).await;
+    let mut slow = proxy.tls().await;
+    slow.write_all(b"POST / HT").await.unwrap();
+    proxy.signal("TERM");
+    let (status, log) = proxy.exit().await;
+    assert!(status.success() && !log.contains("did not finish"), "{log}");
 }
 
 #[tokio::test]

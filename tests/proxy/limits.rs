@@ -84,6 +84,28 @@ async fn a_burst_far_past_the_budget_is_all_answered() {
 }
 
 #[tokio::test]
+async fn a_review_with_many_cuts_is_copied_only_within_the_budget() {
+    let elements = |element: Value| Value::from_iter((0..1000).map(|_| element.clone()));
+    let text = "x".repeat(1000);
+    let review = widget(elements(json!({"a": 1, "b": text})));
+    for (budget, copies) in [("--memory-budget=2MiB", 1.0), ("--memory-budget=8MiB", 2.0)] {
+        let gate = Gate::default();
+        let webhook = gate.webhook();
+        let proxy = Proxy::start(&webhook, &[budget, "--drop=/spec/*/a"]).await;
+        // On a pooled connection the body is kept until the reply, for a retry.
+        proxy.review(&pod()).await;
+        webhook.take_call();
+        let held = proxy.hold(review.clone()).await;
+        webhook.wait_for_calls(1).await;
+        assert_eq!(webhook.take_call().object()["spec"], elements(json!({"b": text})));
+        let buffered = proxy.metric("buffered_bytes").await / review.len() as f64;
+        assert_eq!(buffered.round(), copies);
+        gate.open();
+        assert_eq!(held.await.unwrap().patch(), rename());
+    }
+}
+
+#[tokio::test]
 async fn depth_10_000_is_trimmed_and_patched() {
     // With the review, the request and the object around it.
     const DEPTH: usize = 10_000 - 3;
@@ -120,27 +142,30 @@ async fn a_patch_that_doubles_the_object_again_and_again_is_left_to_the_server()
 async fn large_diffs_do_not_stall_small_requests() {
     let list = |step| Value::from_iter((0..20_011).map(|n| json!({"n": n * step % 20_011})));
     let shuffle = json!([{"op": "replace", "path": "/spec", "value": list(7919)}]).to_string();
-    let webhook = Webhook::new(move |call| match call.head.uri.path() {
-        "/held" => call.patch(&shuffle),
-        _ => {
-            let packed = gzip(call.patch_answer(rename()).as_bytes());
-            with_header(reply(200, packed), "content-encoding", "gzip")
+    let large_reply_read = Gate::default();
+    let read = large_reply_read.clone();
+    let webhook = Webhook::down().accepting(move |mut stream, _| {
+        let (shuffle, read) = (shuffle.clone(), read.clone());
+        async move {
+            let Some(call) = read_call(&mut stream).await else { return };
+            let (encoding, body) = match call.body.len() > 100_000 {
+                true => ("identity", call.patch_answer(shuffle).into_bytes()),
+                false => ("gzip", gzip(call.patch_answer(rename()).as_bytes())),
+            };
+            let head = format!(
+                "HTTP/1.0 200 OK\r\ncontent-encoding: {encoding}\r\ncontent-length: {}\r\n\r\n",
+                body.len()
+            );
+            stream.write_all(&[head.as_bytes(), &body].concat()).await.unwrap();
+            read_until_closed(&mut stream).await;
+            read.open();
         }
     });
     let proxy = Proxy::in_process(&webhook, &[]);
     let mut client = proxy.connect().await;
     let large = proxy.hold(widget(list(1))).await;
-    let mut answered_meanwhile = 0;
-    webhook.wait_for_calls(1).await;
-    let large_link = webhook.take_call().connection;
-    let mut has_begun = false;
-    while !large.is_finished() {
-        assert_eq!(client.review(&widget(1)).await.patch(), rename());
-        // Once its connection is free again, the large reply has been read.
-        has_begun |= webhook.take_call().connection == large_link;
-        let is_done = proxy.metric("request_duration_seconds_count path=/held").await > 0.0;
-        answered_meanwhile += usize::from(has_begun && !is_done);
-    }
-    assert!(answered_meanwhile > 0);
+    patiently(large_reply_read.pass()).await;
+    assert_eq!(client.review(&widget(1)).await.patch(), rename());
+    assert_eq!(proxy.metric("request_duration_seconds_count path=/held").await, 0.0);
     assert!(large.await.unwrap().patch_text().is_some());
 }

@@ -72,6 +72,7 @@ async fn a_client_certificate_is_presented_and_follows_its_files() {
     let (cert, key) = (files.path("tls.crt"), files.path("tls.key"));
     let proxy = Proxy::start(&webhook, &["--upstream-cert", &cert, "--upstream-key", &key]).await;
     proxy.review(&pod()).await.assert_fault(502, "the upstream");
+    eventually("unreadiness", async || proxy.admin("/readyz").await.status == 503).await;
     files.swap(&clients.issue("hooktrim").files());
     eventually("the new pair", async || proxy.review(&pod()).await.status == 200).await;
 }
