@@ -208,7 +208,7 @@ def test_another_chart_embeds_the_sidecar(cluster, api, running, tmp_path):
     values = {
         "webhookPort": upstream.port,
         "servicePort": free_address().port,
-        "hooktrim": {"ports": free_ports(), "trim": {"config": {"version": 1, "rules": []}}},
+        "hooktrim": {"ports": free_ports(), "trim": {"config": {"version": 1, "rules": [{"managedFields": "drop"}]}}},
     }
     assert {each["kind"] for each in render(cluster, values, chart)} == {"ConfigMap", "Deployment", "Service"}
     clash = helm(cluster, "template", chart, values={"webhookPort": 7443})
