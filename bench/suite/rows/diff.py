@@ -20,10 +20,11 @@ def measure(rig: Rig) -> Section:
     fewest = section.at_most(1, "`diff` gives the fewest bytes, or ties, on every edit")
     faster = section.at_least(5, "`diff` is {} times faster than the fastest other, on inputs over 100 kB that differ")
     sizes, times = [], []
-    for edit, before, after in edits():
+    for number, (edit, before, after) in enumerate(edits()):
         if rig.brief and "large" in edit:
             continue
-        files = [rig.file("before", before), rig.file("after", after)]
+        # Each has its own files, since a missed case runs again after the last.
+        files = [rig.file(f"before-{number}", before), rig.file(f"after-{number}", after)]
         works = [(binary(program), name) for name, (binary, program) in RIVALS.items()]
         ours, *rivals = rig.stopwatch([(rust_binary("libraries"), "diff"), *works], *files)
         _check(before, ours, after)
