@@ -141,16 +141,16 @@ impl Webhook {
         }
         let mut config = self.config;
         config.exchange.backend = Backend::Logic(Arc::new(self.mutators));
+        let routes = Arc::new(RuleBook::new(self.rules));
+        config.exchange.rules = RuleSource::Fixed(routes.clone());
         #[cfg(feature = "rules-file")]
         if let Some(file) = self.rules_file {
-            if self.rules.iter().any(|(_, rules)| *rules != Rules::default()) {
+            if routes.entries().any(|(_, rules)| *rules != Rules::default()) {
                 return Err(Error::new("rules come from `route_with` or `rules_file`, not both"));
             }
             config.exchange.rules =
                 RuleSource::file(file, crate::ManagedFields::default()).map_err(with_causes)?;
-            return server::Server::bind(config).map(Server).map_err(with_causes);
         }
-        config.exchange.rules = RuleSource::Fixed(Arc::new(RuleBook::new(self.rules)));
         server::Server::bind(config).map(Server).map_err(with_causes)
     }
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from socketserver import BaseRequestHandler, ThreadingTCPServer
 
-from .process import Address
+from .process import Address, serving
 
 
 @contextmanager
@@ -27,12 +27,8 @@ def start_balancer(address: Address, endpoints: list[Address]) -> Iterator[None]
         allow_reuse_address = True
         request_queue_size = 128
 
-    with Server(address, Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
-        try:
-            yield
-        finally:
-            server.shutdown()
+    with serving(Server(address, Handler)):
+        yield
 
 
 def _pump(source: socket.socket, target: socket.socket) -> None:

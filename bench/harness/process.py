@@ -1,4 +1,4 @@
-"""Child processes, the addresses they listen on, and waiting for them."""
+"""Child processes and servers, the addresses they listen on, and waiting for them."""
 
 import errno
 import os
@@ -7,11 +7,13 @@ import signal
 import socket
 import subprocess
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from socketserver import BaseServer
 from typing import NamedTuple, TypeVar
 
 T = TypeVar("T")
@@ -119,3 +121,14 @@ def wait_until(condition: Callable[[], T | None], what: str, timeout: float = PA
         if time.monotonic() > deadline:
             raise TimeoutError(f"waited {timeout:g} s for {what}") from cause
         time.sleep(0.05)
+
+
+@contextmanager
+def serving(server: BaseServer) -> Iterator[None]:
+    """Runs a server of this process on a thread, and closes it afterwards."""
+    with server:
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        try:
+            yield
+        finally:
+            server.shutdown()

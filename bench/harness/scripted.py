@@ -4,7 +4,6 @@ import base64
 import json
 import select
 import ssl
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -12,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
-from .process import Address
+from .process import Address, serving
 from .tools import Json
 
 
@@ -69,9 +68,5 @@ def start_scripted(certs: Path, address: Address, script: Script, idle_timeout: 
             with suppress(OSError), context.wrap_socket(request, server_side=True) as secured:
                 super().finish_request(secured, client_address)
 
-    with Server(address, Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
-        try:
-            yield
-        finally:
-            server.shutdown()
+    with serving(Server(address, Handler)):
+        yield

@@ -7,7 +7,7 @@ use anyhow::{bail, ensure};
 use clap::Args;
 
 use crate::documents::{Document, Stream, Value, printable};
-use crate::review::{Facts, RuleBook, Rules};
+use crate::review::{Facts, OPERATIONS, RuleBook, Rules};
 
 /// What a request would tell a rules file, and a file cannot.
 #[derive(Args, Debug)]
@@ -21,7 +21,7 @@ pub(super) struct RequestArgs {
     #[arg(
         long,
         default_value = "CREATE",
-        value_parser = ["CREATE", "UPDATE", "DELETE", "CONNECT"],
+        value_parser = OPERATIONS,
         requires = "config"
     )]
     operation: String,

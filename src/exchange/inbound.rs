@@ -26,10 +26,7 @@ pub(super) fn timeout(uri: &Uri) -> Duration {
     const DEFAULT: Duration = Duration::from_secs(30);
     let mut parameters = uri.query().unwrap_or_default().split('&');
     let text = parameters.find_map(|parameter| parameter.strip_prefix("timeout="));
-    let asked = text.and_then(|text| {
-        let whole_seconds = text.strip_suffix('s').and_then(|digits| digits.parse().ok());
-        whole_seconds.map(Duration::from_secs).or_else(|| humantime::parse_duration(text).ok())
-    });
+    let asked = text.and_then(|text| humantime::parse_duration(text).ok());
     asked.filter(|asked| !asked.is_zero()).unwrap_or(DEFAULT).min(LONGEST_TIMEOUT)
 }
 

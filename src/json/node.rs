@@ -222,10 +222,7 @@ impl Drop for Opened {
 fn open(span: &Span, kind: Kind) -> Result<Children, Malformed> {
     let text = span.text();
     let child = |reader: &mut Reader<'_>| {
-        text.spend(1);
-        if text.allowance() == 0 {
-            return Err(Malformed);
-        }
+        text.spend_node()?;
         text.span(text.skip(reader)?).map(Node::from)
     };
     let mut reader = span.reader();

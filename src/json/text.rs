@@ -64,8 +64,11 @@ impl Text {
         self.allowance.load(Ordering::Relaxed)
     }
 
-    pub(super) fn spend(&self, nodes: usize) {
-        self.allowance.store(self.allowance().saturating_sub(nodes), Ordering::Relaxed);
+    /// Counts one more node, and fails once the allowance is used up.
+    pub(super) fn spend_node(&self) -> Result<(), Malformed> {
+        let left = self.allowance().saturating_sub(1);
+        self.allowance.store(left, Ordering::Relaxed);
+        if left == 0 { Err(Malformed) } else { Ok(()) }
     }
 
     fn plain(bytes: Bytes) -> Self {

@@ -148,7 +148,7 @@ impl Object {
         self.may_hold_filler
     }
 
-    pub(crate) fn root(&self) -> &Node {
+    pub(super) fn root(&self) -> &Node {
         &self.root
     }
 

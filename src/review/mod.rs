@@ -19,6 +19,8 @@ pub use outcome::Outcome;
 pub use path::RulePath;
 pub use reply::encode_patch;
 pub use rewrite::{PatchSize, Rewritten, View};
+#[cfg(feature = "cli")]
+pub use rule_book::OPERATIONS;
 pub use rule_book::{Match, RuleBook};
 pub use rules::{ManagedFields, Rules};
 

@@ -20,6 +20,10 @@ pub struct Match {
     pub operations: Vec<String>,
 }
 
+/// What [`Match::operations`] may hold, besides `*`.
+#[cfg(feature = "rules-file")]
+pub const OPERATIONS: [&str; 4] = ["CREATE", "UPDATE", "DELETE", "CONNECT"];
+
 impl RuleBook {
     /// A request that no entry matches gets the default rules.
     pub fn new(entries: impl IntoIterator<Item = (Match, Rules)>) -> Self {

@@ -6,6 +6,7 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer, de};
 use serde_saphyr::UserMessageFormatter;
 
+use super::rule_book::OPERATIONS;
 use super::{ManagedFields, Match, RuleBook, RulePath, Rules};
 use crate::Error;
 
@@ -175,8 +176,7 @@ fn groups<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::
 }
 
 fn operations<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
-    let is_known = |name: &str| ["CREATE", "UPDATE", "DELETE", "CONNECT"].contains(&name);
-    checked(deserializer, is_known, "CREATE, UPDATE, DELETE or CONNECT")
+    checked(deserializer, |name| OPERATIONS.contains(&name), "CREATE, UPDATE, DELETE or CONNECT")
 }
 
 /// A value that can match no request is a mistake, and would otherwise go unnoticed.

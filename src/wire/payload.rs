@@ -140,7 +140,7 @@ impl Payload {
     }
 
     fn is_one_piece(&self) -> bool {
-        self.rest.is_none() && self.arrived.len() == 1
+        self.has_arrived() && self.arrived.len() == 1
     }
 
     async fn next_chunk(&mut self) -> Result<Option<Bytes>, BoxError> {

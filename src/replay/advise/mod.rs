@@ -16,7 +16,7 @@ use super::client::Target;
 use super::difference::Difference;
 use super::render;
 use super::sample::Sample;
-use crate::review::{ManagedFields, Match, RuleBook, Rules};
+use crate::review::{ManagedFields, Match, OPERATIONS, RuleBook, Rules};
 
 /// Limits on a search.
 pub struct Search {
@@ -106,8 +106,6 @@ impl Advice {
         RuleBook::new(entries.chain([(on_path.clone(), otherwise)]))
     }
 }
-
-const OPERATIONS: [&str; 4] = ["CREATE", "UPDATE", "DELETE", "CONNECT"];
 
 /// The most that can be hidden of managedFields, and notes on why it is no more.
 ///
