@@ -16,41 +16,20 @@
 // The command line uses more of the inner modules than the library does, and is where this is checked.
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
+mod api;
+mod engine;
+mod proxy;
+#[cfg(feature = "cli")]
+mod tools;
+
+#[doc(hidden)]
+pub use api::internals;
+pub use api::{
+    Admission, BoxError, Mutator, Object, Operation, Patch, Request, Response, Server, User,
+    Webhook, admit, diff, trim,
+};
+pub use engine::Error;
+pub use engine::rules::{ManagedFields, Rules};
 #[cfg(feature = "cli")]
 #[doc(hidden)]
-pub mod cli;
-#[cfg(feature = "cli")]
-mod demo;
-#[cfg(feature = "cli")]
-mod documents;
-#[cfg(feature = "cli")]
-mod inspect;
-#[cfg(feature = "cli")]
-mod manifest;
-#[cfg(feature = "cli")]
-mod replay;
-
-mod atomic_file;
-mod error;
-mod exchange;
-#[doc(hidden)]
-pub mod internals;
-mod json;
-mod mutate;
-mod objects;
-mod patch;
-mod reload;
-mod review;
-mod server;
-mod sync;
-mod telemetry;
-mod tls;
-mod upstream;
-mod webhook;
-mod wire;
-
-pub use error::Error;
-pub use mutate::{Admission, BoxError, Mutator, Object, Operation, Request, Response, User, admit};
-pub use objects::{Patch, diff, trim};
-pub use review::{ManagedFields, Rules};
-pub use webhook::{Server, Webhook};
+pub use tools::cli;

@@ -57,7 +57,7 @@ def without_managed_fields(name: str) -> Json:
 
 def managed_fields_share(name: str) -> float:
     request = review_of(name)["request"]
-    objects = [request.get(member) or {} for member in ("object", "oldObject")]
+    objects = [request.get(field) or {} for field in ("object", "oldObject")]
     fields = [body.get("metadata", {}).get("managedFields", []) for body in objects]
     return len(json.dumps(fields, separators=(",", ":"))) / len(corpus_review(name))
 

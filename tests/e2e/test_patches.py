@@ -123,10 +123,10 @@ def test_an_add_under_missing_annotations_gets_the_servers_own_error(route, stor
     assert 'doc is missing path: "/metadata/annotations/team"' in same_both_ways(route, store, [], pod, patch)
 
 
-@pytest.mark.parametrize("member", [{}, {"automountServiceAccountToken": True}], ids=["absent", "hidden"])
-def test_false_written_outside_the_kept_paths_is_stored(route, store, script, member):
+@pytest.mark.parametrize("field", [{}, {"automountServiceAccountToken": True}], ids=["absent", "hidden"])
+def test_false_written_outside_the_kept_paths_is_stored(route, store, script, field):
     pod = corpus_object("pod-create")
-    pod["spec"] |= member
+    pod["spec"] |= field
     patch = [{"op": "add", "path": "/spec/automountServiceAccountToken", "value": False}]
     stored = same_both_ways(route, store, ["--keep", "/spec/containers"], pod, patch)
 

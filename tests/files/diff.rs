@@ -30,12 +30,12 @@ fn large_numbers_are_compared_and_written_exactly() {
 }
 
 #[test]
-fn hidden_members_are_not_compared() {
+fn hidden_fields_are_not_compared() {
     assert_eq!(diff(&["--drop", "status"], "kind: A\nstatus: 1", "kind: A\nstatus: 2"), json!([]));
 }
 
 #[test]
-fn a_parent_is_emptied_rather_than_removed_with_its_hidden_member() {
+fn a_parent_is_emptied_rather_than_removed_with_its_hidden_field() {
     let before =
         "metadata: {annotations: {a: b, kubectl.kubernetes.io/last-applied-configuration: '{}'}}";
     assert_eq!(
@@ -46,7 +46,7 @@ fn a_parent_is_emptied_rather_than_removed_with_its_hidden_member() {
 
 /// BEFORE is often a manifest, or the output of `kubectl get`, which leaves managedFields out.
 #[test]
-fn members_that_only_the_live_object_has_survive() {
+fn fields_that_only_the_live_object_has_survive() {
     let visible = |v: u8| json!({"metadata": {"a": v, "b": v, "c": v, "d": v}, "e": v, "f": v, "g": v, "h": v});
     let live = |v| {
         let mut object = visible(v);
@@ -79,7 +79,7 @@ fn each_side_is_one_object() {
 }
 
 #[test]
-fn an_element_moves_with_its_hidden_members_but_is_not_removed_with_them() {
+fn an_element_moves_with_its_hidden_fields_but_is_not_removed_with_them() {
     let before = "containers: [{name: a, image: old, env: [1]}, {name: b}]";
     let flags = ["--drop", "/containers/*/env"];
     assert_eq!(
@@ -90,12 +90,12 @@ fn an_element_moves_with_its_hidden_members_but_is_not_removed_with_them() {
         ["containers: [{name: renamed, image: old, env: [1]}, {name: b}]", "containers: []", "a: 1"]
     {
         let refusal = run(&["diff", path(&file(before)), "-", flags[0], flags[1]], after).refusal();
-        assert!(refusal.starts_with("hooktrim: the patch would lose hidden members"), "{refusal}");
+        assert!(refusal.starts_with("hooktrim: the patch would lose hidden fields"), "{refusal}");
     }
 }
 
 #[test]
-fn protected_members_are_not_removed() {
+fn protected_fields_are_not_removed() {
     assert_eq!(
         diff(&["--protect", "/a"], "{a: 1, b: 2}", "{}"),
         json!([{"op": "remove", "path": "/b"}])

@@ -1,14 +1,14 @@
 use crate::{corpus, file, json, path, run};
 
 #[test]
-fn json_keeps_its_bytes_but_for_the_cut_members() {
+fn json_keeps_its_bytes_but_for_the_cut_fields() {
     let object = |first: &str, middle: &str, last: &str| {
         format!(
             "{{\n    \"kind\": \"List\",\n    \"items\": [\n        {{\n            \"metadata\": {{{first}\n                \"z\": 1.50,{middle}\n                \"a\": \"\\u003c\"{last}\n            }},\n            \"spec\": {{ \"managedFields\" : 9007199254740993 }}\n        }}\n    ]\n}}\n"
         )
     };
-    let member = "\n                \"managedFields\": [ {\"manager\": \"a\"} ]";
-    let (leading, trailing) = (format!("{member},"), format!(",{member}"));
+    let field = "\n                \"managedFields\": [ {\"manager\": \"a\"} ]";
+    let (leading, trailing) = (format!("{field},"), format!(",{field}"));
     for input in [object(&leading, "", ""), object("", &leading, ""), object("", "", &trailing)] {
         assert_eq!(run(&["trim"], input).success(), object("", "", ""));
     }
@@ -46,7 +46,7 @@ fn yaml_that_has_to_be_written_anew_keeps_its_meaning() {
 }
 
 #[test]
-fn a_review_loses_the_hidden_members_of_both_objects() {
+fn a_review_loses_the_hidden_fields_of_both_objects() {
     let review = corpus("deployment-update.json");
     let mut expected = json(&review);
     for key in ["object", "oldObject"] {

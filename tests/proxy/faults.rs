@@ -1,4 +1,4 @@
-//! Whatever the webhook does, no verdict is invented and no hidden member is lost.
+//! Whatever the webhook does, no verdict is invented and no hidden field is lost.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};

@@ -115,7 +115,7 @@ async fn only_403_denies_and_any_other_answer_is_no_verdict() {
 }
 
 #[tokio::test]
-async fn rules_apply_and_a_write_to_a_hidden_member_runs_the_function_again() {
+async fn rules_apply_and_a_write_to_a_hidden_field_runs_the_function_again() {
     let review = widget(json!({"hidden": {"a": 1}, "new": 1}));
     let flags = ["--drop=/spec/hidden", "--protect=/spec/new"];
 

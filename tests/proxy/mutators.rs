@@ -6,7 +6,7 @@ use hooktrim::{BoxError, Request, Response, Rules};
 
 use crate::support::*;
 
-/// Writes into the object which members of `spec` it was shown.
+/// Writes into the object which fields of `spec` it was shown.
 async fn witness(mut request: Request) -> Result<Response, BoxError> {
     let object = request.object.as_mut().ok_or("no object")?;
     object.set("/seen", object.get::<Value>("/spec")?)?;
@@ -62,7 +62,7 @@ async fn a_panic_or_an_error_is_a_500_for_that_request_only() {
 }
 
 #[tokio::test]
-async fn without_resending_an_edit_of_a_hidden_member_is_a_502() {
+async fn without_resending_an_edit_of_a_hidden_field_is_a_502() {
     let strip = |mut request: Request| async {
         request.object.as_mut().unwrap().remove("/metadata/managedFields")?;
         Ok(request.allow())

@@ -3,7 +3,7 @@
 use crate::support::*;
 
 #[tokio::test]
-async fn flags_hide_members_and_a_write_above_them_keeps_them() {
+async fn flags_hide_fields_and_a_write_above_them_keeps_them() {
     let spec = json!({"seen": 2, "new": true});
     let webhook = Webhook::new(move |call| {
         call.patch(json!([{"op": "replace", "path": "/spec", "value": spec}]))
@@ -22,8 +22,8 @@ async fn flags_hide_members_and_a_write_above_them_keeps_them() {
 
 #[tokio::test]
 async fn a_config_chooses_by_path_follows_its_file_and_survives_a_bad_edit() {
-    let config = |member| {
-        format!("version: 1\nrules:\n  - match: {{paths: [/slim]}}\n    drop: [/spec/{member}]\n")
+    let config = |field| {
+        format!("version: 1\nrules:\n  - match: {{paths: [/slim]}}\n    drop: [/spec/{field}]\n")
     };
     let mount = Mount::new(&[("rules.yaml", &config("a"))]);
     let webhook = Webhook::new(Call::allow);

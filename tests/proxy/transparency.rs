@@ -1,4 +1,4 @@
-//! Apart from the hidden members and the patch, neither side can tell that the proxy is there.
+//! Apart from the hidden fields and the patch, neither side can tell that the proxy is there.
 
 use http::Response;
 use http_body_util::BodyExt;

@@ -70,7 +70,7 @@ fn an_answer_that_the_api_server_would_not_take_is_a_failure_and_has_no_latency(
             "would refuse",
         ),
         (
-            |request| patch(request, json!([{"op": "remove", "path": "/spec/absent/member"}])),
+            |request| patch(request, json!([{"op": "remove", "path": "/spec/absent/field"}])),
             "does not apply",
         ),
     ];
@@ -88,7 +88,7 @@ fn an_answer_that_the_api_server_would_not_take_is_a_failure_and_has_no_latency(
 #[test]
 fn one_bad_answer_among_good_ones_is_found_and_withholds_the_ratio() {
     let count = AtomicUsize::new(0);
-    let bad = json!([{"op": "remove", "path": "/absent/member"}]);
+    let bad = json!([{"op": "remove", "path": "/absent/field"}]);
     let flaky = Webhook::start(move |request| match count.fetch_add(1, SeqCst) {
         7 => patch(request, bad.clone()),
         _ => label(request, "yes"),

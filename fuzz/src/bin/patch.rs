@@ -1,5 +1,5 @@
 //! An object and a patch, a line each: applying and then diffing gives a patch with the same effect,
-//! by the json-patch crate's reading too, and hidden members stay.
+//! by the json-patch crate's reading too, and hidden fields stay.
 #![no_main]
 
 use base64::prelude::*;

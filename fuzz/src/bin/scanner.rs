@@ -22,8 +22,8 @@ libfuzzer_sys::fuzz_target!(|text: &[u8]| {
         let trimmed = parse(&trimmed).expect("trimming keeps JSON valid");
         if index == 0 {
             for metadata in ["/request/object/metadata", "/request/oldObject/metadata"] {
-                if let Some(Value::Object(members)) = expected.pointer_mut(metadata) {
-                    members.remove("managedFields");
+                if let Some(Value::Object(fields)) = expected.pointer_mut(metadata) {
+                    fields.remove("managedFields");
                 }
             }
             assert_eq!(trimmed, expected);

@@ -110,7 +110,7 @@ impl Answer {
         str::from_utf8(&self.body).unwrap()
     }
 
-    /// The review's `response` member.
+    /// The review's `response` field.
     #[track_caller]
     pub fn response(&self) -> Value {
         assert_eq!(self.status, 200, "{}", self.text());

@@ -54,7 +54,7 @@ impl Call {
         contains(&self.body, r#""managedFields":[{"manager""#)
     }
 
-    /// A reply's text, with these members beside the uid.
+    /// A reply's text, with these fields beside the uid.
     pub fn answer(&self, mut response: Value) -> String {
         response["uid"] = self.first_string("uid").into();
         let version = self.first_string("apiVersion");

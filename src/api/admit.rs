@@ -1,0 +1,111 @@
+//! Runs a mutator without a server, for its tests.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{BoxError, Mutator, Request, answer};
+use crate::engine::review::{KIND, Outcome, Review, View};
+use crate::{Error, Patch, Rules};
+
+/// What the API server would make of a mutator's answer.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Admission {
+    /// The verdict.
+    pub allowed: bool,
+    /// The code of a denial.
+    pub code: Option<u16>,
+    /// The message of a denial.
+    pub message: Option<String>,
+    /// The mutator's warnings, then those about protected fields.
+    pub warnings: Vec<String>,
+    /// The entries for the audit log.
+    pub audit_annotations: BTreeMap<String, String>,
+    /// The patch that is sent, which may be empty.
+    pub patch: Patch,
+    /// The whole object after the patch, hidden fields included. `null` after a denial.
+    pub object: Value,
+}
+
+/// Takes one request through trimming, `mutator` and patching as the server does, with no socket.
+///
+/// `request` is an AdmissionReview, such as one that `--record` kept, or just its `request`
+/// field, of which only `operation` is required. The mutator's error is returned as it is.
+///
+/// ```
+/// use hooktrim::{Request, Rules};
+/// use serde_json::json;
+///
+/// # #[tokio::main] async fn main() -> Result<(), hooktrim::BoxError> {
+/// let label = |mut request: Request| async move {
+///     request.object.as_mut().ok_or("no object")?.set("/metadata/labels/team", "shop")?;
+///     Ok(request.allow())
+/// };
+/// let request = json!({"operation": "CREATE", "object": {"metadata": {"name": "web"}}});
+/// let admission = hooktrim::admit(&label, request, &Rules::default()).await?;
+/// assert_eq!(admission.object["metadata"]["labels"], json!({"team": "shop"}));
+/// # Ok(()) }
+/// ```
+pub async fn admit(
+    mutator: &impl Mutator,
+    request: impl Serialize,
+    rules: &Rules,
+) -> Result<Admission, BoxError> {
+    let mut body = serde_json::to_value(request)?;
+    if body["kind"] != KIND {
+        body = json!({"kind": KIND, "apiVersion": "admission.k8s.io/v1", "request": body});
+    }
+    let rules = Arc::new(rules.clone());
+    let review = Review::read(body.to_string().into(), |_| &rules)?;
+
+    let ask = async |view| {
+        let request = Request::read(&review, view)
+            .map_err(|cause| Error::new(format_args!("not a usable review: {cause}")))?;
+        let reply = answer(&review, view, mutator.mutate(request).await?)?;
+        let rewritten = review.rewrite(&reply, view);
+        Ok::<_, BoxError>(rewritten.map(|rewritten| rewritten.body.unwrap_or(reply)))
+    };
+    let reply = match ask(View::Trimmed).await? {
+        Ok(reply) => reply,
+        Err(_) => ask(View::Original).await??,
+    };
+
+    let Reply { response } = serde_json::from_slice(&reply)?;
+    let object = match review.outcome(&reply, View::Original) {
+        Outcome::Allowed(object) => serde_json::from_slice(&object.to_bytes())?,
+        Outcome::Denied | Outcome::Refused => Value::Null,
+        Outcome::Unknown(doubt) => return Err(doubt.into()),
+    };
+    Ok(Admission {
+        allowed: response.allowed,
+        code: response.status.code,
+        message: response.status.message,
+        warnings: response.warnings,
+        audit_annotations: response.audit_annotations,
+        patch: Patch::read(review.patch_in(&reply)?.unwrap_or("[]".into()))?,
+        object,
+    })
+}
+
+#[derive(Deserialize)]
+struct Reply {
+    response: AdmissionResponse,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct AdmissionResponse {
+    allowed: bool,
+    status: Status,
+    warnings: Vec<String>,
+    audit_annotations: BTreeMap<String, String>,
+}
+
+#[derive(Default, Deserialize)]
+struct Status {
+    code: Option<u16>,
+    message: Option<String>,
+}

@@ -1,0 +1,230 @@
+//! An object that a mutator reads and edits.
+
+use std::borrow::Cow;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::typed::{self, decode, encode};
+use crate::Error;
+use crate::engine::json::{Children, Elements, Kind, Node, pointer};
+
+/// A Kubernetes object, parsed only where it is touched.
+///
+/// Each method takes a JSON Pointer. The empty one is the whole object, and within a name `/` is
+/// written `~1` and `~` is written `~0`. A method that fails changes nothing. Clones are cheap.
+///
+/// ```
+/// # fn mutate(pod: &mut hooktrim::Object) -> Result<(), hooktrim::Error> {
+/// if pod.get::<String>("/metadata/annotations/example.com~1mesh")?.as_deref() == Some("on") {
+///     pod.set("/metadata/labels/meshed", "true")?;
+///     pod.insert("/spec/containers/0", serde_json::json!({"name": "mesh", "image": "mesh:1"}))?;
+///     pod.remove("/spec/hostNetwork")?;
+/// }
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone, Debug)]
+pub struct Object {
+    root: Node,
+    /// Pointers at which `remove` found nothing, perhaps because it is hidden.
+    missed_removals: Vec<String>,
+    may_hold_filler: bool,
+}
+
+impl Object {
+    /// Decodes the value at `pointer`. Gives `None` if there is none, or it is `null`.
+    pub fn get<T: DeserializeOwned>(&self, pointer: &str) -> Result<Option<T>, Error> {
+        self.find(pointer)?.map(|node| decode(node, pointer)).transpose()
+    }
+
+    /// Whether there is a value other than `null` at `pointer`. Does not decode it.
+    pub fn contains(&self, pointer: &str) -> Result<bool, Error> {
+        Ok(self.find(pointer)?.is_some())
+    }
+
+    /// The number of elements or fields at `pointer`, or else 0. Does not decode them.
+    pub fn len(&self, pointer: &str) -> Result<usize, Error> {
+        Ok(match self.find(pointer)?.map(Node::children).transpose()?.flatten() {
+            Some(Children::Object(fields)) => fields.len(),
+            Some(Children::Array(elements)) => elements.len(),
+            None => 0,
+        })
+    }
+
+    /// Adds or overwrites a field, or overwrites an element. Missing parents become objects.
+    pub fn set(&mut self, pointer: &str, value: impl Serialize) -> Result<(), Error> {
+        self.put(pointer, encode(&value)?)
+    }
+
+    /// Inserts an element before the index that `pointer` ends in, or at the end if that is `-`.
+    /// A missing array is made, with its parents.
+    pub fn insert(&mut self, pointer: &str, value: impl Serialize) -> Result<(), Error> {
+        let (tokens, value) = (tokens(pointer)?, encode(&value)?);
+        let (Some((last, parents)), Some((array, _))) =
+            (tokens.split_last(), pointer.rsplit_once('/'))
+        else {
+            return Err(fault(pointer, "it does not point into an array"));
+        };
+        let len = match self.find(array)?.map(Node::elements).transpose()? {
+            Some(Some(elements)) => elements.len(),
+            Some(None) => return Err(fault(pointer, "it does not point into an array")),
+            None => 0,
+        };
+        let at = if last == "-" { Some(len) } else { index(last).filter(|&at| at <= len) };
+        let at = at.ok_or_else(|| fault(pointer, NO_ELEMENT))?;
+        let array = self.slot(parents).map_err(|cause| fault(pointer, cause))?;
+        match array.children_mut()? {
+            Some(Children::Array(elements)) => elements.insert(at, value),
+            _ => *array = Children::Array(Elements::from(vec![value])).into(),
+        }
+        Ok(())
+    }
+
+    /// Removes a field or an element, and tells whether it was there.
+    pub fn remove(&mut self, pointer: &str) -> Result<bool, Error> {
+        let tokens = tokens(pointer)?;
+        let (last, parents) =
+            tokens.split_last().ok_or_else(|| fault(pointer, "the object itself cannot go"))?;
+        if self.lookup(&tokens)?.is_none() {
+            self.missed_removals.push(pointer.to_owned());
+            return Ok(false);
+        }
+        let parent = self.slot(parents).map_err(|cause| fault(pointer, cause))?;
+        Ok(match parent.children_mut()? {
+            Some(Children::Object(fields)) => fields.remove(last),
+            Some(Children::Array(elements)) => index(last).and_then(|at| elements.remove(at)),
+            None => None,
+        }
+        .is_some())
+    }
+
+    /// Decodes the value at `pointer`, lets `change` edit it, and writes back only what changed.
+    ///
+    /// So fields that `T` does not know are kept, and zero values that `T` fills in are not
+    /// added. An array element keeps its unknown fields when it moves: it is recognised by its
+    /// `name`, or else by its content. A missing value is decoded from `null`, so use an `Option`
+    /// where it may be missing. Decoding costs time in proportion to the value's size.
+    ///
+    /// ```
+    /// #[derive(serde::Serialize, serde::Deserialize)]
+    /// struct Container {
+    ///     name: String,
+    ///     image: String,
+    /// }
+    ///
+    /// # fn mutate(pod: &mut hooktrim::Object) -> Result<(), hooktrim::Error> {
+    /// pod.edit("/spec/containers", |containers: &mut Vec<Container>| {
+    ///     containers.insert(0, Container { name: "mesh".into(), image: "mesh:1".into() });
+    /// })?;
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub fn edit<T: Serialize + DeserializeOwned, R>(
+        &mut self,
+        pointer: &str,
+        change: impl FnOnce(&mut T) -> R,
+    ) -> Result<R, Error> {
+        let held = self.find(pointer)?.cloned().unwrap_or_else(Node::null);
+        let (edited, result) = typed::edit(&held, pointer, change)?;
+        match edited.kind() {
+            _ if edited.shallow_eq(&held) => {}
+            Kind::Null => _ = self.remove(pointer)?,
+            _ => self.put(pointer, edited)?,
+        }
+        Ok(result)
+    }
+
+    pub(crate) fn new(root: Node) -> Self {
+        Self { root, missed_removals: Vec::new(), may_hold_filler: false }
+    }
+
+    /// An object that other code encoded, perhaps from a struct that writes `{}` for what it lacks.
+    pub(crate) fn encoded_elsewhere(root: Node) -> Self {
+        Self { may_hold_filler: true, ..Self::new(root) }
+    }
+
+    pub(super) fn may_hold_filler(&self) -> bool {
+        self.may_hold_filler
+    }
+
+    pub(super) fn root(&self) -> &Node {
+        &self.root
+    }
+
+    pub(super) fn missed_removals(&self) -> &[String] {
+        &self.missed_removals
+    }
+
+    fn put(&mut self, pointer: &str, value: Node) -> Result<(), Error> {
+        *self.slot(&tokens(pointer)?).map_err(|cause| fault(pointer, cause))? = value;
+        Ok(())
+    }
+
+    /// To Kubernetes, `null` is the same as no field.
+    fn find(&self, pointer: &str) -> Result<Option<&Node>, Error> {
+        Ok(self.lookup(&tokens(pointer)?)?.filter(|node| node.kind() != Kind::Null))
+    }
+
+    fn lookup(&self, tokens: &[Cow<'_, str>]) -> Result<Option<&Node>, Error> {
+        let mut node = Some(&self.root);
+        for token in tokens {
+            node = match node.map(Node::children).transpose()?.flatten() {
+                Some(Children::Object(fields)) => fields.get(token),
+                Some(Children::Array(elements)) => index(token).and_then(|at| elements.get(at)),
+                None => return Ok(None),
+            };
+        }
+        Ok(node)
+    }
+
+    /// The value at `tokens`, made as `null` if it is missing. Fails before it makes anything.
+    fn slot(&mut self, tokens: &[Cow<'_, str>]) -> Result<&mut Node, &'static str> {
+        let mut node = &mut self.root;
+        for (depth, token) in tokens.iter().enumerate() {
+            // Below a missing value, an index would become a field called "0".
+            let indexes_from = |depth: usize| {
+                let parents = tokens.get(depth..tokens.len() - 1).unwrap_or_default();
+                parents.iter().any(|token| token == "-" || index(token).is_some())
+            };
+            if node.kind() == Kind::Null {
+                if indexes_from(depth) {
+                    return Err(NO_ELEMENT);
+                }
+                *node = Node::empty_object();
+            }
+            node = match node.children_mut().map_err(|_| "the object is malformed")? {
+                Some(Children::Object(fields)) => {
+                    if fields.get(token).is_none() {
+                        if indexes_from(depth + 1) {
+                            return Err(NO_ELEMENT);
+                        }
+                        fields.insert(token, Node::null());
+                    }
+                    fields.get_mut(token)
+                }
+                Some(Children::Array(elements)) => index(token).and_then(|at| elements.get_mut(at)),
+                None => return Err("it leads into a value that is neither object nor array"),
+            }
+            .ok_or(NO_ELEMENT)?;
+        }
+        Ok(node)
+    }
+}
+
+const NO_ELEMENT: &str = "it names an array element that does not exist";
+
+fn tokens(pointer: &str) -> Result<Vec<Cow<'_, str>>, Error> {
+    if !pointer::is_strict(pointer) {
+        return Err(fault(pointer, "a pointer starts with `/`, and `~` is written `~0`"));
+    }
+    Ok(pointer::tokens(pointer).collect())
+}
+
+fn index(token: &str) -> Option<usize> {
+    token.parse().ok().filter(|_| !token.starts_with('+'))
+}
+
+fn fault(pointer: &str, cause: &str) -> Error {
+    Error::new(format_args!("cannot use {pointer:?}: {cause}"))
+}

@@ -1,0 +1,219 @@
+//! Equality and hashing by meaning: field order, whitespace and string escapes do not count.
+//! Numbers compare as text, since no float can tell all of them apart.
+
+use std::hash::{BuildHasher, Hash, Hasher};
+
+use foldhash::quality::FixedState;
+
+use super::{Children, Kind, Malformed, Node, Span};
+
+/// Comparing a container's text, or hashing it, repeats work at each level above a difference.
+/// Stopping at this depth keeps that linear.
+const SHORTCUT_DEPTH: usize = 16;
+/// The same for comparing an edited container with a text.
+const READING_DEPTH: u8 = 8;
+/// A shorter text is cheaper to read again than to remember.
+const SHORTEST_TWIN: usize = 256;
+
+impl Node {
+    /// Whether the two are plainly the same, without opening either. `false` proves nothing.
+    pub fn shallow_eq(&self, other: &Node) -> bool {
+        match (self.source(), other.source()) {
+            _ if self.ptr_eq(other) => true,
+            (Some(left), Some(right)) => left.bytes() == right.bytes(),
+            (Some(text), None) => other.matches_text(text),
+            (None, Some(text)) => self.matches_text(text),
+            (None, None) => false,
+        }
+    }
+
+    pub fn equals(&self, other: &Node) -> Result<bool, Malformed> {
+        self.equals_by(other, |left, right| {
+            left.shallow_eq(right)
+                || left.as_str().is_some_and(|text| right.as_str().is_some_and(|it| it == text))
+        })
+    }
+
+    /// As [`Node::equals`], with the caller's rule for scalars whose text differs.
+    pub fn equals_by(
+        &self,
+        other: &Node,
+        scalars_equal: impl Fn(&Node, &Node) -> bool,
+    ) -> Result<bool, Malformed> {
+        let mut pending = Vec::new();
+        let mut next = Some((self, other, 0));
+        while let Some((left, right, depth)) = next.take().or_else(|| pending.pop()) {
+            if left.ptr_eq(right) || (depth < SHORTCUT_DEPTH && left.shallow_eq(right)) {
+                continue;
+            }
+            if left.kind() != right.kind() {
+                return Ok(false);
+            }
+            match (left.children()?, right.children()?) {
+                (Some(Children::Object(left)), Some(Children::Object(right)))
+                    if left.len() == right.len() =>
+                {
+                    for ((name, left), (other_name, right)) in left.iter().zip(right.iter()) {
+                        if name != other_name {
+                            return Ok(false);
+                        }
+                        pending.push((left, right, depth + 1));
+                    }
+                }
+                (Some(Children::Array(left)), Some(Children::Array(right)))
+                    if left.len() == right.len() =>
+                {
+                    let pairs = left.iter().zip(right.iter());
+                    pending.extend(pairs.map(|(left, right)| (left, right, depth + 1)));
+                }
+                (None, None) if scalars_equal(left, right) => {}
+                _ => return Ok(false),
+            }
+        }
+        Ok(true)
+    }
+
+    /// Equal values have equal fingerprints, in every run.
+    pub fn fingerprint(&self) -> Result<u64, Malformed> {
+        let mut hasher = FixedState::default().build_hasher();
+        self.feed(&mut hasher, SHORTCUT_DEPTH)?;
+        Ok(hasher.finish())
+    }
+
+    fn feed(&self, hasher: &mut impl Hasher, levels: usize) -> Result<(), Malformed> {
+        let kind = self.kind();
+        hasher.write_u8(kind as u8);
+        if levels == 0 && matches!(kind, Kind::Object | Kind::Array) {
+            return Ok(());
+        }
+        match self.children()? {
+            Some(Children::Object(fields)) => {
+                hasher.write_usize(fields.len());
+                for (name, value) in fields.iter() {
+                    name.hash(hasher);
+                    value.feed(hasher, levels - 1)?;
+                }
+            }
+            Some(Children::Array(elements)) => {
+                hasher.write_usize(elements.len());
+                for element in elements.iter() {
+                    element.feed(hasher, levels - 1)?;
+                }
+            }
+            None => match self.as_str() {
+                Some(text) => text.hash(hasher),
+                None => self.raw().hash(hasher),
+            },
+        }
+        Ok(())
+    }
+
+    /// Whether this edited container, in compact form, is `text` but for the order of fields.
+    fn matches_text(&self, text: &Span) -> bool {
+        let Some(twin) = self.twin() else { return false };
+        if twin.get().is_some_and(|twin| std::ptr::eq(twin.bytes(), text.bytes())) {
+            return true;
+        }
+        let spells = self.strip_from(text.bytes(), READING_DEPTH).is_some_and(<[u8]>::is_empty);
+        if spells && text.bytes().len() >= SHORTEST_TWIN {
+            twin.get_or_init(|| Box::new(text.clone()));
+        }
+        spells
+    }
+
+    /// The rest of `text`, if it starts with this value in compact form. A positional diff rebuilds
+    /// thousands of elements as they were, and this sees that without a second tree.
+    fn strip_from<'t>(&self, text: &'t [u8], levels: u8) -> Option<&'t [u8]> {
+        let separator = |index| if index == 0 { &b""[..] } else { b"," };
+        if let Some(raw) = self.raw() {
+            // A longer number that only starts the same fails at the next step.
+            let starts_here = raw.as_ptr() == text.as_ptr() || text.starts_with(raw);
+            return text.get(raw.len()..).filter(|_| starts_here);
+        }
+        match self.opened().filter(|_| levels > 0)? {
+            Children::Array(elements) => {
+                let mut rest = text.strip_prefix(b"[")?;
+                for (index, element) in elements.iter().enumerate() {
+                    rest = element.strip_from(rest.strip_prefix(separator(index))?, levels - 1)?;
+                }
+                rest.strip_prefix(b"]")
+            }
+            Children::Object(fields) => {
+                // A bit for each field, since the text may name one twice.
+                let (mut rest, mut seen) = (text.strip_prefix(b"{")?, 0_u64);
+                for index in 0..fields.len() {
+                    rest = rest.strip_prefix(separator(index))?.strip_prefix(b"\"")?;
+                    let name_len = rest.iter().position(|byte| matches!(byte, b'"' | b'\\'))?;
+                    let (name, after) = rest.split_at(name_len);
+                    let (place, value) = fields.get_with_place(name)?;
+                    seen |= 1_u64.checked_shl(u32::try_from(place).ok()?)?;
+                    rest = value.strip_from(after.strip_prefix(b"\":")?, levels - 1)?;
+                }
+                rest.strip_prefix(b"}").filter(|_| seen.count_ones() as usize == fields.len())
+            }
+        }
+    }
+
+    /// Whether one is an unedited clone of the other.
+    pub fn ptr_eq(&self, other: &Node) -> bool {
+        match ((self.raw(), other.raw()), (self.opened(), other.opened())) {
+            ((Some(left), Some(right)), _) => std::ptr::eq(left, right),
+            (_, (Some(left), Some(right))) => std::ptr::eq(left, right),
+            _ => false,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The value with every container given up as text, as after an edit.
+    fn edited(text: &'static str) -> Node {
+        fn open(node: &mut Node) {
+            match node.children_mut().unwrap() {
+                Some(Children::Object(fields)) => fields.values_mut().for_each(open),
+                Some(Children::Array(elements)) => elements.iter_mut().for_each(open),
+                None => {}
+            }
+        }
+        let mut node = Node::trusted(text.into()).unwrap();
+        open(&mut node);
+        node
+    }
+
+    #[test]
+    fn an_edited_value_is_the_same_as_its_text_and_no_other() {
+        let value = edited(r#"{"a":1,"b":[1,{}],"c\\":"x"}"#);
+        let shallow_eq = |value: &Node, text: &'static str| {
+            value.shallow_eq(&Node::trusted(text.into()).unwrap())
+        };
+        assert!(!shallow_eq(&value, r#"{"a":1,"b":[1,{}],"c\":"x"}"#));
+
+        let value = edited(r#"{"a":1,"b":[1,{}]}"#);
+        assert!(shallow_eq(&value, r#"{"b":[1,{}],"a":1}"#));
+        for other in [
+            r#"{"a":12,"b":[1,{}]}"#,
+            r#"{"a":1,"a":1}"#,
+            r#"{"a":1,"b":[1,{}],"a":2}"#,
+            r#"{"a":1,"b":[1,{},3]}"#,
+            r#"{"a":1,"b":[1,{"c":1}]}"#,
+            r#"{"a":1,"b":[1,[]]}"#,
+            r#"{"a":1,"b":[1]}"#,
+            r#"{"a":1}"#,
+        ] {
+            assert!(!shallow_eq(&value, other), "{other}");
+        }
+    }
+
+    #[test]
+    fn a_further_edit_ends_the_sameness() {
+        let text = format!(r#"[["{}"]]"#, "a".repeat(SHORTEST_TWIN)).leak();
+        let (mut value, original) = (edited(text), Node::trusted((&*text).into()).unwrap());
+        assert!(value.shallow_eq(&original));
+        let copy = value.clone();
+        let Ok(Some(Children::Array(outer))) = value.children_mut() else { panic!() };
+        *outer.get_mut(0).unwrap() = Node::null();
+        assert!(!value.shallow_eq(&original) && copy.shallow_eq(&original));
+    }
+}

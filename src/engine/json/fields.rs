@@ -1,0 +1,69 @@
+//! An object's fields, ordered by name so that whatever is derived from them is deterministic.
+
+use compact_str::CompactString;
+
+use super::sequence::Sequence;
+use super::{Malformed, Node};
+
+#[derive(Clone, Default)]
+pub struct Fields(Sequence<(CompactString, Node)>);
+
+impl Fields {
+    /// A name may occur only once: Go takes the later of two values, or merges them, by type.
+    pub fn new(mut fields: Vec<(CompactString, Node)>) -> Result<Self, Malformed> {
+        let ascend = |fields: &[(_, _)]| fields.is_sorted_by(|left, right| left.0 < right.0);
+        if !ascend(&fields) {
+            fields.sort_unstable_by(|left, right| left.0.cmp(&right.0));
+            if !ascend(&fields) {
+                return Err(Malformed);
+            }
+        }
+        Ok(Self(fields.into()))
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (&str, &Node)> {
+        self.0.iter().map(|(name, value)| (name.as_str(), value))
+    }
+
+    pub fn values_mut(&mut self) -> impl Iterator<Item = &mut Node> {
+        self.0.iter_mut().map(|(_, value)| value)
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Node> {
+        self.get_with_place(name.as_bytes()).map(|(_, value)| value)
+    }
+
+    pub fn get_with_place(&self, name: &[u8]) -> Option<(usize, &Node)> {
+        let index = self.find(name).ok()?;
+        self.0.get(index).map(|(_, value)| (index, value))
+    }
+
+    pub fn get_mut(&mut self, name: &str) -> Option<&mut Node> {
+        self.0.get_mut(self.find(name).ok()?).map(|(_, value)| value)
+    }
+
+    /// Adds the field, or overwrites it.
+    pub fn insert(&mut self, name: &str, value: Node) {
+        match self.find(name) {
+            Ok(index) => {
+                if let Some(field) = self.0.get_mut(index) {
+                    field.1 = value;
+                }
+            }
+            Err(index) => self.0.insert(index, (name.into(), value)),
+        }
+    }
+
+    pub fn remove(&mut self, name: &str) -> Option<Node> {
+        self.0.remove(self.find(name).ok()?).map(|(_, value)| value)
+    }
+
+    fn find(&self, name: impl AsRef<[u8]>) -> Result<usize, usize> {
+        // Names are short and differ early, so a loop beats the call to `memcmp`.
+        self.0.binary_search_by(|(other, _)| other.bytes().cmp(name.as_ref().iter().copied()))
+    }
+}

@@ -1,0 +1,24 @@
+//! JSON as text: values are found by position and opened only where they are touched.
+//!
+//! Nothing here recurses on the input's nesting, and no number passes through a float.
+
+mod compare;
+mod fields;
+mod node;
+pub mod pointer;
+mod reader;
+pub mod scan;
+mod sequence;
+mod text;
+mod write;
+
+pub use fields::Fields;
+pub use node::{Children, Elements, Kind, Node};
+pub use reader::{Key, Reader, decode_string};
+pub use text::{Span, Text, validate};
+pub use write::{compact, write_escaped, write_string};
+
+/// The text is not JSON, or an object names a field twice. It carries no part of the text, which may be a secret.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("malformed JSON, or a field that is named twice")]
+pub struct Malformed;

@@ -1,0 +1,134 @@
+//! Turns nodes back into text. What was never edited is copied as it stands.
+
+use std::ops::ControlFlow;
+
+use bytes::Bytes;
+
+use super::{Children, Node, scan};
+
+impl Node {
+    pub fn write(&self, out: &mut Vec<u8>) {
+        let _: ControlFlow<()> = self.emit(|piece| {
+            out.extend_from_slice(piece);
+            ControlFlow::Continue(())
+        });
+    }
+
+    pub fn to_bytes(&self) -> Bytes {
+        if let Some(span) = self.source() {
+            return span.text().bytes().slice(span.range());
+        }
+        let mut out = Vec::new();
+        self.write(&mut out);
+        out.into()
+    }
+
+    /// The length of the text, if it is under `limit`. Costs no more than `limit` steps.
+    pub fn len_under(&self, limit: usize) -> Option<usize> {
+        let mut len = 0;
+        let counted = self.emit(|piece| {
+            len += piece.len();
+            if len < limit { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        });
+        counted.is_continue().then_some(len)
+    }
+
+    fn emit(&self, mut sink: impl FnMut(&[u8]) -> ControlFlow<()>) -> ControlFlow<()> {
+        let mut unfinished: Vec<Unfinished<'_>> = Vec::new();
+        let mut node = self;
+        loop {
+            match (node.raw(), node.opened()) {
+                (Some(raw), _) => sink(raw)?,
+                (None, Some(children)) => {
+                    let container = Unfinished::new(children);
+                    sink(&container.brackets[..1])?;
+                    unfinished.push(container);
+                }
+                (None, None) => {}
+            }
+            node = loop {
+                let Some(container) = unfinished.last_mut() else {
+                    return ControlFlow::Continue(());
+                };
+                let Some((name, child)) = container.children.next() else {
+                    sink(&container.brackets[1..])?;
+                    unfinished.pop();
+                    continue;
+                };
+                if std::mem::replace(&mut container.started, true) {
+                    sink(b",")?;
+                }
+                if let Some(name) = name {
+                    sink(b"\"")?;
+                    escape(name, &mut sink)?;
+                    sink(b"\":")?;
+                }
+                break child;
+            };
+        }
+    }
+}
+
+/// Writes `text` as a JSON string.
+pub fn write_string(text: &str, out: &mut Vec<u8>) {
+    out.push(b'"');
+    write_escaped(text, out);
+    out.push(b'"');
+}
+
+/// Writes `text` as it stands between the quotes of a JSON string.
+pub fn write_escaped(text: &str, out: &mut Vec<u8>) {
+    let _: ControlFlow<()> = escape(text, &mut |piece| {
+        out.extend_from_slice(piece);
+        ControlFlow::Continue(())
+    });
+}
+
+/// Drops the whitespace between the tokens of valid JSON.
+pub fn compact(text: Bytes) -> Bytes {
+    let text = text.slice_ref(text.trim_ascii());
+    let (mut out, mut copied) = (Vec::new(), 0);
+    scan::for_each_gap(&text, |gap| {
+        out.extend_from_slice(&text[copied..gap.start]);
+        copied = gap.end;
+    });
+    if copied == 0 {
+        return text;
+    }
+    out.extend_from_slice(&text[copied..]);
+    out.into()
+}
+
+struct Unfinished<'a> {
+    children: Box<dyn Iterator<Item = (Option<&'a str>, &'a Node)> + 'a>,
+    brackets: &'static [u8; 2],
+    started: bool,
+}
+
+impl<'a> Unfinished<'a> {
+    fn new(children: &'a Children) -> Self {
+        let (children, brackets): (Box<dyn Iterator<Item = _>>, _) = match children {
+            Children::Object(fields) => {
+                (Box::new(fields.iter().map(|(name, value)| (Some(name), value))), b"{}")
+            }
+            Children::Array(elements) => (Box::new(elements.iter().map(|it| (None, it))), b"[]"),
+        };
+        Self { children, brackets, started: false }
+    }
+}
+
+fn escape(text: &str, sink: &mut impl FnMut(&[u8]) -> ControlFlow<()>) -> ControlFlow<()> {
+    let mut rest = text.as_bytes();
+    while let Some(at) = rest.iter().position(|&byte| matches!(byte, b'"' | b'\\' | ..b' ')) {
+        sink(&rest[..at])?;
+        match rest[at] {
+            byte @ (b'"' | b'\\') => sink(&[b'\\', byte])?,
+            b'\n' => sink(b"\\n")?,
+            b'\r' => sink(b"\\r")?,
+            b'\t' => sink(b"\\t")?,
+            control => sink(format!("\\u{control:04x}").as_bytes())?,
+        }
+        rest = &rest[at + 1..];
+    }
+    sink(rest)
+}

@@ -1,0 +1,11 @@
+//! Reviews, rules and patches, as functions from bytes to bytes. There is no I/O here.
+
+mod error;
+pub mod json;
+pub mod patch;
+pub mod review;
+pub mod rules;
+#[cfg(test)]
+mod tests;
+
+pub use error::Error;

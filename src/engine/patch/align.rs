@@ -1,0 +1,197 @@
+//! Decides which element of one array became which element of another.
+//!
+//! A wrong guess costs bytes, never correctness: paired elements are still compared in full.
+
+use std::hash::BuildHasher;
+use std::ops::Range;
+
+use foldhash::quality::FixedState;
+use foldhash::{HashMap, HashSet, HashSetExt};
+
+use super::lcs::common_subsequence;
+use crate::engine::json::{Malformed, Node};
+
+/// Where an element of the new array comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    New,
+    /// From this index, in the same order as all other elements that stayed.
+    Stayed(usize),
+    Moved(usize),
+}
+
+impl Origin {
+    pub fn index(self) -> Option<usize> {
+        match self {
+            Self::New => None,
+            Self::Stayed(index) | Self::Moved(index) => Some(index),
+        }
+    }
+}
+
+/// How many elements are tried as the partner of an edited one that has no name.
+const CANDIDATES: usize = 16;
+
+/// The origin of each element of `after`.
+///
+/// Elements pair by `name`, or else by content. What is left pairs by likeness, where it stands,
+/// if `may_become_another` allows. Elements under `short` bytes are rewritten rather than moved.
+pub fn pair_elements(
+    before: &[&Node],
+    after: &[&Node],
+    short: usize,
+    may_become_another: impl Fn(&Node) -> bool,
+) -> Result<Vec<Origin>, Malformed> {
+    let shorter = before.len().min(after.len());
+    let head = count_alike(before.iter().zip(after))?;
+    let tail = count_alike(before.iter().rev().zip(after.iter().rev()).take(shorter - head))?;
+    let (old, new) = (&before[head..before.len() - tail], &after[head..after.len() - tail]);
+
+    let mut origins: Vec<_> = (0..head).map(Origin::Stayed).collect();
+    if old.is_empty() || new.is_empty() {
+        origins.resize(head + new.len(), Origin::New);
+    } else {
+        let mut middle = Pairing::new(old, new)?;
+        let anchors = common_subsequence(&middle.old_tokens, &middle.new_tokens);
+        for &(from, to) in &anchors {
+            middle.pair(to, Origin::Stayed(from));
+        }
+        middle.pair_moves(|element| element.len_under(short).is_none());
+        let mut gap = (0, 0);
+        for (from, to) in anchors.into_iter().chain([(old.len(), new.len())]) {
+            middle.pair_in_place(gap.0..from, gap.1..to, &may_become_another)?;
+            gap = (from + 1, to + 1);
+        }
+        middle.pair_moves(|_| true);
+        origins.extend(middle.origins.into_iter().map(|origin| match origin {
+            Origin::New => Origin::New,
+            Origin::Stayed(index) => Origin::Stayed(head + index),
+            Origin::Moved(index) => Origin::Moved(head + index),
+        }));
+    }
+    origins.extend((before.len() - tail..before.len()).map(Origin::Stayed));
+    Ok(origins)
+}
+
+/// How many fields two objects plainly share.
+fn likeness(left: &Node, right: &Node) -> Result<usize, Malformed> {
+    let (Some(left), Some(right)) = (left.fields()?, right.fields()?) else { return Ok(0) };
+    let (fewer, more) = if left.len() <= right.len() { (left, right) } else { (right, left) };
+    let shared =
+        |(name, value): &(&str, &Node)| more.get(name).is_some_and(|it| it.shallow_eq(value));
+    Ok(fewer.iter().filter(shared).count())
+}
+
+fn count_alike<'a>(
+    pairs: impl Iterator<Item = (&'a &'a Node, &'a &'a Node)>,
+) -> Result<usize, Malformed> {
+    let mut count = 0;
+    for (old, new) in pairs {
+        if !old.shallow_eq(new) {
+            let name = old.name()?;
+            if name.is_none() || name != new.name()? {
+                break;
+            }
+        }
+        count += 1;
+    }
+    Ok(count)
+}
+
+struct Pairing<'a> {
+    old: &'a [&'a Node],
+    new: &'a [&'a Node],
+    old_tokens: Vec<u64>,
+    new_tokens: Vec<u64>,
+    origins: Vec<Origin>,
+    taken: Vec<bool>,
+}
+
+impl<'a> Pairing<'a> {
+    fn new(old: &'a [&'a Node], new: &'a [&'a Node]) -> Result<Self, Malformed> {
+        let (old_texts, new_texts) = (text_hashes(old), text_hashes(new));
+        Ok(Self {
+            old_tokens: tokens(old, &old_texts, &new_texts)?,
+            new_tokens: tokens(new, &new_texts, &old_texts)?,
+            origins: vec![Origin::New; new.len()],
+            taken: vec![false; old.len()],
+            old,
+            new,
+        })
+    }
+
+    fn pair(&mut self, to: usize, origin: Origin) {
+        self.origins[to] = origin;
+        if let Some(from) = origin.index() {
+            self.taken[from] = true;
+        }
+    }
+
+    fn pair_moves(&mut self, worth_moving: impl Fn(&Node) -> bool) {
+        let mut waiting = HashMap::<u64, Vec<usize>>::default();
+        for from in (0..self.old.len()).rev() {
+            if !self.taken[from] && worth_moving(self.old[from]) {
+                waiting.entry(self.old_tokens[from]).or_default().push(from);
+            }
+        }
+        for to in 0..self.new.len() {
+            if self.origins[to] == Origin::New
+                && let Some(from) = waiting.get_mut(&self.new_tokens[to]).and_then(Vec::pop)
+            {
+                self.pair(to, Origin::Moved(from));
+            }
+        }
+    }
+
+    /// One edit is always shorter than a remove and an add, so as many pair up as can.
+    fn pair_in_place(
+        &mut self,
+        old: Range<usize>,
+        new: Range<usize>,
+        may_become_another: impl Fn(&Node) -> bool,
+    ) -> Result<(), Malformed> {
+        let old: Vec<_> =
+            old.filter(|&from| !self.taken[from] && may_become_another(self.old[from])).collect();
+        let new: Vec<_> = new.filter(|&to| self.origins[to] == Origin::New).collect();
+        let (mut old, mut new) = (&old[..], &new[..]);
+        while !old.is_empty() && !new.is_empty() {
+            // The longer side may pass over as many elements as it has to spare.
+            let spare = old.len().abs_diff(new.len()).min(CANDIDATES);
+            let skips = |skip| if old.len() > new.len() { (skip, 0) } else { (0, skip) };
+            let (mut best, mut best_likeness) = ((0, 0), 0);
+            for (from, to) in (0..=spare).filter(|_| spare > 0).map(skips) {
+                let likeness = likeness(self.old[old[from]], self.new[new[to]])?;
+                if likeness > best_likeness {
+                    (best, best_likeness) = ((from, to), likeness);
+                }
+            }
+            self.pair(new[best.1], Origin::Stayed(old[best.0]));
+            (old, new) = (&old[best.0 + 1..], &new[best.1 + 1..]);
+        }
+        Ok(())
+    }
+}
+
+fn text_hashes(elements: &[&Node]) -> Vec<Option<u64>> {
+    let hasher = FixedState::default();
+    elements.iter().map(|element| element.raw().map(|text| hasher.hash_one(text))).collect()
+}
+
+/// What identifies each element: its text if the other side has that too, which takes no parsing;
+/// or else its name; or else its meaning.
+fn tokens(
+    elements: &[&Node],
+    own_texts: &[Option<u64>],
+    other_texts: &[Option<u64>],
+) -> Result<Vec<u64>, Malformed> {
+    let mut shared = HashSet::with_capacity(other_texts.len());
+    shared.extend(other_texts.iter().flatten().copied());
+    let token = |(element, text): (&&Node, &Option<u64>)| {
+        if let Some(text) = text.filter(|text| shared.contains(text)) {
+            return Ok(text);
+        }
+        let name = element.name()?.map(|name| FixedState::default().hash_one(name));
+        name.map_or_else(|| element.fingerprint(), Ok)
+    };
+    elements.iter().zip(own_texts).map(token).collect()
+}

@@ -1,0 +1,68 @@
+//! The containers on the way to hidden fields, found by path.
+//!
+//! A patch from a file is applied to the live object, which may hold hidden fields that the file
+//! does not: `kubectl get` leaves managedFields out.
+
+use foldhash::HashSet;
+
+use crate::engine::json::{Children, Kind, Malformed, Node};
+
+/// The rest of each path that leads on below the value in hand. `*` stands for any token.
+pub struct Ancestors<'p>(Vec<&'p [String]>);
+
+impl<'p> Ancestors<'p> {
+    pub fn new(paths: Vec<&'p [String]>) -> Self {
+        Self(paths)
+    }
+
+    /// Where `edited` lacks such an object of `original`, or has `null`, gives it an empty one.
+    pub fn put_back(&self, original: &Node, edited: &mut Node) -> Result<(), Malformed> {
+        let (Some(before), Some(Children::Object(after))) =
+            (original.fields()?, edited.children_mut()?)
+        else {
+            return Ok(());
+        };
+        for (name, child) in before.iter().filter(|(_, child)| child.kind() == Kind::Object) {
+            let Some(below) = self.enter(name) else { continue };
+            let present = after.get(name).filter(|value| value.kind() != Kind::Null);
+            let mut value = present.cloned().unwrap_or_else(Node::empty_object);
+            below.put_back(child, &mut value)?;
+            after.insert(name, value);
+        }
+        Ok(())
+    }
+
+    /// A test for the ancestors among the nodes of `root`, which has not been edited.
+    pub fn within(&self, root: &Node) -> Result<impl Fn(&Node) -> bool + use<>, Malformed> {
+        let mut found = HashSet::default();
+        self.collect(root, &mut found)?;
+        Ok(move |node: &Node| node.raw().is_some_and(|raw| found.contains(&raw.as_ptr())))
+    }
+
+    fn collect(&self, node: &Node, found: &mut HashSet<*const u8>) -> Result<(), Malformed> {
+        found.extend(node.raw().map(<[u8]>::as_ptr));
+        let mut visit = |token: &str, child| {
+            self.enter(token).map_or(Ok(()), |below| below.collect(child, found))
+        };
+        match node.children()? {
+            Some(Children::Object(fields)) => {
+                fields.iter().try_for_each(|(name, child)| visit(name, child))
+            }
+            Some(Children::Array(elements)) => elements
+                .iter()
+                .enumerate()
+                .try_for_each(|(index, child)| visit(&index.to_string(), child)),
+            None => Ok(()),
+        }
+    }
+
+    fn enter(&self, token: &str) -> Option<Self> {
+        let rests = self.0.iter().filter_map(|path| match path {
+            [first, rest @ ..] if !rest.is_empty() && (first == token || first == "*") => {
+                Some(rest)
+            }
+            _ => None,
+        });
+        Some(Self(rests.collect())).filter(|below| !below.0.is_empty())
+    }
+}

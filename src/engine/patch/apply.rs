@@ -1,0 +1,156 @@
+//! Applies a patch in kube-apiserver's dialect, which is more lenient than RFC 6902.
+//!
+//! Whatever succeeds here succeeds there, with the same result. The reverse need not hold: where
+//! the server's library is erratic, failing leaves the decision to the server.
+
+use std::borrow::Cow;
+
+use super::{Op, ResendReason};
+use crate::engine::json::{Children, Kind, Node, pointer};
+
+/// The server allows copies of 3 MiB in all, counted after escaping, which can sextuple a string.
+const COPY_ALLOWANCE: usize = 3 * 1024 * 1024 / 6;
+
+pub fn apply(document: &Node, ops: &[Op]) -> Result<Node, ResendReason> {
+    let mut root = document.clone();
+    let mut copy_allowance = COPY_ALLOWANCE;
+    // A long patch mostly edits one array, so the way to it is walked once for a whole run of ops.
+    let mut ops = ops.iter().map(|op| (base(op), op)).peekable();
+    while let Some(&(base, _)) = ops.peek() {
+        let node = descend(&mut root, base)?;
+        while let Some((_, op)) = ops.next_if(|&(next, _)| next == base) {
+            let path = &op.path()[base.len()..];
+            match op {
+                Op::Add { value, .. } => add(node, path, value.clone())?,
+                Op::Remove { .. } => drop(remove(node, path)?),
+                Op::Replace { value, .. } => replace(node, path, value.clone())?,
+                Op::Move { from, .. } => {
+                    let value = remove(node, from)?;
+                    add(node, path, value)?;
+                }
+                Op::Copy { from, .. } => {
+                    let value = get(node, from)?;
+                    copy_allowance -=
+                        value.len_under(copy_allowance).ok_or(ResendReason::TooCostly)?;
+                    add(node, path, value)?;
+                }
+                // A copy encodes its value again, which changes how the server compares it.
+                Op::Test { .. } if copy_allowance < COPY_ALLOWANCE => {
+                    return Err(ResendReason::PatchFailed);
+                }
+                Op::Test { value, .. } => test(node, path, value)?,
+            }
+        }
+    }
+    Ok(root)
+}
+
+/// A pointer to a container that holds all that `op` touches: the grandparent, or else the root.
+fn base(op: &Op) -> &str {
+    let (Op::Add { path, .. } | Op::Remove { path } | Op::Replace { path, .. }) = op else {
+        return "";
+    };
+    let slashes = path.bytes().enumerate().rev().filter(|&(_, byte)| byte == b'/');
+    slashes.map(|(at, _)| &path[..at]).nth(1).unwrap_or_default()
+}
+
+fn add(root: &mut Node, path: &str, value: Node) -> Result<(), ResendReason> {
+    match parent_mut(root, path)? {
+        (Children::Object(fields), name) => fields.insert(&name, value),
+        (Children::Array(elements), token) if token == "-" => elements.insert(usize::MAX, value),
+        (Children::Array(elements), token) => {
+            elements.insert(index(&token, elements.len() + 1)?, value);
+        }
+    }
+    Ok(())
+}
+
+fn remove(root: &mut Node, path: &str) -> Result<Node, ResendReason> {
+    match parent_mut(root, path)? {
+        (Children::Object(fields), name) => fields.remove(&name),
+        (Children::Array(elements), token) => elements.remove(index(&token, elements.len())?),
+    }
+    .ok_or(ResendReason::PatchFailed)
+}
+
+fn replace(root: &mut Node, path: &str, value: Node) -> Result<(), ResendReason> {
+    if path.is_empty() && matches!(value.kind(), Kind::Object | Kind::Array) {
+        *root = value;
+        return Ok(());
+    }
+    match parent_mut(root, path)? {
+        (Children::Object(fields), name) => fields.insert(&name, value),
+        (elements, token) => *child_mut(elements, &token)? = value,
+    }
+    Ok(())
+}
+
+fn test(root: &Node, path: &str, expected: &Node) -> Result<(), ResendReason> {
+    let actual = if path.is_empty() { root.clone() } else { get(root, path)? };
+    // Inside a container the server's answer depends on where a null came from, or it crashes.
+    let holds = !holds_null(expected)? && actual.equals_by(expected, Node::shallow_eq)?;
+    holds.then_some(()).ok_or(ResendReason::PatchFailed)
+}
+
+fn holds_null(value: &Node) -> Result<bool, ResendReason> {
+    let mut pending = vec![value];
+    while let Some(node) = pending.pop() {
+        match node.children()? {
+            Some(Children::Object(fields)) => pending.extend(fields.iter().map(|(_, it)| it)),
+            Some(Children::Array(elements)) => pending.extend(elements.iter()),
+            None if node.kind() == Kind::Null => return Ok(!std::ptr::eq(node, value)),
+            None => {}
+        }
+    }
+    Ok(false)
+}
+
+/// A missing field reads as `null`; a missing parent or element is a failure.
+fn get(root: &Node, path: &str) -> Result<Node, ResendReason> {
+    if !path.contains('/') {
+        return Err(ResendReason::PatchFailed);
+    }
+    let mut node = Some(root);
+    for token in pointer::tokens(path) {
+        node = match node
+            .ok_or(ResendReason::PatchFailed)?
+            .children()?
+            .ok_or(ResendReason::PatchFailed)?
+        {
+            Children::Object(fields) => fields.get(&token),
+            Children::Array(elements) => elements.get(index(&token, elements.len())?),
+        };
+    }
+    Ok(node.cloned().unwrap_or_else(Node::null))
+}
+
+/// The container that `path` points into, and the last token.
+fn parent_mut<'n, 'p>(
+    root: &'n mut Node,
+    path: &'p str,
+) -> Result<(&'n mut Children, Cow<'p, str>), ResendReason> {
+    let (parents, last) = path.rsplit_once(['/']).ok_or(ResendReason::PatchFailed)?;
+    let children = descend(root, parents)?.children_mut()?.ok_or(ResendReason::PatchFailed)?;
+    Ok((children, pointer::unescape(last)))
+}
+
+fn descend<'n>(root: &'n mut Node, path: &str) -> Result<&'n mut Node, ResendReason> {
+    pointer::tokens(path).try_fold(root, |node, token| {
+        child_mut(node.children_mut()?.ok_or(ResendReason::PatchFailed)?, &token)
+    })
+}
+
+fn child_mut<'n>(children: &'n mut Children, token: &str) -> Result<&'n mut Node, ResendReason> {
+    match children {
+        Children::Object(fields) => fields.get_mut(token),
+        Children::Array(elements) => elements.get_mut(index(token, elements.len())?),
+    }
+    .ok_or(ResendReason::PatchFailed)
+}
+
+/// Go's `Atoi` takes a sign and leading zeros, as Rust does. Negative indices count from the end.
+fn index(token: &str, len: usize) -> Result<usize, ResendReason> {
+    let signed: isize = token.parse().map_err(|_| ResendReason::PatchFailed)?;
+    let index = usize::try_from(signed).ok().or_else(|| len.checked_add_signed(signed));
+    index.filter(|&index| index < len).ok_or(ResendReason::PatchFailed)
+}

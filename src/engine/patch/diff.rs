@@ -1,0 +1,165 @@
+//! Writes the patch between two values, choosing at each level between small ops and one replace.
+
+use std::io::Write;
+
+use bytes::Bytes;
+
+use super::ResendReason;
+use super::align::pair_elements;
+use super::edits::{self, Edit, Token};
+use crate::engine::json::{Children, Node, compact, pointer, write_escaped};
+
+pub struct Diff {
+    /// The patch, as compact JSON.
+    pub text: Bytes,
+    pub ops: usize,
+}
+
+/// A value that differs below this depth is replaced whole. This bounds the recursion.
+const MAX_DEPTH: usize = 128;
+/// Long names repeated in many paths can make a patch far larger than both of its inputs.
+const PATH_ALLOWANCE: usize = 64 * 1024 * 1024;
+
+/// The patch from `before` to `after`. It never replaces the root or a `pinned` node of `before`
+/// with another container of its kind, but edits inside it.
+pub fn diff(
+    before: &Node,
+    after: &Node,
+    pinned: &dyn Fn(&Node) -> bool,
+) -> Result<Diff, ResendReason> {
+    let mut writer = Writer { out: b"[".into(), ops: 0, path: Vec::new(), path_bytes: 0, pinned };
+    if !before.shallow_eq(after) {
+        writer.change(before, after, 0)?;
+    }
+    writer.out.pop_if(|last| *last == b',');
+    writer.out.push(b']');
+    Ok(Diff { text: compact(writer.out.into()), ops: writer.ops })
+}
+
+struct Writer<'a> {
+    /// The ops so far, each followed by a comma.
+    out: Vec<u8>,
+    ops: usize,
+    /// The pointer to the value in hand, escaped for a JSON string.
+    path: Vec<u8>,
+    path_bytes: usize,
+    pinned: &'a dyn Fn(&Node) -> bool,
+}
+
+impl Writer<'_> {
+    fn change(&mut self, before: &Node, after: &Node, depth: usize) -> Result<(), ResendReason> {
+        let Some(edits) = self.plan(before, after, depth)? else {
+            return if before.equals(after)? { Ok(()) } else { self.op("replace", Some(after)) };
+        };
+        let replaceable = depth > 0 && !(self.pinned)(before);
+        let (start, ops) = (self.out.len(), self.ops);
+        let mut next_weighing = 0;
+        for (index, edit) in edits.iter().enumerate() {
+            self.edit(edit, depth)?;
+            // Weighing costs up to the bytes spent, so it waits for them to double.
+            let spent = self.out.len() - start;
+            if replaceable && (spent > next_weighing || index + 1 == edits.len()) {
+                next_weighing = 2 * spent;
+                let frame = r#"{"op":"replace","path":"","value":},"#.len() + self.path.len();
+                if spent > frame && after.len_under(spent - frame).is_some() {
+                    self.out.truncate(start);
+                    self.ops = ops;
+                    return self.op("replace", Some(after));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn plan<'n>(
+        &self,
+        before: &'n Node,
+        after: &'n Node,
+        depth: usize,
+    ) -> Result<Option<Vec<Edit<'n>>>, ResendReason> {
+        if depth >= MAX_DEPTH || before.kind() != after.kind() {
+            return Ok(None);
+        }
+        Ok(match (before.children()?, after.children()?) {
+            (Some(Children::Object(before)), Some(Children::Object(after))) => {
+                Some(edits::of_object(before, after))
+            }
+            (Some(Children::Array(before)), Some(Children::Array(after))) => {
+                let (before, after): (Vec<_>, Vec<_>) =
+                    (before.iter().collect(), after.iter().collect());
+                // What is pinned under one name must not end up under another.
+                let may_become_another =
+                    |old: &Node| !(self.pinned)(old) || matches!(old.name(), Ok(None));
+                let origins = pair_elements(&before, &after, self.path.len(), may_become_another)?;
+                Some(edits::of_array(&before, &after, &origins))
+            }
+            _ => None,
+        })
+    }
+
+    fn edit(&mut self, edit: &Edit<'_>, depth: usize) -> Result<(), ResendReason> {
+        match *edit {
+            Edit::Add(token, value) => self.at(token, |writer| writer.op("add", Some(value))),
+            Edit::Remove(token) => self.at(token, |writer| writer.op("remove", None)),
+            Edit::Change(token, before, after) => {
+                self.at(token, |writer| writer.change(before, after, depth + 1))
+            }
+            Edit::Move { from, to } => {
+                self.out.extend_from_slice(br#"{"op":"move""#);
+                self.at(Token::Index(from), |writer| writer.pointer("from"))?;
+                self.at(Token::Index(to), |writer| writer.pointer("path"))?;
+                self.close_op();
+                Ok(())
+            }
+        }
+    }
+
+    fn at(
+        &mut self,
+        token: Token<'_>,
+        write: impl FnOnce(&mut Self) -> Result<(), ResendReason>,
+    ) -> Result<(), ResendReason> {
+        let parent = self.path.len();
+        self.path.push(b'/');
+        match token {
+            Token::Name(name) => write_escaped(&pointer::escape(name), &mut self.path),
+            Token::Index(index) => write!(self.path, "{index}").unwrap_or_default(),
+        }
+        let written = write(self);
+        self.path.truncate(parent);
+        written
+    }
+
+    fn op(&mut self, name: &str, value: Option<&Node>) -> Result<(), ResendReason> {
+        self.push([r#"{"op":""#, name, "\""]);
+        self.pointer("path")?;
+        if let Some(value) = value {
+            self.push([r#","value":"#]);
+            value.write(&mut self.out);
+        }
+        self.close_op();
+        Ok(())
+    }
+
+    fn pointer(&mut self, field: &str) -> Result<(), ResendReason> {
+        self.path_bytes += self.path.len();
+        if self.path_bytes > PATH_ALLOWANCE {
+            return Err(ResendReason::TooCostly);
+        }
+        self.push([",\"", field, "\":\""]);
+        self.out.extend_from_slice(&self.path);
+        self.out.push(b'"');
+        Ok(())
+    }
+
+    fn close_op(&mut self) {
+        self.push(["},"]);
+        self.ops += 1;
+    }
+
+    fn push<const N: usize>(&mut self, pieces: [&str; N]) {
+        for piece in pieces {
+            self.out.extend_from_slice(piece.as_bytes());
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! The steps that turn one container into another, one level deep, in the order they apply.
+
+use std::cmp::Ordering;
+
+use super::align::Origin;
+use crate::engine::json::{Fields, Node};
+
+pub enum Edit<'a> {
+    Add(Token<'a>, &'a Node),
+    Remove(Token<'a>),
+    Move {
+        from: usize,
+        to: usize,
+    },
+    /// The two may yet prove equal.
+    Change(Token<'a>, &'a Node, &'a Node),
+}
+
+#[derive(Clone, Copy)]
+pub enum Token<'a> {
+    Name(&'a str),
+    Index(usize),
+}
+
+pub fn of_object<'a>(before: &'a Fields, after: &'a Fields) -> Vec<Edit<'a>> {
+    let mut edits = Vec::new();
+    let (mut before, mut after) = (before.iter().peekable(), after.iter().peekable());
+    loop {
+        let order = match (before.peek(), after.peek()) {
+            (Some((old, _)), Some((new, _))) => old.cmp(new),
+            (Some(_), None) => Ordering::Less,
+            (None, _) => Ordering::Greater,
+        };
+        match (before.next_if(|_| order.is_le()), after.next_if(|_| order.is_ge())) {
+            (Some((_, old)), Some((_, new))) if old.shallow_eq(new) => {}
+            (Some((name, old)), Some((_, new))) => {
+                edits.push(Edit::Change(Token::Name(name), old, new));
+            }
+            (Some((name, _)), None) => edits.push(Edit::Remove(Token::Name(name))),
+            (None, Some((name, new))) => edits.push(Edit::Add(Token::Name(name), new)),
+            (None, None) => return edits,
+        }
+    }
+}
+
+/// Removes, then moves, then adds and changes, whose indices are thus those of `after`.
+pub fn of_array<'a>(before: &[&'a Node], after: &[&'a Node], origins: &[Origin]) -> Vec<Edit<'a>> {
+    let mut fates = vec![Origin::New; before.len()];
+    for &origin in origins {
+        if let Some(from) = origin.index() {
+            fates[from] = origin;
+        }
+    }
+    let removed = (0..before.len()).rev().filter(|&from| fates[from] == Origin::New);
+    let mut edits: Vec<_> = removed.map(|from| Edit::Remove(Token::Index(from))).collect();
+    if origins.iter().any(|origin| matches!(origin, Origin::Moved(_))) {
+        edits.extend(moves(&fates, origins));
+    }
+
+    let mut unplaced = origins.iter().filter_map(|origin| origin.index()).count();
+    for (to, origin) in origins.iter().enumerate() {
+        match origin.index() {
+            // `-` appends, and is shorter than an index of two digits.
+            None if unplaced == 0 && to >= 10 => edits.push(Edit::Add(Token::Name("-"), after[to])),
+            None => edits.push(Edit::Add(Token::Index(to), after[to])),
+            Some(from) => {
+                unplaced -= 1;
+                if !before[from].shallow_eq(after[to]) {
+                    edits.push(Edit::Change(Token::Index(to), before[from], after[to]));
+                }
+            }
+        }
+    }
+    edits
+}
+
+/// Each move shifts the indices of later ones. So every place that an element leaves or reaches
+/// gets a slot in one fixed order, and an index is the number of occupied slots before it.
+fn moves<'a>(fates: &[Origin], origins: &[Origin]) -> Vec<Edit<'a>> {
+    let mut slots = Slots::new(fates.len() + origins.len());
+    let (mut leaves, mut reaches) = (vec![0; fates.len()], Vec::new());
+    let (mut next_slot, mut unslotted) = (0, 0);
+    for origin in origins.iter().copied().chain([Origin::Stayed(fates.len())]) {
+        match origin {
+            Origin::New => {}
+            Origin::Moved(from) => {
+                reaches.push((from, next_slot));
+                next_slot += 1;
+            }
+            Origin::Stayed(from) => {
+                let end = fates.len().min(from + 1);
+                for survivor in (unslotted..end).filter(|&it| fates[it] != Origin::New) {
+                    leaves[survivor] = next_slot;
+                    slots.change(next_slot, 1);
+                    next_slot += 1;
+                }
+                unslotted = end;
+            }
+        }
+    }
+    let step = |(element, slot): (usize, usize)| {
+        let from = slots.occupied_before(leaves[element]);
+        slots.change(leaves[element], -1);
+        slots.change(slot, 1);
+        let to = slots.occupied_before(slot);
+        (from != to).then_some(Edit::Move { from, to })
+    };
+    reaches.into_iter().filter_map(step).collect()
+}
+
+/// A Fenwick tree of counts.
+struct Slots(Vec<usize>);
+
+impl Slots {
+    fn new(count: usize) -> Self {
+        Self(vec![0; count])
+    }
+
+    fn change(&mut self, mut slot: usize, by: isize) {
+        while let Some(count) = self.0.get_mut(slot) {
+            *count = count.wrapping_add_signed(by);
+            slot |= slot + 1;
+        }
+    }
+
+    fn occupied_before(&self, mut slot: usize) -> usize {
+        let mut occupied = 0;
+        while slot > 0 {
+            occupied += self.0[slot - 1];
+            slot &= slot - 1;
+        }
+        occupied
+    }
+}

@@ -1,0 +1,78 @@
+//! Finds where each element of an array went, where that is beyond doubt.
+//!
+//! Positions prove nothing: a positional diff turns each element into its neighbour in place.
+
+use std::borrow::Cow;
+use std::hash::Hash;
+
+use foldhash::HashMap;
+
+use crate::engine::json::{Elements, Malformed, Node};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fate {
+    /// It has this index, by a name that only it has.
+    Named(usize),
+    /// Only the element at this index has its content. Another may have been edited to look so.
+    Alike(usize),
+    Gone,
+    Unclear,
+}
+
+/// The fate of each element of `before`: by a `name` that only it has, or else by content that
+/// only it has.
+pub fn follow(before: &Elements, after: &Elements) -> Result<Vec<Fate>, Malformed> {
+    let (before, after): (Vec<_>, Vec<_>) = (before.iter().collect(), after.iter().collect());
+    let mut fates = vec![Fate::Unclear; before.len()];
+
+    let (old_names, new_names) = (names(&before)?, names(&after)?);
+    let (old_places, new_places) = (places(old_names.iter()), places(new_names.iter()));
+    let is_unique = |name: &Option<_>| name.is_some() && old_places.get(name) > Some(&None);
+    for (fate, name) in fates.iter_mut().zip(&old_names).filter(|(_, name)| is_unique(name)) {
+        *fate = new_places.get(name).map_or(Fate::Gone, |it| it.map_or(Fate::Unclear, Fate::Named));
+    }
+
+    // An element that a name identifies has no fingerprint, and is never opened for one.
+    let fingerprints = |elements: &[&Node], names: &[_]| -> Result<Vec<_>, Malformed> {
+        let print =
+            |(it, name): (&&Node, _)| (!is_unique(name)).then(|| it.fingerprint()).transpose();
+        elements.iter().zip(names).map(print).collect()
+    };
+    let (old_prints, new_prints) =
+        (fingerprints(&before, &old_names)?, fingerprints(&after, &new_names)?);
+    let (old_places, new_places) = (places(old_prints.iter()), places(new_prints.iter()));
+    for (from, print) in old_prints.iter().enumerate().filter(|(_, print)| print.is_some()) {
+        if let (Some(Some(_)), Some(&Some(to))) = (old_places.get(print), new_places.get(print))
+            && before[from].equals(after[to])?
+        {
+            fates[from] = Fate::Alike(to);
+        }
+    }
+    Ok(fates)
+}
+
+/// How many fields other than `name` differ between two objects.
+pub fn distance(left: &Node, right: &Node) -> Result<usize, Malformed> {
+    let (Some(left), Some(right)) = (left.fields()?, right.fields()?) else {
+        return Ok(usize::MAX);
+    };
+    let mut distance = right.iter().filter(|(name, _)| left.get(name).is_none()).count();
+    for (name, value) in left.iter().filter(|(name, _)| *name != "name") {
+        let same = right.get(name).map(|other| other.equals(value)).transpose()?;
+        distance += usize::from(same != Some(true));
+    }
+    Ok(distance)
+}
+
+fn names<'a>(elements: &[&'a Node]) -> Result<Vec<Option<Cow<'a, str>>>, Malformed> {
+    elements.iter().map(|element| element.name()).collect()
+}
+
+/// Each key's index, or `None` if it occurs more than once.
+fn places<K: Hash + Eq>(keys: impl Iterator<Item = K>) -> HashMap<K, Option<usize>> {
+    let mut places = HashMap::default();
+    for (index, key) in keys.enumerate() {
+        places.entry(key).and_modify(|place| *place = None).or_insert(Some(index));
+    }
+    places
+}

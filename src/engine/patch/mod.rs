@@ -1,0 +1,75 @@
+//! JSON Patch: applied as kube-apiserver applies it, and derived again as small as it can be.
+
+mod align;
+mod ancestors;
+mod apply;
+mod diff;
+mod edits;
+mod follow;
+mod hidden;
+mod lcs;
+mod marked;
+mod op;
+mod partners;
+mod protect;
+
+pub use ancestors::Ancestors;
+pub use apply::apply;
+pub use diff::{Diff, diff};
+pub use follow::distance;
+pub use hidden::Hidden;
+pub use marked::Mark;
+pub use op::{Op, parse};
+pub use partners::{Names, Similarity, partners};
+pub use protect::protect;
+
+use crate::engine::json::Malformed;
+
+/// Why an answer about the trimmed object cannot stand for an answer about the whole one.
+///
+/// A doubt is always safe: the webhook is asked again with the original bytes, and kube-apiserver
+/// judges that answer itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ResendReason {
+    #[error("the reply or its patch cannot be read")]
+    Unreadable,
+    #[error("the patch does not apply")]
+    PatchFailed,
+    #[error("the patch has an op on or from a hidden field")]
+    HiddenField,
+    #[error("the patch writes a value that holds a hidden field")]
+    HiddenOverwritten,
+    #[error("the patch copies or moves the ancestor of a hidden field")]
+    AncestorMoved,
+    #[error("the parent of a hidden field is gone")]
+    ParentGone,
+    #[error("it is unclear which array element a hidden field belongs to")]
+    IdentityUnclear,
+    #[error("the patch costs too much to work out")]
+    TooCostly,
+    #[error("the derived patch failed its check")]
+    CheckFailed,
+}
+
+impl ResendReason {
+    /// The value of the `reason` label.
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::Unreadable => "unreadable_reply",
+            Self::PatchFailed => "patch_failed",
+            Self::HiddenField => "hidden_member",
+            Self::HiddenOverwritten => "hidden_overwritten",
+            Self::AncestorMoved => "ancestor_moved",
+            Self::ParentGone => "parent_gone",
+            Self::IdentityUnclear => "identity_unclear",
+            Self::TooCostly => "too_costly",
+            Self::CheckFailed => "check_failed",
+        }
+    }
+}
+
+impl From<Malformed> for ResendReason {
+    fn from(_: Malformed) -> Self {
+        Self::Unreadable
+    }
+}

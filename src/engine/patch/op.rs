@@ -1,0 +1,103 @@
+//! Reads a patch the way gopkg.in/evanphx/json-patch.v4 does.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::ResendReason;
+use crate::engine::json::{Malformed, Node, Reader, Text};
+
+pub enum Op {
+    Add { path: String, value: Node },
+    Remove { path: String },
+    Replace { path: String, value: Node },
+    Move { path: String, from: String },
+    Copy { path: String, from: String },
+    Test { path: String, value: Node },
+}
+
+impl Op {
+    pub fn path(&self) -> &str {
+        match self {
+            Self::Add { path, .. }
+            | Self::Remove { path }
+            | Self::Replace { path, .. }
+            | Self::Move { path, .. }
+            | Self::Copy { path, .. }
+            | Self::Test { path, .. } => path,
+        }
+    }
+}
+
+/// `null` is an empty patch, unknown fields are ignored, and a missing `value` is `null`.
+pub fn parse(text: Bytes) -> Result<Vec<Op>, ResendReason> {
+    let text = Text::new(text);
+    let (mut reader, mut ops) = (Reader::new(text.bytes(), 0), Vec::new());
+    if reader.peek() == Some(b'[') {
+        reader.elements(|reader| {
+            ops.push(read_op(reader, &text)?);
+            Ok(())
+        })?;
+    } else if reader.raw()? != b"null" {
+        return Err(ResendReason::Unreadable);
+    }
+    reader.finish()?;
+    Ok(ops)
+}
+
+/// Every value is validated as it is read, which spares a pass over the whole patch.
+fn read_op<'a>(reader: &mut Reader<'a>, text: &Arc<Text>) -> Result<Op, Malformed> {
+    let (mut op, mut path, mut from, mut value) = (None, None, None, None);
+    let string = |reader: &mut Reader<'a>| match reader.peek() {
+        Some(b'"') => reader.string(),
+        _ => Node::parse_next(text, reader).map(|_| None),
+    };
+    reader.fields(|reader, key| {
+        match &*key.name {
+            "op" => op = string(reader)?,
+            "path" => path = string(reader)?,
+            "from" => from = string(reader)?,
+            "value" => value = Some(Node::parse_next(text, reader)?),
+            _ => _ = Node::parse_next(text, reader)?,
+        }
+        Ok(())
+    })?;
+    let path = path.ok_or(Malformed)?.into_owned();
+    let from = from.map(String::from).ok_or(Malformed);
+    // Its own allocation, because a written value is later recognised by its address.
+    let null = || Node::trusted(Bytes::copy_from_slice(b"null"));
+    Ok(match op.as_deref() {
+        Some("add") => Op::Add { path, value: value.map_or_else(null, Ok)? },
+        Some("remove") => Op::Remove { path },
+        Some("replace") => Op::Replace { path, value: value.map_or_else(null, Ok)? },
+        Some("move") => Op::Move { path, from: from? },
+        Some("copy") => Op::Copy { path, from: from? },
+        // Versions of the library disagree on a test without a value.
+        Some("test") => Op::Test { path, value: value.ok_or(Malformed)? },
+        _ => return Err(Malformed),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::json::validate;
+
+    #[test]
+    fn no_damage_that_breaks_the_grammar_goes_unseen() {
+        let long = "a".repeat(70);
+        let patch = format!(
+            r#" [{{"op":"add","path":"/{long}","value":"v","from":1,"{long}":[true]}},
+            {{"op":"test","path":"/\n","value":{{"a":[-1.5e3,"{long}"]}},"note":"n"}}] "#
+        );
+        assert_eq!(parse(patch.clone().into()).map(|ops| ops.len()), Ok(2));
+        for place in 0..patch.len() {
+            for byte in *b"\0\t\x1f \"\\,:[]{}0x" {
+                let mut damaged = patch.clone().into_bytes();
+                damaged[place] = byte;
+                let is_json = validate(&damaged).is_ok();
+                assert!(is_json || parse(damaged.into()).is_err(), "{byte} at {place}");
+            }
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! The trimming pass: walks an object only as deep as the rules go, and notes what to leave out.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use bytes::Bytes;
+
+use crate::engine::json::{Malformed, Reader};
+use crate::engine::patch::Mark;
+use crate::engine::rules::{ManagedFields, RulePath, Rules};
+
+/// What one pass over a text found.
+#[derive(Default)]
+pub struct Cuts {
+    /// The bytes to leave out, in order, each with the comma that it makes spare.
+    spans: Vec<Range<usize>>,
+    pub marks: Vec<Mark>,
+    /// Long values that were passed, so that opening the object need not scan them again.
+    pub long_values: Vec<Range<usize>>,
+}
+
+const LONG_VALUE: usize = 512;
+
+static MANAGED_FIELDS: LazyLock<RulePath> =
+    LazyLock::new(|| RulePath::new(["metadata", "managedFields"]));
+static FIELD_SETS: LazyLock<RulePath> =
+    LazyLock::new(|| RulePath::new(["metadata", "managedFields", "*", "fieldsV1"]));
+static ALWAYS_KEPT: LazyLock<[RulePath; 3]> =
+    LazyLock::new(|| ["apiVersion", "kind", "metadata"].map(|name| RulePath::new([name])));
+
+impl Cuts {
+    /// Passes over the object at `reader`, and cuts what `rules` hide.
+    pub fn read_object(
+        &mut self,
+        reader: &mut Reader<'_>,
+        rules: &Rules,
+        spare_status: bool,
+    ) -> Result<(), Malformed> {
+        let drops = built_in(rules).map(|path| (path.tokens(), false)).into_iter();
+        let drops = drops.chain(rules.drop.iter().map(|path| (path.tokens(), true))).collect();
+        let keeps = (!rules.keep.is_empty())
+            .then(|| rules.keep.iter().chain(&*ALWAYS_KEPT).map(RulePath::tokens).collect());
+        self.value(reader, &Scope { drops, keeps, spare_status })
+    }
+
+    /// Every path along which `rules` can hide a field.
+    pub fn paths(rules: &Rules) -> Vec<&[String]> {
+        let paths = built_in(rules).into_iter().chain(&rules.drop).chain(&rules.keep);
+        paths.map(RulePath::tokens).collect()
+    }
+
+    /// Marks the fields at `path` in the object at `reader`.
+    pub fn find(reader: &mut Reader<'_>, path: &RulePath) -> Result<Vec<Mark>, Malformed> {
+        let mut cuts = Self::default();
+        cuts.value(reader, &Scope { drops: vec![(path.tokens(), true)], ..Scope::default() })?;
+        Ok(cuts.marks)
+    }
+
+    /// How many bytes are left out.
+    pub fn removed_len(&self) -> usize {
+        self.spans.iter().map(Range::len).sum()
+    }
+
+    /// What remains of `value`, a value in the text that was read. Nothing is copied.
+    pub fn remainder(&self, text: &Bytes, value: Range<usize>) -> Vec<Bytes> {
+        let cuts = self.spans.iter().filter(|cut| value.contains(&cut.start));
+        let starts = [value.start].into_iter().chain(cuts.clone().map(|cut| cut.end));
+        let ends = cuts.map(|cut| cut.start).chain([value.end]);
+        starts.zip(ends).map(|(start, end)| text.slice(start..end)).collect()
+    }
+
+    fn value(&mut self, reader: &mut Reader<'_>, scope: &Scope<'_>) -> Result<(), Malformed> {
+        let first = reader.peek();
+        let start = reader.position();
+        match first {
+            Some(b'{') if scope.can_hide() => self.object(reader, scope)?,
+            Some(b'[') if scope.can_hide() => {
+                let mut index = 0;
+                reader.elements(|reader| {
+                    let inner = scope.element(index);
+                    index += 1;
+                    self.value(reader, &inner)
+                })?;
+            }
+            _ => _ = reader.skip()?,
+        }
+        if reader.position() - start >= LONG_VALUE {
+            self.long_values.push(start..reader.position());
+        }
+        Ok(())
+    }
+
+    fn object(&mut self, reader: &mut Reader<'_>, scope: &Scope<'_>) -> Result<(), Malformed> {
+        let (mut previous_end, mut any_shown) = (None, false);
+        reader.fields(|reader, key| {
+            // A hidden field takes the comma before it, or after it while none is shown yet.
+            let comma = previous_end.unwrap_or(key.start)..key.start;
+            match scope.field(&key.name) {
+                Step::Hide { by_rule } => {
+                    self.marks.push(Mark { offset: reader.position(), by_rule });
+                    self.value(reader, &Scope::default())?;
+                    self.cut(comma.start..reader.position());
+                }
+                Step::Show(inner) => {
+                    if !std::mem::replace(&mut any_shown, true) && !comma.is_empty() {
+                        self.cut(comma);
+                    }
+                    self.value(reader, &inner)?;
+                }
+            }
+            previous_end = Some(reader.position());
+            Ok(())
+        })
+    }
+
+    fn cut(&mut self, span: Range<usize>) {
+        match self.spans.last_mut() {
+            Some(last) if last.end == span.start => last.end = span.end,
+            _ => self.spans.push(span),
+        }
+    }
+}
+
+/// The rest of each path that leads into the value in hand.
+#[derive(Default)]
+struct Scope<'r> {
+    /// Each with whether it is one of the user's rules.
+    drops: Vec<(&'r [String], bool)>,
+    /// If set, fields that none of these lead into are hidden.
+    keeps: Option<Vec<&'r [String]>>,
+    spare_status: bool,
+}
+
+enum Step<'r> {
+    Hide { by_rule: bool },
+    Show(Scope<'r>),
+}
+
+impl<'r> Scope<'r> {
+    fn can_hide(&self) -> bool {
+        !self.drops.is_empty() || self.keeps.is_some()
+    }
+
+    fn field(&self, name: &str) -> Step<'r> {
+        if self.spare_status && name == "status" {
+            return Step::Show(Scope::default());
+        }
+        let is_name = |token: &str| token == name;
+        let ends_here = |path| advance(path, is_name).is_some_and(<[_]>::is_empty);
+        if let Some(&(_, by_rule)) = self.drops.iter().find(|(path, _)| ends_here(path)) {
+            return Step::Hide { by_rule };
+        }
+        let inner = self.enter(is_name);
+        if inner.keeps.as_ref().is_some_and(Vec::is_empty) {
+            return Step::Hide { by_rule: true };
+        }
+        Step::Show(inner)
+    }
+
+    /// An element cannot be hidden, so one that no kept path leads into is left whole.
+    fn element(&self, index: usize) -> Self {
+        let mut inner = self.enter(|token| token.parse() == Ok(index));
+        inner.keeps.take_if(|keeps| keeps.is_empty());
+        inner
+    }
+
+    fn enter(&self, is_token: impl Fn(&str) -> bool + Copy) -> Self {
+        let drops = self.drops.iter().filter_map(|&(path, by_rule)| {
+            advance(path, is_token).filter(|rest| !rest.is_empty()).map(|rest| (rest, by_rule))
+        });
+        // A kept path that ends here lifts the restriction for all that is beneath it.
+        let keeps = self.keeps.as_ref().and_then(|keeps| {
+            let rests = keeps.iter().filter_map(|path| advance(path, is_token));
+            rests.map(|rest| (!rest.is_empty()).then_some(rest)).collect()
+        });
+        Self { drops: drops.collect(), keeps, spare_status: false }
+    }
+}
+
+fn built_in<'a>(rules: &Rules) -> Option<&'a RulePath> {
+    match rules.managed_fields {
+        ManagedFields::Drop => Some(&*MANAGED_FIELDS),
+        ManagedFields::Owners => Some(&*FIELD_SETS),
+        ManagedFields::Keep => None,
+    }
+}
+
+fn advance(path: &[String], is_token: impl Fn(&str) -> bool) -> Option<&[String]> {
+    let (token, rest) = path.split_first()?;
+    (token == "*" || is_token(token)).then_some(rest)
+}

@@ -1,0 +1,287 @@
+//! Reads a review in one pass: its facts, where its objects are, and what to cut from them.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use compact_str::CompactString;
+
+use super::Cuts;
+use crate::engine::json::{Malformed, Node, Reader, Text, write_string};
+use crate::engine::patch::Hidden;
+use crate::engine::rules::{Rules, Subject};
+
+pub struct Review {
+    text: Arc<Text>,
+    facts: Facts,
+    rules: Arc<Rules>,
+    cuts: Cuts,
+    places: Places,
+}
+
+/// What a review says about itself. What it does not say is empty.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Facts {
+    /// Of the review, such as `admission.k8s.io/v1`.
+    pub api_version: CompactString,
+    pub uid: CompactString,
+    pub group: CompactString,
+    pub version: CompactString,
+    pub kind: CompactString,
+    pub sub_resource: CompactString,
+    pub operation: CompactString,
+    pub name: CompactString,
+    pub namespace: CompactString,
+    pub dry_run: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum NotAReview {
+    #[error("it is not a JSON object")]
+    Malformed,
+    #[error("its kind is not AdmissionReview")]
+    OtherKind,
+}
+
+/// Whether the start of a body says that it is a review. The server puts `kind` first.
+pub fn announces_review(prefix: &[u8]) -> bool {
+    let mut is_review = false;
+    // The prefix is expected to break off.
+    let _ = Reader::new(prefix, 0).fields(|reader, key| {
+        let value = reader.string()?;
+        is_review |= key.name == "kind" && value.as_deref() == Some(KIND);
+        Ok(())
+    });
+    is_review
+}
+
+pub const KIND: &str = "AdmissionReview";
+
+impl Review {
+    /// `choose` gives the rules for a review with these facts.
+    pub fn read<'r>(
+        body: Bytes,
+        choose: impl Fn(&Facts) -> &'r Arc<Rules>,
+    ) -> Result<Self, NotAReview> {
+        let mut pass = Pass::run(&body, &choose)?;
+        let rules = choose(&pass.facts);
+        // The server sends the facts before the objects. Another client may not.
+        let settled = (Arc::as_ptr(rules), pass.facts.is_status());
+        if pass.used.iter().flatten().any(|used| *used != settled) {
+            let sub_resource = pass.facts.sub_resource;
+            pass = Pass { facts: Facts { sub_resource, ..Facts::default() }, ..Pass::default() };
+            pass.read(&body, &|_| rules)?;
+        }
+        let Pass { facts, mut cuts, places, .. } = pass;
+        let text = Text::with_known_values(body, std::mem::take(&mut cuts.long_values));
+        Ok(Self { text, facts, rules: Arc::clone(rules), cuts, places })
+    }
+
+    pub fn facts(&self) -> &Facts {
+        &self.facts
+    }
+
+    pub fn rules(&self) -> &Rules {
+        &self.rules
+    }
+
+    pub fn original(&self) -> &Bytes {
+        self.text.bytes()
+    }
+
+    /// The review without what is hidden, in pieces.
+    pub fn trimmed(&self) -> Vec<Bytes> {
+        self.cuts.remainder(self.original(), 0..self.original().len())
+    }
+
+    /// The text of the object, or else of the old object, in pieces. Empty if there is neither.
+    pub fn subject(&self, trimmed: bool) -> Vec<Bytes> {
+        let text = self.original();
+        let mut places = [&self.places.object, &self.places.old_object].into_iter().flatten();
+        match places.find(|place| text[place.start] == b'{').cloned() {
+            Some(place) if trimmed => self.cuts.remainder(text, place),
+            place => place.map(|place| text.slice(place)).into_iter().collect(),
+        }
+    }
+
+    pub fn trimmed_len(&self) -> usize {
+        self.original().len() - self.cuts.removed_len()
+    }
+
+    pub fn hides_anything(&self) -> bool {
+        self.hidden_fields() > 0
+    }
+
+    pub fn hidden_fields(&self) -> usize {
+        self.cuts.marks.len()
+    }
+
+    /// The original bytes, as a dry run with another uid.
+    pub fn as_dry_run(&self, uid: &str) -> Bytes {
+        let body = self.original();
+        let Some(request) = self.places.request.clone() else { return body.clone() };
+        let mut out = Vec::with_capacity(body.len() + 64);
+        out.extend_from_slice(&body[..=request.start]);
+        out.extend_from_slice(b"\"uid\":");
+        write_string(uid, &mut out);
+        out.extend_from_slice(b",\"dryRun\":true");
+        let mut reader = Reader::new(body, request.start);
+        let copied = reader.fields(|reader, key| {
+            let end = self.text.skip(reader)?.end;
+            if !matches!(&*key.name, "uid" | "dryRun") {
+                out.push(b',');
+                out.extend_from_slice(&body[key.start..end]);
+            }
+            Ok(())
+        });
+        debug_assert!(copied.is_ok(), "the request was read before");
+        out.extend_from_slice(&body[request.end - 1..]);
+        out.into()
+    }
+
+    /// The `request` field, whole and unopened.
+    pub fn request(&self) -> Option<Node> {
+        node(&self.text, &self.places.request)
+    }
+
+    /// The object with what is hidden from it, or with nothing hidden. Absent means `null`.
+    pub fn object(&self, trimmed: bool) -> Result<Hidden<'_>, Malformed> {
+        self.object_in(&self.text, trimmed)
+    }
+
+    pub fn old_object(&self, trimmed: bool) -> Result<Hidden<'_>, Malformed> {
+        self.hidden(node(&self.text, &self.places.old_object), trimmed)
+    }
+
+    /// A copy of the text for [`Review::object_in`], in which only so many nodes can be opened.
+    pub(super) fn rationed(&self, nodes: usize) -> Arc<Text> {
+        self.text.rationed(nodes)
+    }
+
+    pub(super) fn object_in(
+        &self,
+        text: &Arc<Text>,
+        trimmed: bool,
+    ) -> Result<Hidden<'_>, Malformed> {
+        self.hidden(node(text, &self.places.object), trimmed)
+    }
+
+    fn hidden(&self, object: Option<Node>, trimmed: bool) -> Result<Hidden<'_>, Malformed> {
+        match object {
+            Some(object) if trimmed => Hidden::new(&object, &self.cuts.marks),
+            object => Hidden::new(&object.unwrap_or_else(Node::null), &[]),
+        }
+    }
+}
+
+fn node(text: &Arc<Text>, place: &Option<Range<usize>>) -> Option<Node> {
+    text.span(place.clone()?).ok().map(Node::from)
+}
+
+impl Facts {
+    /// What chooses the rules for this review, when it is sent to the URL path `path`.
+    pub fn at<'a>(&'a self, path: &'a str) -> Subject<'a> {
+        Subject { path, group: &self.group, kind: &self.kind, operation: &self.operation }
+    }
+
+    /// The webhook of a status update is there to see the status.
+    fn is_status(&self) -> bool {
+        self.sub_resource == "status"
+    }
+}
+
+impl From<Malformed> for NotAReview {
+    fn from(_: Malformed) -> Self {
+        Self::Malformed
+    }
+}
+
+#[derive(Default)]
+struct Places {
+    request: Option<Range<usize>>,
+    object: Option<Range<usize>>,
+    old_object: Option<Range<usize>>,
+}
+
+#[derive(Default)]
+struct Pass {
+    facts: Facts,
+    cuts: Cuts,
+    places: Places,
+    /// The rules that each object was cut by, and whether its status was spared.
+    used: [Option<(*const Rules, bool)>; 2],
+}
+
+type Choose<'c, 'r> = &'c dyn Fn(&Facts) -> &'r Arc<Rules>;
+
+impl Pass {
+    fn run(body: &[u8], choose: Choose<'_, '_>) -> Result<Self, NotAReview> {
+        let mut pass = Self::default();
+        pass.read(body, choose)?;
+        Ok(pass)
+    }
+
+    fn read(&mut self, body: &[u8], choose: Choose<'_, '_>) -> Result<(), NotAReview> {
+        u32::try_from(body.len()).map_err(|_| Malformed)?;
+        let mut kind = CompactString::default();
+        let mut reader = Reader::new(body, 0);
+        reader.fields(|reader, key| match &*key.name {
+            "kind" => read_text(reader, &mut kind),
+            "apiVersion" => read_text(reader, &mut self.facts.api_version),
+            "request" if reader.peek() == Some(b'{') => {
+                let start = reader.position();
+                reader.fields(|reader, key| self.request_field(reader, &key.name, choose))?;
+                set_once(&mut self.places.request, start..reader.position())
+            }
+            _ => reader.skip().map(drop),
+        })?;
+        reader.finish()?;
+        if kind == KIND { Ok(()) } else { Err(NotAReview::OtherKind) }
+    }
+
+    fn request_field(
+        &mut self,
+        reader: &mut Reader<'_>,
+        name: &str,
+        choose: Choose<'_, '_>,
+    ) -> Result<(), Malformed> {
+        let facts = &mut self.facts;
+        let (place, used) = match name {
+            "object" => (&mut self.places.object, &mut self.used[0]),
+            "oldObject" => (&mut self.places.old_object, &mut self.used[1]),
+            _ => return read_fact(reader, name, facts),
+        };
+        let (rules, start) = (choose(facts), reader.position());
+        *used = Some((Arc::as_ptr(rules), facts.is_status()));
+        self.cuts.read_object(reader, rules, facts.is_status())?;
+        set_once(place, start..reader.position())
+    }
+}
+
+fn read_fact(reader: &mut Reader<'_>, name: &str, facts: &mut Facts) -> Result<(), Malformed> {
+    match name {
+        "uid" => read_text(reader, &mut facts.uid),
+        "subResource" => read_text(reader, &mut facts.sub_resource),
+        "operation" => read_text(reader, &mut facts.operation),
+        "name" => read_text(reader, &mut facts.name),
+        "namespace" => read_text(reader, &mut facts.namespace),
+        "dryRun" => reader.raw().map(|value| facts.dry_run = value == b"true"),
+        "kind" if reader.peek() == Some(b'{') => reader.fields(|reader, key| match &*key.name {
+            "group" => read_text(reader, &mut facts.group),
+            "version" => read_text(reader, &mut facts.version),
+            "kind" => read_text(reader, &mut facts.kind),
+            _ => reader.skip().map(drop),
+        }),
+        _ => reader.skip().map(drop),
+    }
+}
+
+fn read_text(reader: &mut Reader<'_>, into: &mut CompactString) -> Result<(), Malformed> {
+    *into = reader.string()?.unwrap_or_default().into();
+    Ok(())
+}
+
+/// Parsers disagree on which of two fields with one name counts, so such a body is left alone.
+fn set_once(place: &mut Option<Range<usize>>, range: Range<usize>) -> Result<(), Malformed> {
+    place.replace(range).map_or(Ok(()), |_| Err(Malformed))
+}

@@ -1,0 +1,177 @@
+//! Reads a webhook's reply as kube-apiserver would, and splices another patch into it.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use base64::Engine;
+use base64::engine::GeneralPurposeConfig;
+use bytes::Bytes;
+
+use super::Facts;
+use super::envelope::KIND;
+use crate::engine::json::{Key, Malformed, Reader, decode_string, validate, write_string};
+
+pub struct Reply<'a> {
+    text: &'a [u8],
+    envelope: Object<'a>,
+    response: Object<'a>,
+}
+
+/// What the server makes of a reply.
+pub enum Verdict {
+    /// It refuses the envelope, and `failurePolicy` decides.
+    Refused,
+    Denied,
+    Allowed {
+        patch: Option<Bytes>,
+    },
+}
+
+impl<'a> Reply<'a> {
+    pub fn read(text: &'a [u8]) -> Result<Self, Malformed> {
+        validate(text).map_err(|_| Malformed)?;
+        let envelope = Object::read(text, 0)?;
+        let response = match envelope.place("response")? {
+            Some(place) if text[place.start] == b'{' => Object::read(text, place.start)?,
+            _ => Object::default(),
+        };
+        Ok(Self { text, envelope, response })
+    }
+
+    pub fn verdict(&self, request: &Facts) -> Result<Verdict, Malformed> {
+        if self.response.range.is_empty() {
+            return Ok(Verdict::Refused);
+        }
+        let patch = self.value(&self.response, "patch")?.map(decode_patch).transpose()?;
+        let patch = patch.filter(|patch| !patch.is_empty());
+        // v1beta1 has none of these checks.
+        if request.api_version == "admission.k8s.io/v1" {
+            let has_type = self.value(&self.response, "patchType")?.is_some();
+            if !(self.says(&self.envelope, "kind", KIND)?
+                && self.says(&self.envelope, "apiVersion", &request.api_version)?
+                && self.says(&self.response, "uid", &request.uid)?
+                && has_type == patch.is_some()
+                && (!has_type || self.says(&self.response, "patchType", "JSONPatch")?))
+            {
+                return Ok(Verdict::Refused);
+            }
+        }
+        Ok(match self.value(&self.response, "allowed")? {
+            Some(b"true") => Verdict::Allowed { patch: patch.map(Bytes::from) },
+            Some(b"false") | None => Verdict::Denied,
+            Some(_) => Verdict::Refused,
+        })
+    }
+
+    /// The reply with `patch` in place of its own, and `warnings` after its own.
+    pub fn splice(&self, patch: Option<&[u8]>, warnings: &[String]) -> Result<Bytes, Malformed> {
+        let mut out = Vec::with_capacity(256 + patch.map_or(0, |patch| patch.len() / 3 * 4));
+        out.extend_from_slice(&self.text[..=self.response.range.start]);
+        for (key, value) in &self.response.fields {
+            let rewritten = match &*key.name {
+                "patch" | "patchType" => true,
+                "warnings" => !warnings.is_empty(),
+                _ => false,
+            };
+            if !rewritten {
+                out.extend_from_slice(&self.text[key.start..value.end]);
+                out.push(b',');
+            }
+        }
+        if !warnings.is_empty() {
+            write_warnings(self.value(&self.response, "warnings")?, warnings, &mut out)?;
+            out.push(b',');
+        }
+        if let Some(patch) = patch {
+            out.extend_from_slice(br#""patchType":"JSONPatch","patch":""#);
+            out.extend_from_slice(encode_patch(patch).as_bytes());
+            out.push(b'"');
+        }
+        out.pop_if(|last| *last == b',');
+        out.extend_from_slice(&self.text[self.response.range.end - 1..]);
+        Ok(out.into())
+    }
+
+    /// To Go, `null` is the same as no field.
+    fn value(&self, object: &Object<'_>, name: &str) -> Result<Option<&'a [u8]>, Malformed> {
+        Ok(object.place(name)?.map(|place| &self.text[place]).filter(|value| *value != b"null"))
+    }
+
+    fn says(&self, object: &Object<'_>, name: &str, expected: &str) -> Result<bool, Malformed> {
+        Ok(self.value(object, name)?.map(decode_string).transpose()?.unwrap_or_default()
+            == expected)
+    }
+}
+
+/// The value of a reply's `patch` field.
+pub fn encode_patch(patch: &[u8]) -> String {
+    BASE64.encode(patch)
+}
+
+fn write_warnings(
+    own: Option<&[u8]>,
+    added: &[String],
+    out: &mut Vec<u8>,
+) -> Result<(), Malformed> {
+    out.extend_from_slice(br#""warnings":["#);
+    Reader::new(own.unwrap_or(b"[]"), 0).elements(|reader| {
+        out.extend_from_slice(reader.raw()?);
+        out.push(b',');
+        Ok(())
+    })?;
+    for warning in added {
+        write_string(warning, out);
+        out.push(b',');
+    }
+    out.pop();
+    out.push(b']');
+    Ok(())
+}
+
+/// Like Go's: padding is required, and the unused bits of the last symbol are not checked.
+const BASE64_CONFIG: GeneralPurposeConfig =
+    GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true);
+
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+static BASE64: LazyLock<base64::engine::Simd> =
+    LazyLock::new(|| base64::engine::Simd::standard(BASE64_CONFIG));
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+static BASE64: LazyLock<base64::engine::GeneralPurpose> = LazyLock::new(|| {
+    base64::engine::GeneralPurpose::new(&base64::alphabet::STANDARD, BASE64_CONFIG)
+});
+
+/// Go reads bytes from base64, which may hold line breaks, or from an array of numbers.
+fn decode_patch(value: &[u8]) -> Result<Vec<u8>, Malformed> {
+    if value.starts_with(b"[") {
+        return serde_json::from_slice(value).map_err(|_| Malformed);
+    }
+    let text = decode_string(value)?;
+    let decoded = BASE64.decode(&*text).or_else(|_| BASE64.decode(text.replace(['\r', '\n'], "")));
+    decoded.map_err(|_| Malformed)
+}
+
+#[derive(Default)]
+struct Object<'a> {
+    range: Range<usize>,
+    fields: Vec<(Key<'a>, Range<usize>)>,
+}
+
+impl<'a> Object<'a> {
+    fn read(text: &'a [u8], start: usize) -> Result<Self, Malformed> {
+        let (mut reader, mut fields) = (Reader::new(text, start), Vec::new());
+        reader.fields(|reader, key| {
+            fields.push((key, reader.skip()?));
+            Ok(())
+        })?;
+        Ok(Self { range: start..reader.position(), fields })
+    }
+
+    /// Go merges two fields with one name, in ways not worth imitating.
+    fn place(&self, name: &str) -> Result<Option<Range<usize>>, Malformed> {
+        let mut places = self.fields.iter().filter(|(key, _)| key.name == name);
+        match (places.next(), places.next()) {
+            (first, None) => Ok(first.map(|(_, place)| place.clone())),
+            _ => Err(Malformed),
+        }
+    }
+}

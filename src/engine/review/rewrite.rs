@@ -1,0 +1,165 @@
+//! Turns the reply to a trimmed review into the reply to the whole one.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::reply::{Reply, Verdict};
+use super::{Cuts, Review};
+use crate::engine::json::{Malformed, Node, Reader, Text};
+use crate::engine::patch::{self, Hidden, ResendReason};
+
+/// Which bytes a reply is the answer to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum View {
+    Trimmed,
+    Original,
+}
+
+#[derive(Debug, Default)]
+pub struct Rewritten {
+    /// The reply to send, or `None` to relay the webhook's own.
+    pub body: Option<Bytes>,
+    /// `None` if the reply cannot be read, or the server will refuse it.
+    pub allowed: Option<bool>,
+    /// The webhook's patch, if it sent one that could be applied.
+    pub received: Option<PatchSize>,
+    /// What is sent for it, which may be nothing. Set whenever `received` is.
+    pub sent: Option<PatchSize>,
+    /// How many removed fields were put back.
+    pub protected: usize,
+    /// There is something to protect, and the reply could not be followed to do so.
+    pub unprotected: bool,
+}
+
+impl Rewritten {
+    /// For a reply that is relayed though it could not be followed.
+    pub fn unread(review: &Review) -> Self {
+        Self { unprotected: !review.rules().protect.is_empty(), ..Self::default() }
+    }
+}
+
+/// Some tens of megabytes of trees. The corpus's largest pod needs a tenth of it.
+pub(super) const MAX_NODES: usize = 1 << 18;
+/// A few milliseconds of work.
+const FEW_NODES: usize = 1 << 14;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct PatchSize {
+    pub ops: usize,
+    pub bytes: usize,
+}
+
+impl Review {
+    /// Takes the body of a reply with status 200 to 206.
+    ///
+    /// A doubt means that the webhook has to be asked again with the original bytes. There is
+    /// none if it has seen those already: its reply is then left for the server to judge.
+    pub fn rewrite(&self, reply: &Bytes, view: View) -> Result<Rewritten, ResendReason> {
+        let rewritten = self.within(MAX_NODES, |text| self.try_rewrite(text, reply, view));
+        self.settle(rewritten, view)
+    }
+
+    /// As [`Review::rewrite`], unless that would open so much that it should not hold up a socket.
+    pub fn rewrite_if_light(
+        &self,
+        reply: &Bytes,
+        view: View,
+    ) -> Option<Result<Rewritten, ResendReason>> {
+        match self.within(FEW_NODES, |text| self.try_rewrite(text, reply, view)) {
+            Err(ResendReason::TooCostly) => None,
+            rewritten => Some(self.settle(rewritten, view)),
+        }
+    }
+
+    /// Lets `work` open this many nodes of the review.
+    pub(super) fn within<T>(
+        &self,
+        nodes: usize,
+        work: impl FnOnce(&Arc<Text>) -> Result<T, ResendReason>,
+    ) -> Result<T, ResendReason> {
+        let text = self.rationed(nodes);
+        let result = work(&text);
+        if text.allowance() == 0 { Err(ResendReason::TooCostly) } else { result }
+    }
+
+    fn settle(
+        &self,
+        rewritten: Result<Rewritten, ResendReason>,
+        view: View,
+    ) -> Result<Rewritten, ResendReason> {
+        match rewritten {
+            Err(_) if view == View::Original || !self.hides_anything() => {
+                Ok(Rewritten::unread(self))
+            }
+            rewritten => rewritten,
+        }
+    }
+
+    fn try_rewrite(
+        &self,
+        review: &Arc<Text>,
+        reply: &Bytes,
+        view: View,
+    ) -> Result<Rewritten, ResendReason> {
+        let reply = Reply::read(reply)?;
+        let relayed = |allowed| Rewritten { allowed, ..Rewritten::default() };
+        let text = match reply.verdict(self.facts())? {
+            Verdict::Refused => return Ok(relayed(None)),
+            Verdict::Denied => return Ok(relayed(Some(false))),
+            Verdict::Allowed { patch: None } => return Ok(relayed(Some(true))),
+            Verdict::Allowed { patch: Some(text) } => text,
+        };
+        let ops = patch::parse(text.clone())?;
+        let received = Some(PatchSize { ops: ops.len(), bytes: text.len() });
+        let as_received = Rewritten { received, sent: received, ..relayed(Some(true)) };
+        if view == View::Original && self.rules().protect.is_empty() {
+            return Ok(as_received);
+        }
+        if ops.is_empty() {
+            let body = Some(reply.splice(None, &[])?);
+            return Ok(Rewritten { body, sent: Some(PatchSize::default()), ..as_received });
+        }
+
+        let object = self.object_in(review, view == View::Trimmed)?;
+        let mut result = object.apply(&ops)?;
+        let protection = self.protect(&object, &mut result)?;
+        if view == View::Original && protection.count == 0 {
+            return Ok(as_received);
+        }
+        let minimal = object.patch_to(&result)?;
+        if minimal.ops > 0 && text.len() < minimal.text.len() && object.leads_to(&ops, &result) {
+            return Ok(as_received);
+        }
+        let sent = (minimal.ops > 0).then_some(&*minimal.text);
+        Ok(Rewritten {
+            body: Some(reply.splice(sent, &protection.warnings)?),
+            sent: Some(PatchSize { ops: minimal.ops, bytes: sent.map_or(0, <[u8]>::len) }),
+            protected: protection.count,
+            ..as_received
+        })
+    }
+
+    /// Puts back into `result` what the rules protect.
+    fn protect(&self, object: &Hidden<'_>, result: &mut Node) -> Result<Protection, Malformed> {
+        let mut protection = Protection::default();
+        let Some(span) = object.whole().source() else { return Ok(protection) };
+        for path in &self.rules().protect {
+            let marks = Cuts::find(&mut Reader::new(self.original(), span.range().start), path)?;
+            let count = patch::protect(object.whole(), &marks, result)?;
+            if count > 0 {
+                protection.count += count;
+                protection
+                    .warnings
+                    .push(format!("hooktrim kept {path}, which the webhook removed"));
+            }
+        }
+        Ok(protection)
+    }
+}
+
+#[derive(Default)]
+struct Protection {
+    count: usize,
+    warnings: Vec<String>,
+}

@@ -1,0 +1,344 @@
+//! The YAML form of a rule book, which `--config` reads and `advise` writes.
+
+use std::fmt::{self, Write};
+
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Deserializer, de};
+use serde_saphyr::UserMessageFormatter;
+
+use super::book::OPERATIONS;
+use super::{ManagedFields, Match, RuleBook, RulePath, Rules};
+use crate::engine::Error;
+
+const VERSION: &str = "1";
+
+impl RuleBook {
+    /// `unsaid` holds wherever the file does not set `managedFields`. An error names the line.
+    pub fn from_yaml(text: &[u8], unsaid: ManagedFields) -> Result<Self, Error> {
+        // First on its own: a later version's new keys should not hide the real cause.
+        match read::<Header>(text)?.and_then(|header| header.version).as_deref() {
+            Some(VERSION) => {}
+            Some(other) => {
+                let cause = format!(
+                    "version {} is unknown: this hooktrim reads version {VERSION}",
+                    other.escape_debug()
+                );
+                return Err(Error::new(cause));
+            }
+            None => return Err(Error::new(format_args!("`version: {VERSION}` is missing"))),
+        }
+        let entries = read::<File>(text)?.and_then(|file| file.rules).into_iter().flatten();
+        let book = Self::new(entries.map(|entry| entry.into_parts(unsaid)));
+        Ok(book.otherwise(Rules::default().with_managed_fields(unsaid)))
+    }
+
+    pub fn to_yaml(&self) -> String {
+        let mut yaml = format!("version: {VERSION}\nrules:");
+        for (when, rules) in self.entries() {
+            let mut lines = Vec::new();
+            let Match { paths, groups, kinds, operations } = when;
+            let lists = [
+                ("paths", paths),
+                ("groups", groups),
+                ("kinds", kinds),
+                ("operations", operations),
+            ];
+            for (key, list) in lists.into_iter().filter(|(_, list)| !list.is_empty()) {
+                let items: Vec<_> = list.iter().map(|item| quoted(item)).collect();
+                lines.push(format!("  {key}: [{}]", items.join(", ")));
+            }
+            if !lines.is_empty() {
+                lines.insert(0, "match:".into());
+            }
+            let managed_fields = match rules.managed_fields {
+                ManagedFields::Drop => "drop",
+                ManagedFields::Owners => "owners",
+                ManagedFields::Keep => "keep",
+            };
+            lines.push(format!("managedFields: {managed_fields}"));
+            for (key, paths) in
+                [("drop", &rules.drop), ("keep", &rules.keep), ("protect", &rules.protect)]
+            {
+                if !paths.is_empty() {
+                    lines.push(format!("{key}:"));
+                    lines.extend(
+                        paths.iter().map(|path| format!("  - {}", quoted(&path.to_string()))),
+                    );
+                }
+            }
+            yaml += &format!("\n  - {}", lines.join("\n    "));
+        }
+        yaml + if self.entries().next().is_none() { " []\n" } else { "\n" }
+    }
+}
+
+/// The one document that is not empty. The reader follows a byte order mark, as PowerShell writes.
+fn read<T: de::DeserializeOwned>(mut text: &[u8]) -> Result<Option<T>, Error> {
+    let mut documents = serde_saphyr::read(&mut text).map(|document| {
+        document.map_err(|error| {
+            Error::new(error.without_snippet().render_with_formatter(&UserMessageFormatter))
+        })
+    });
+    let first = documents.next().transpose()?;
+    match documents.next().transpose()? {
+        Some(_) => Err(Error::new("there is more than one YAML document: join their `rules`")),
+        None => Ok(first),
+    }
+}
+
+/// A double-quoted YAML scalar, with all but printable ASCII escaped.
+fn quoted(text: &str) -> String {
+    let mut scalar = String::from('"');
+    for character in text.chars() {
+        match character {
+            '"' | '\\' => scalar.extend(['\\', character]),
+            ' '..='~' => scalar.push(character),
+            other => write!(scalar, "\\U{:08x}", u32::from(other)).unwrap_or_default(),
+        }
+    }
+    scalar + "\""
+}
+
+#[derive(Deserialize)]
+struct Header {
+    version: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    #[serde(rename = "version")]
+    _version: IgnoredAny,
+    rules: Option<Vec<Entry>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct Entry {
+    #[serde(rename = "match", with = "MatchForm")]
+    when: Match,
+    managed_fields: Option<Setting>,
+    drop: Vec<RulePath>,
+    keep: Vec<RulePath>,
+    protect: Vec<RulePath>,
+}
+
+impl Entry {
+    fn into_parts(self, unsaid: ManagedFields) -> (Match, Rules) {
+        let Self { when, managed_fields, drop, keep, protect } = self;
+        let managed_fields = managed_fields.map_or(unsaid, |setting| setting.0);
+        (when, Rules { managed_fields, drop, keep, protect })
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(remote = "Match", deny_unknown_fields)]
+struct MatchForm {
+    #[serde(default, deserialize_with = "url_paths")]
+    paths: Vec<String>,
+    #[serde(default, deserialize_with = "groups")]
+    groups: Vec<String>,
+    #[serde(default)]
+    kinds: Vec<String>,
+    #[serde(default, deserialize_with = "operations")]
+    operations: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(transparent)]
+struct Setting(#[serde(with = "ManagedFieldsForm")] ManagedFields);
+
+#[derive(Deserialize)]
+#[serde(remote = "ManagedFields", rename_all = "lowercase")]
+enum ManagedFieldsForm {
+    Drop,
+    Owners,
+    Keep,
+}
+
+impl<'de> Deserialize<'de> for RulePath {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
+    }
+}
+
+fn url_paths<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    checked(deserializer, |path| path.starts_with('/'), "a URL path, which starts with `/`")
+}
+
+fn groups<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    let is_group = |name: &str| name != "core" && !name.contains('/');
+    checked(
+        deserializer,
+        is_group,
+        "a group: leave out the version, and write \"\" for the core group",
+    )
+}
+
+fn operations<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    checked(deserializer, |name| OPERATIONS.contains(&name), "CREATE, UPDATE, DELETE or CONNECT")
+}
+
+/// A value that can match no request is a mistake, and would otherwise go unnoticed.
+fn checked<'de, D: Deserializer<'de>>(
+    deserializer: D,
+    is_valid: fn(&str) -> bool,
+    expected: &'static str,
+) -> Result<Vec<String>, D::Error> {
+    deserializer.deserialize_seq(Checked { is_valid, expected })
+}
+
+/// Checks each item as it is read, so that an error has that item's line.
+#[derive(Clone, Copy)]
+struct Checked {
+    is_valid: fn(&str) -> bool,
+    expected: &'static str,
+}
+
+impl<'de> de::Visitor<'de> for Checked {
+    type Value = Vec<String>;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("a list")
+    }
+
+    fn visit_seq<A: de::SeqAccess<'de>>(self, mut items: A) -> Result<Vec<String>, A::Error> {
+        std::iter::from_fn(|| items.next_element_seed(self).transpose()).collect()
+    }
+}
+
+impl<'de> de::DeserializeSeed<'de> for Checked {
+    type Value = String;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<String, D::Error> {
+        let item = String::deserialize(deserializer)?;
+        if item != "*" && !(self.is_valid)(&item) {
+            return Err(de::Error::custom(format_args!("{item:?} is not {}", self.expected)));
+        }
+        Ok(item)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::rules::Subject;
+
+    /// Files in this form are in use, and must open in every later release.
+    const VERSION_1: &str = r#"
+version: 1
+rules:
+  - match:
+      paths: [/mutate]
+      groups: ["", apps]
+      kinds: ["*"]
+      operations: [CREATE, UPDATE]
+    managedFields: owners
+    drop: [status, last-applied, "/spec/containers/*/env"]
+    protect: [/spec/a~1b]
+  - match: {kinds: [Catalog]}
+    keep: [/spec]
+"#;
+
+    fn load(text: impl AsRef<[u8]>) -> Result<RuleBook, Error> {
+        RuleBook::from_yaml(text.as_ref(), ManagedFields::Drop)
+    }
+
+    fn subject<'a>(
+        path: &'a str,
+        group: &'a str,
+        kind: &'a str,
+        operation: &'a str,
+    ) -> Subject<'a> {
+        Subject { path, group, kind, operation }
+    }
+
+    #[test]
+    fn the_first_matching_entry_applies() -> Result<(), Error> {
+        let book = load(VERSION_1)?;
+        let first = Rules::default()
+            .with_managed_fields(ManagedFields::Owners)
+            .with_drop("/status")?
+            .with_drop("/metadata/annotations/kubectl.kubernetes.io~1last-applied-configuration")?
+            .with_drop("/spec/containers/*/env")?
+            .with_protect("/spec/a~1b")?;
+        let second = Rules::default().with_keep("/spec")?;
+        assert_eq!(**book.choose(subject("/mutate", "", "Catalog", "CREATE")), first);
+        assert_eq!(**book.choose(subject("/other", "", "Catalog", "CREATE")), second);
+        assert_eq!(**book.choose(subject("/mutate", "batch", "Job", "CREATE")), Rules::default());
+        assert_eq!(**book.choose(subject("/mutate", "apps", "Pod", "DELETE")), Rules::default());
+        Ok(())
+    }
+
+    #[test]
+    fn what_is_written_reads_back_the_same() -> Result<(), Error> {
+        let odd = Rules::default().with_keep("/a\"b\\c: #\n\u{85}é😀/~0")?;
+        for book in [load(VERSION_1)?, RuleBook::default(), odd.into()] {
+            assert_eq!(load(book.to_yaml())?, book);
+        }
+        Ok(())
+    }
+
+    #[test]
+    fn a_mistake_is_named_with_its_line() {
+        for (entry, cause) in [
+            ("dorp: [status]", "dorp"),
+            ("drop: [spec/x]", "must start with `/`"),
+            ("keep: [/a~2]", "`~0`"),
+            ("drop: status", "sequence"),
+            ("managedFields: some", "some"),
+            ("match: {kind: [Pod]}", "kind"),
+            ("match: {operations: [create]}", "CREATE"),
+            ("match: {paths: [mutate]}", "URL path"),
+            ("match: {groups: [apps/v1]}", "leave out the version"),
+            ("match: {groups: [core]}", "the core group"),
+            ("match: {kinds: [null]}", "null is not allowed"),
+            ("protect: []", "duplicate mapping key `protect` is not allowed"),
+        ] {
+            let text =
+                format!("version: 1\nrules:\n  - protect: [/a]\n  - protect: []\n    {entry}\n");
+            let error = load(text).unwrap_err().to_string();
+            assert!(error.contains(cause) && error.contains("line 5"), "{entry}: {error}");
+            assert_eq!(error.lines().count(), 1, "{error}");
+        }
+    }
+
+    #[test]
+    fn a_bad_item_is_named_with_its_own_line() {
+        let text = "version: 1\nrules:\n- match:\n    operations:\n    - CREATE\n    - delete\n";
+        assert!(load(text).unwrap_err().to_string().contains("line 6"));
+    }
+
+    #[test]
+    fn a_file_reads_as_editors_and_shells_write_it() -> Result<(), Error> {
+        let marked = format!("\u{feff}{}", VERSION_1.replace('\n', "\r\n"));
+        let utf16: Vec<u8> = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let separated = format!("---\n{VERSION_1}---\n");
+        let quoted = VERSION_1.replace("version: 1", "version: '1'");
+        for text in [marked.into(), utf16, separated.into(), quoted.into()] {
+            assert_eq!(load(text)?, load(VERSION_1)?);
+        }
+        let two = load(format!("{VERSION_1}---{VERSION_1}")).unwrap_err();
+        assert!(two.to_string().contains("more than one"), "{two}");
+        Ok(())
+    }
+
+    #[test]
+    fn the_flag_holds_wherever_the_file_is_silent() -> Result<(), Error> {
+        let book = RuleBook::from_yaml(VERSION_1.as_bytes(), ManagedFields::Keep)?;
+        let setting = |path, kind| book.choose(subject(path, "", kind, "CREATE")).managed_fields;
+        assert_eq!(setting("/mutate", "Pod"), ManagedFields::Owners);
+        assert_eq!([setting("/", "Catalog"), setting("/", "Pod")], [ManagedFields::Keep; 2]);
+        Ok(())
+    }
+
+    #[test]
+    fn the_version_is_checked_before_anything_else() {
+        for (text, cause) in
+            [("", "missing"), ("rules: []", "missing"), ("version: 2\nnew: 1", "version 2")]
+        {
+            let error = load(text).unwrap_err().to_string();
+            assert!(error.contains(cause), "{text}: {error}");
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! What to hide from an object, and what to protect in it.
+
+mod book;
+#[cfg(feature = "rules-file")]
+mod file;
+mod path;
+
+#[cfg(feature = "cli")]
+pub use self::book::OPERATIONS;
+pub use self::book::{Match, RuleBook, Subject};
+pub use self::path::RulePath;
+use crate::engine::Error;
+
+/// What is hidden from mutation logic, and what that logic may not remove.
+///
+/// A path is a JSON Pointer into the object, in which `*` stands for every field or element, or
+/// one of the shorthands `last-applied` and `status`. Only object fields are hidden, never array
+/// elements. By default `metadata.managedFields` is hidden, and nothing else.
+///
+/// ```
+/// use hooktrim::{ManagedFields, Rules};
+///
+/// let rules = Rules::default()
+///     .with_managed_fields(ManagedFields::Owners)
+///     .with_drop("status")?
+///     .with_drop("/spec/containers/*/env")?;
+/// # Ok::<(), hooktrim::Error>(())
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Rules {
+    pub(crate) managed_fields: ManagedFields,
+    pub(crate) drop: Vec<RulePath>,
+    pub(crate) keep: Vec<RulePath>,
+    pub(crate) protect: Vec<RulePath>,
+}
+
+/// What becomes of `metadata.managedFields`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ManagedFields {
+    /// Hide all of it.
+    #[default]
+    Drop,
+    /// Hide only each entry's `fieldsV1`, so that policies can still read the managers.
+    Owners,
+    /// Hide none of it.
+    Keep,
+}
+
+impl Rules {
+    /// Sets what becomes of `metadata.managedFields`.
+    #[must_use]
+    pub fn with_managed_fields(self, managed_fields: ManagedFields) -> Self {
+        Self { managed_fields, ..self }
+    }
+
+    /// Hides the fields at `path`, even where a kept path covers them.
+    pub fn with_drop(mut self, path: &str) -> Result<Self, Error> {
+        self.drop.push(path.parse()?);
+        Ok(self)
+    }
+
+    /// Keeps `path` visible. Once any path is kept, all else is hidden, but for `apiVersion`,
+    /// `kind` and `metadata`.
+    pub fn with_keep(mut self, path: &str) -> Result<Self, Error> {
+        self.keep.push(path.parse()?);
+        Ok(self)
+    }
+
+    /// Puts the fields at `path` back if they are removed, and adds a warning to the reply.
+    pub fn with_protect(mut self, path: &str) -> Result<Self, Error> {
+        self.protect.push(path.parse()?);
+        Ok(self)
+    }
+}

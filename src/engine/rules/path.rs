@@ -1,0 +1,57 @@
+//! The paths that rules are written in.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::engine::Error;
+use crate::engine::json::pointer;
+
+/// A JSON Pointer into an object, in which `*` stands for every field or element.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct RulePath(Vec<String>);
+
+/// Trimming recurses once per token.
+const MAX_TOKENS: usize = 64;
+const LAST_APPLIED: &str =
+    "/metadata/annotations/kubectl.kubernetes.io~1last-applied-configuration";
+
+impl RulePath {
+    pub fn new<T: Into<String>>(tokens: impl IntoIterator<Item = T>) -> Self {
+        Self(tokens.into_iter().map(Into::into).collect())
+    }
+
+    pub fn tokens(&self) -> &[String] {
+        &self.0
+    }
+}
+
+impl FromStr for RulePath {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let text = match text {
+            "last-applied" => LAST_APPLIED,
+            "status" => "/status",
+            pointer => pointer,
+        };
+        let path = Self::new(pointer::tokens(text));
+        let fault = if !text.starts_with('/') {
+            "it must start with `/`, or be `last-applied` or `status`"
+        } else if !pointer::is_strict(text) {
+            "`~` must be written `~0`, and `/` within a name `~1`"
+        } else if text.ends_with('/') {
+            "it ends in `/`"
+        } else if path.0.len() > MAX_TOKENS {
+            "it has more than 64 parts"
+        } else {
+            return Ok(path);
+        };
+        Err(Error::new(format_args!("{text:?} is not a path: {fault}")))
+    }
+}
+
+impl fmt::Display for RulePath {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|token| write!(formatter, "/{}", pointer::escape(token)))
+    }
+}

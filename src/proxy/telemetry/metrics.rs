@@ -1,0 +1,191 @@
+//! Every metric. Those that each request touches are handles, looked up once.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use metrics::{Counter, Gauge, Histogram};
+
+use super::registry::{Family, Labels, Registry};
+use super::routes::{Outcome, Route, RouteLabels, Routes};
+use crate::engine::review::PatchSize;
+use crate::proxy::sync::Locked;
+
+/// What one exchange adds to the histograms.
+pub(crate) struct Report {
+    pub(crate) route: Arc<Route>,
+    pub(crate) outcome: Outcome,
+    pub(crate) duration: Duration,
+    pub(crate) review: Option<ReviewReport>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct ReviewReport {
+    pub(crate) upstream: Duration,
+    pub(crate) trim: Duration,
+    pub(crate) rewrite: Option<Duration>,
+    pub(crate) original_bytes: usize,
+    pub(crate) trimmed_bytes: usize,
+    /// The patch as it was received, and as it was sent.
+    pub(crate) patch: Option<(PatchSize, PatchSize)>,
+}
+
+pub(crate) struct Metrics {
+    /// Reports wait here and are filed in batches, which spares each request ten cold histograms.
+    unfiled: Mutex<Vec<Report>>,
+    /// Held while a batch is filed, so that no scrape misses the batch.
+    filing: Mutex<()>,
+    upstream_duration: Histogram,
+    overhead_duration: Histogram,
+    trim_duration: Histogram,
+    patch_duration: Histogram,
+    original_bytes: Histogram,
+    trimmed_bytes: Histogram,
+    received_ops: Histogram,
+    sent_ops: Histogram,
+    received_patch_bytes: Histogram,
+    sent_patch_bytes: Histogram,
+    pub(crate) protected: Counter,
+    pub(crate) unprotected: Counter,
+    pub(crate) connections: Gauge,
+    pub(crate) handshake_failures: Counter,
+    pub(crate) upstream_idle_connections: Gauge,
+    pub(crate) buffered_bytes: Gauge,
+    routes: Routes,
+    registry: Registry,
+}
+
+impl Metrics {
+    pub(crate) fn new() -> Self {
+        let registry = Registry::new();
+        registry.gauge(BUILD_INFO, &[("version", env!("CARGO_PKG_VERSION"))]).set(1);
+        Self {
+            unfiled: Mutex::default(),
+            filing: Mutex::default(),
+            upstream_duration: registry.histogram(UPSTREAM_DURATION, &[]),
+            overhead_duration: registry.histogram(OVERHEAD_DURATION, &[]),
+            trim_duration: registry.histogram(STAGE_DURATION, &[("stage", "trim")]),
+            patch_duration: registry.histogram(STAGE_DURATION, &[("stage", "patch")]),
+            original_bytes: registry.histogram(REVIEW_BYTES, &[("view", "original")]),
+            trimmed_bytes: registry.histogram(REVIEW_BYTES, &[("view", "trimmed")]),
+            received_ops: registry.histogram(PATCH_OPS, &[("side", "received")]),
+            sent_ops: registry.histogram(PATCH_OPS, &[("side", "sent")]),
+            received_patch_bytes: registry.histogram(PATCH_BYTES, &[("side", "received")]),
+            sent_patch_bytes: registry.histogram(PATCH_BYTES, &[("side", "sent")]),
+            protected: registry.counter(PROTECTED, &[]),
+            unprotected: registry.counter(UNPROTECTED, &[]),
+            connections: registry.gauge(CONNECTIONS, &[]),
+            handshake_failures: registry.counter(HANDSHAKE_FAILURES, &[]),
+            upstream_idle_connections: registry.gauge(UPSTREAM_IDLE_CONNECTIONS, &[]),
+            buffered_bytes: registry.gauge(BUFFERED_BYTES, &[]),
+            routes: Routes::default(),
+            registry,
+        }
+    }
+
+    /// The series for requests with these labels, or the overflow series if there are too many.
+    pub(crate) fn route(&self, labels: RouteLabels) -> Arc<Route> {
+        self.routes.get(labels)
+    }
+
+    pub(crate) fn report(&self, report: Report) {
+        self.unfiled.locked().push(report);
+    }
+
+    pub(crate) fn resends(&self, reason: &'static str) -> Counter {
+        self.registry.counter(RESENDS, &[("reason", reason)])
+    }
+
+    pub(crate) fn passthrough(&self, reason: &'static str) -> Counter {
+        self.registry.counter(PASSTHROUGH, &[("reason", reason)])
+    }
+
+    pub(crate) fn verifications(&self, result: &'static str) -> Counter {
+        self.registry.counter(VERIFICATIONS, &[("result", result)])
+    }
+
+    pub(crate) fn recordings(&self, result: &'static str) -> Counter {
+        self.registry.counter(RECORDINGS, &[("result", result)])
+    }
+
+    pub(crate) fn certificate_expiry(&self, file: &'static str) -> Gauge {
+        self.registry.gauge(CERTIFICATE_EXPIRY, &[("file", file)])
+    }
+
+    pub(crate) fn reload_failures(&self, file: &'static str) -> Counter {
+        self.registry.counter(RELOAD_FAILURES, &[("file", file)])
+    }
+
+    /// Prometheus's text format.
+    pub(crate) fn render(&self) -> String {
+        self.upkeep();
+        self.registry.render()
+    }
+
+    /// Sorts waiting reports into their buckets. Without it they pile up between scrapes.
+    pub(crate) fn upkeep(&self) {
+        let _filing = self.filing.locked();
+        let reports = std::mem::take(&mut *self.unfiled.locked());
+        reports.into_iter().for_each(|report| self.file(report));
+        self.registry.upkeep();
+    }
+
+    fn file(&self, Report { route, outcome, duration, review }: Report) {
+        let register = |labels: Labels| self.registry.histogram(REQUEST_DURATION, labels);
+        route.duration(outcome, register).record(duration);
+        let Some(review) = review else { return };
+        self.upstream_duration.record(review.upstream);
+        self.overhead_duration.record(duration.saturating_sub(review.upstream));
+        self.trim_duration.record(review.trim);
+        self.original_bytes.record(review.original_bytes as f64);
+        self.trimmed_bytes.record(review.trimmed_bytes as f64);
+        if let Some(rewrite) = review.rewrite {
+            self.patch_duration.record(rewrite);
+        }
+        if let Some((received, sent)) = review.patch {
+            self.received_ops.record(received.ops as f64);
+            self.received_patch_bytes.record(received.bytes as f64);
+            self.sent_ops.record(sent.ops as f64);
+            self.sent_patch_bytes.record(sent.bytes as f64);
+        }
+    }
+}
+
+const REQUEST_DURATION: Family =
+    Family("hooktrim_request_duration_seconds", "The whole exchange, cancelled ones included.");
+const UPSTREAM_DURATION: Family =
+    Family("hooktrim_upstream_duration_seconds", "A review's time in the webhook or mutator.");
+const OVERHEAD_DURATION: Family = Family(
+    "hooktrim_overhead_duration_seconds",
+    "A review's time outside the webhook or mutator, receiving it included.",
+);
+const STAGE_DURATION: Family =
+    Family("hooktrim_stage_duration_seconds", "Time to trim a review or to rewrite its patch.");
+const REVIEW_BYTES: Family =
+    Family("hooktrim_review_bytes", "The size of a review before and after trimming.");
+const PATCH_OPS: Family =
+    Family("hooktrim_patch_ops", "Operations in a patch before and after rewriting.");
+const PATCH_BYTES: Family =
+    Family("hooktrim_patch_bytes", "The size of a patch before and after rewriting.");
+const RESENDS: Family =
+    Family("hooktrim_resends_total", "Reviews that were asked again with their original bytes.");
+const PASSTHROUGH: Family =
+    Family("hooktrim_passthrough_total", "Requests that streamed through untouched.");
+const PROTECTED: Family =
+    Family("hooktrim_protected_total", "Protected fields that a patch was kept from removing.");
+const UNPROTECTED: Family =
+    Family("hooktrim_unprotected_total", "Replies relayed as they came, since protection failed.");
+const VERIFICATIONS: Family =
+    Family("hooktrim_verifications_total", "Comparisons of a trimmed with an untrimmed answer.");
+const RECORDINGS: Family = Family("hooktrim_recordings_total", "Reviews chosen for recording.");
+const CERTIFICATE_EXPIRY: Family =
+    Family("hooktrim_certificate_expiry_timestamp_seconds", "When a certificate in use expires.");
+const RELOAD_FAILURES: Family =
+    Family("hooktrim_reload_failures_total", "Changes to a file that could not be used.");
+const CONNECTIONS: Family = Family("hooktrim_connections", "Open connections from clients.");
+const HANDSHAKE_FAILURES: Family =
+    Family("hooktrim_handshake_failures_total", "Clients that began a TLS handshake and failed.");
+const UPSTREAM_IDLE_CONNECTIONS: Family =
+    Family("hooktrim_upstream_idle_connections", "Pooled connections to the upstream.");
+const BUFFERED_BYTES: Family =
+    Family("hooktrim_buffered_bytes", "Bytes that count against the memory budget.");
+const BUILD_INFO: Family = Family("hooktrim_build_info", "The version that is running.");

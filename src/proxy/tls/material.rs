@@ -1,0 +1,127 @@
+//! Certificates and keys, read from PEM files.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::{Error, InconsistentKeys, RootCertStore};
+
+use super::{provider, verify};
+use crate::proxy::reload::{Content, FileError, Refresh, Watched};
+use crate::proxy::telemetry::Metrics;
+
+/// Where a certificate chain and its private key are.
+#[derive(Clone, Debug)]
+pub(crate) struct KeyPairFiles {
+    pub(crate) certificate: PathBuf,
+    pub(crate) key: PathBuf,
+}
+
+/// A certificate chain with the key that matches it.
+pub(super) struct Identity {
+    key: Arc<CertifiedKey>,
+}
+
+impl Identity {
+    pub(super) fn watch(files: &KeyPairFiles, wait: bool) -> Result<Watched<Self>, FileError> {
+        Watched::load(vec![files.certificate.clone(), files.key.clone()], Self::parse, wait)
+    }
+
+    pub(super) fn resolver(&self) -> Arc<SingleCertAndKey> {
+        Arc::new(self.key.clone().into())
+    }
+
+    fn parse(files: &[Content]) -> Result<Self, FileError> {
+        let (chain_file, key_file) = (&files[0], &files[1]);
+        let chain = certificates(chain_file)?;
+        // The parser's own errors can quote the file, which is a key.
+        let key = PrivateKeyDer::from_pem_slice(pem(key_file)).map_err(|_| {
+            key_file.error("no unencrypted private key in PEM form (PKCS#1, SEC1 or PKCS#8)")
+        })?;
+        match CertifiedKey::from_der(chain, key, &provider()) {
+            Ok(key) => Ok(Self { key: Arc::new(key) }),
+            Err(Error::InconsistentKeys(InconsistentKeys::KeyMismatch)) => Err(key_file.error(
+                format!("the key does not match the certificate in {}", chain_file.path.display()),
+            )),
+            Err(Error::InvalidCertificate(error)) => {
+                Err(chain_file.error(format!("not a usable X.509 v3 certificate: {error}")))
+            }
+            Err(_) => Err(key_file
+                .error("unsupported key: use RSA of 2048 to 4096 bits, P-256, P-384 or Ed25519")),
+        }
+    }
+}
+
+/// Certificates that are trusted.
+#[derive(Debug)]
+pub(super) struct Roots {
+    pub(super) store: Arc<RootCertStore>,
+    pub(super) certificates: Vec<CertificateDer<'static>>,
+}
+
+impl Roots {
+    pub(super) fn watch(file: PathBuf, wait: bool) -> Result<Watched<Self>, FileError> {
+        Watched::load(vec![file], Self::parse, wait)
+    }
+
+    fn parse(files: &[Content]) -> Result<Self, FileError> {
+        let certificates = certificates(&files[0])?;
+        let mut store = RootCertStore::empty();
+        // As in Go, one odd certificate does not spoil a bundle.
+        store.add_parsable_certificates(certificates.iter().cloned());
+        if store.is_empty() {
+            return Err(files[0].error("no usable X.509 certificate"));
+        }
+        Ok(Self { store: Arc::new(store), certificates })
+    }
+}
+
+/// Material that stops working on some day.
+pub(super) trait Expiring {
+    /// That day, in seconds since 1970.
+    fn expiry(&self) -> Option<u64>;
+}
+
+impl Expiring for Identity {
+    fn expiry(&self) -> Option<u64> {
+        verify::expiry(self.key.cert.first()?)
+    }
+}
+
+impl Expiring for Roots {
+    /// The last one counts: during a rotation a bundle holds the old root beside the new.
+    fn expiry(&self) -> Option<u64> {
+        self.certificates.iter().filter_map(verify::expiry).max()
+    }
+}
+
+/// Looks at the material's files, reports on it as `role`, and says whether it changed.
+pub(super) fn refresh<T: Expiring>(
+    material: Option<&Watched<T>>,
+    role: &'static str,
+    metrics: &Metrics,
+) -> bool {
+    let Some(material) = material else { return false };
+    let refresh = material.refresh();
+    metrics.reload_failures(role).increment((refresh == Refresh::Failed).into());
+    if let Some(expiry) = material.current().and_then(|material| material.expiry()) {
+        metrics.certificate_expiry(role).set(expiry as f64);
+    }
+    refresh == Refresh::Reloaded
+}
+
+fn certificates(file: &Content) -> Result<Vec<CertificateDer<'static>>, FileError> {
+    match CertificateDer::pem_slice_iter(pem(file)).collect::<Result<Vec<_>, _>>() {
+        Ok(certificates) if certificates.is_empty() => {
+            Err(file.error("no certificate in PEM form"))
+        }
+        Ok(certificates) => Ok(certificates),
+        Err(_) => Err(file.error("damaged PEM: a block is cut short or is not base64")),
+    }
+}
+
+fn pem(file: &Content) -> &[u8] {
+    file.bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&file.bytes)
+}

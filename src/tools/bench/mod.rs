@@ -1,0 +1,195 @@
+//! Measures one target, or several in turns, on each of a list of workloads.
+
+mod judge;
+mod load;
+pub mod report;
+mod tally;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use indicatif::ProgressBar;
+use tokio::task::JoinHandle;
+
+pub use self::load::Extent;
+use self::load::Load;
+use self::report::{Comparison, Ratio, Report, Speedup, TargetResult, Threshold, WorkloadResult};
+use self::tally::{Speed, Tally};
+use crate::tools::replay::client::Target;
+use crate::tools::replay::difference::{self, Differences};
+use crate::tools::replay::sample::Workload;
+
+/// How to load the targets.
+pub struct Plan {
+    pub connections: usize,
+    /// Requests a second to whichever target has its turn, or `None` for a closed loop.
+    pub rate: Option<f64>,
+    /// Time is for the whole run. Requests are for each workload and target.
+    pub extent: Extent,
+    /// Unmeasured time before the measured, for the whole run.
+    pub warmup: Duration,
+    pub thresholds: Vec<Threshold>,
+}
+
+impl Plan {
+    /// Runs the plan. Later `targets` are compared with the first.
+    pub async fn run(&self, workloads: &[Workload], targets: &[Arc<Target>]) -> Report {
+        let progress = crate::tools::report::progress((workloads.len() * ROUNDS) as u64);
+        let shares = workloads.len() as u32;
+        let mut results = Vec::new();
+        for workload in workloads {
+            progress.set_message(workload.name.clone());
+            results.push(self.measure(workload, targets, shares, &progress).await);
+            progress.set_position((results.len() * ROUNDS) as u64);
+        }
+        progress.finish_and_clear();
+        let findings =
+            results.iter().flat_map(|result| result.findings(&self.thresholds)).collect();
+        Report { version: 1, connections: self.connections, rate: self.rate, results, findings }
+    }
+
+    async fn measure(
+        &self,
+        workload: &Workload,
+        targets: &[Arc<Target>],
+        shares: u32,
+        progress: &ProgressBar,
+    ) -> WorkloadResult {
+        let mut lanes: Vec<Lane> =
+            targets.iter().map(|target| Lane::new(Load::new(target.clone(), workload))).collect();
+        let turns = shares * lanes.len() as u32;
+        if !self.warmup.is_zero() {
+            for lane in &mut lanes {
+                lane.warmup_requests =
+                    self.burst(lane, Extent::Time(self.warmup / turns)).await.sent();
+                // The faster target got further, and both are to be measured on the same reviews.
+                lane.load.rewind();
+            }
+        }
+
+        let (start, rounds) = (Instant::now(), self.rounds(turns, lanes.len()));
+        let lone_round = if let [extent] = rounds[..] { self.expected_time(extent) } else { None };
+        let ticker = lone_round.map(|time| tokio::spawn(advance(progress.clone(), time)));
+        for (round, extent) in rounds.into_iter().enumerate() {
+            // A B, then B A: neither target always runs in the other's wake, and a steady drift cancels out.
+            for index in 0..lanes.len() {
+                let index = if round % 2 == 0 { index } else { lanes.len() - 1 - index };
+                let tally = self.burst(&lanes[index], extent).await;
+                lanes[index].record_round(tally);
+            }
+            progress.inc(1);
+            // Answers that take longer than a turn would otherwise stretch the run tenfold.
+            if matches!(self.extent, Extent::Time(total) if start.elapsed() >= total / shares) {
+                break;
+            }
+        }
+        ticker.inspect(JoinHandle::abort);
+
+        WorkloadResult {
+            name: workload.name.clone(),
+            reviews: workload.samples.len(),
+            request_bytes: workload.mean_bytes(),
+            comparisons: lanes[1..].iter().map(|lane| compare(&lanes[0], lane)).collect(),
+            targets: lanes.into_iter().map(Lane::into_result).collect(),
+        }
+    }
+
+    async fn burst(&self, lane: &Lane, extent: Extent) -> Tally {
+        lane.load.burst(extent, self.connections, self.rate).await
+    }
+
+    fn expected_time(&self, extent: Extent) -> Option<Duration> {
+        match extent {
+            Extent::Time(time) => Some(time),
+            Extent::Requests(count) => {
+                self.rate.map(|rate| Duration::from_secs_f64(count as f64 / rate))
+            }
+        }
+    }
+
+    /// The extent of each turn that a target gets on one workload.
+    fn rounds(&self, turns: u32, targets: usize) -> Vec<Extent> {
+        // Every turn starts with an empty queue. A lone target keeps its backlog, so that overload shows in full.
+        let most = if self.rate.is_some() && targets == 1 { 1 } else { ROUNDS as u64 };
+        match self.extent {
+            Extent::Time(total) => vec![Extent::Time(total / turns / most as u32); most as usize],
+            Extent::Requests(total) => {
+                let rounds = (total / self.connections as u64).clamp(1, most);
+                (0..rounds)
+                    .map(|round| {
+                        Extent::Requests(total / rounds + u64::from(round < total % rounds))
+                    })
+                    .collect()
+            }
+        }
+    }
+}
+
+const ROUNDS: usize = 10;
+
+/// Moves the bar along by the clock, where there are no rounds to count.
+async fn advance(progress: ProgressBar, time: Duration) {
+    for _ in 1..ROUNDS {
+        tokio::time::sleep(time / ROUNDS as u32).await;
+        progress.inc(1);
+    }
+}
+
+/// One target's part in the measurement of a workload.
+struct Lane {
+    load: Arc<Load>,
+    warmup_requests: u64,
+    total: Tally,
+    rounds: Vec<Speed>,
+}
+
+impl Lane {
+    fn new(load: Arc<Load>) -> Self {
+        Self { load, warmup_requests: 0, total: Tally::default(), rounds: Vec::new() }
+    }
+
+    fn record_round(&mut self, tally: Tally) {
+        self.rounds.extend(tally.speed());
+        self.total.absorb(tally);
+    }
+
+    fn into_result(self) -> TargetResult {
+        self.total.into_result(self.load.target.url().into(), self.warmup_requests)
+    }
+}
+
+fn compare(first: &Lane, second: &Lane) -> Comparison {
+    let (mut compared, mut differences, mut varying) = (0, Differences::new(), Differences::new());
+    for (a, b) in first.load.judges.iter().zip(&second.load.judges) {
+        let Some((answer_of_a, answer_of_b)) = a.first().zip(b.first()) else { continue };
+        compared += 1;
+        differences.extend(answer_of_a.differences(answer_of_b));
+        // What varies at only one of the targets is a difference between them.
+        let (in_a, in_b) = (a.varying(), b.varying());
+        differences.extend(&in_a ^ &in_b);
+        varying.extend(&in_a & &in_b);
+    }
+    let differences = &differences - &varying;
+
+    let speedup = first.total.speed().zip(second.total.speed()).map(|(all_first, all_second)| {
+        let ratio = |of: fn(&Speed, &Speed) -> f64| {
+            Ratio::new(
+                of(&all_first, &all_second),
+                first.rounds.iter().zip(&second.rounds).map(|(a, b)| of(a, b)),
+            )
+        };
+        Speedup {
+            p50: ratio(|a, b| a.p50 / b.p50),
+            p99: ratio(|a, b| a.p99 / b.p99),
+            throughput: ratio(|a, b| b.throughput / a.throughput),
+            rounds: first.rounds.len(),
+        }
+    });
+    Comparison {
+        same_object: (compared > 0).then_some(differences.is_empty()),
+        not_compared: first.load.judges.len() - compared,
+        differences: difference::names(&differences),
+        varying: difference::names(&varying),
+        speedup,
+    }
+}

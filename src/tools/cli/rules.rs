@@ -1,0 +1,76 @@
+//! The flags that say what to hide, shared by every command that trims.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use clap::{Args, ValueEnum};
+
+use crate::engine::rules::{ManagedFields, RuleBook, RulePath, Rules};
+use crate::proxy::exchange::RuleSource;
+use crate::proxy::reload::FileError;
+
+#[derive(Args, Debug)]
+#[command(next_help_heading = "What to hide")]
+pub(super) struct RuleArgs {
+    /// What becomes of metadata.managedFields, where no --config file says [default: drop]
+    #[arg(long, value_name = "MODE", env = "HOOKTRIM_MANAGED_FIELDS")]
+    managed_fields: Option<ManagedFieldsMode>,
+
+    /// Hide these fields too.
+    ///
+    /// PATH is a JSON Pointer into the object, in which `*` stands for every field or element,
+    /// or one of the shorthands `last-applied` and `status`. Repeat the flag, or separate paths
+    /// with commas.
+    #[arg(long, value_name = "PATH", env = "HOOKTRIM_DROP", value_delimiter = ',')]
+    drop: Vec<RulePath>,
+
+    /// Hide all but these fields, apiVersion, kind and metadata.
+    #[arg(long, value_name = "PATH", env = "HOOKTRIM_KEEP", value_delimiter = ',')]
+    keep: Vec<RulePath>,
+
+    /// Stop the webhook from removing these fields.
+    #[arg(long, value_name = "PATH", env = "HOOKTRIM_PROTECT", value_delimiter = ',')]
+    protect: Vec<RulePath>,
+
+    /// Take the rules from a YAML file, which chooses them by URL path, group, kind and operation.
+    ///
+    /// `serve` reloads the file when it changes, and keeps the old rules if the new ones are bad.
+    #[arg(
+        long,
+        value_name = "FILE",
+        env = "HOOKTRIM_CONFIG",
+        conflicts_with_all = ["drop", "keep", "protect"]
+    )]
+    config: Option<PathBuf>,
+}
+
+impl RuleArgs {
+    /// The rules as they are now.
+    pub(super) fn book(self) -> Result<Arc<RuleBook>, FileError> {
+        Ok(self.source()?.current())
+    }
+
+    /// The rules, which follow their file if they came from one.
+    pub(super) fn source(self) -> Result<RuleSource, FileError> {
+        let Self { managed_fields, drop, keep, protect, config } = self;
+        let managed_fields = match managed_fields {
+            None | Some(ManagedFieldsMode::Drop) => ManagedFields::Drop,
+            Some(ManagedFieldsMode::Owners) => ManagedFields::Owners,
+            Some(ManagedFieldsMode::Keep) => ManagedFields::Keep,
+        };
+        if let Some(file) = config {
+            return RuleSource::file(file, managed_fields);
+        }
+        Ok(RuleSource::Fixed(Arc::new(Rules { managed_fields, drop, keep, protect }.into())))
+    }
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum ManagedFieldsMode {
+    /// Hide all of it
+    Drop,
+    /// Hide only each entry's fieldsV1, so that policies can still read the managers
+    Owners,
+    /// Hide none of it
+    Keep,
+}

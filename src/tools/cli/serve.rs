@@ -1,0 +1,236 @@
+//! `hooktrim serve`
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use clap::builder::BoolishValueParser;
+use clap::{ArgGroup, Args, FromArgMatches};
+
+use super::Exit;
+use super::logs::LogArgs;
+use super::rules::RuleArgs;
+use crate::proxy::exchange::{Backend, ExchangeConfig, Function};
+use crate::proxy::server::{Config, Server};
+use crate::proxy::tls::{ClientTlsConfig, KeyPairFiles};
+use crate::proxy::upstream::{Upstream, UpstreamConfig};
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("backend").required(true).args(["upstream", "function"])))]
+pub(super) struct Serve {
+    #[command(flatten)]
+    listeners: ListenerArgs,
+    #[command(flatten)]
+    backend: BackendArgs,
+    #[command(flatten)]
+    rules: RuleArgs,
+    #[command(flatten)]
+    evidence: EvidenceArgs,
+    #[command(flatten)]
+    limits: LimitArgs,
+    #[command(flatten)]
+    logs: LogArgs,
+}
+
+impl Serve {
+    pub(super) fn run(self) -> anyhow::Result<Exit> {
+        self.logs.install();
+        let server = Server::bind(self.into_config()?)?;
+        let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+        let served = runtime.block_on(server.run_until_signal());
+        // Dropping it would wait for a blocked look at a file, or a lookup of a name.
+        runtime.shutdown_background();
+        served?;
+        Ok(Exit::Fine)
+    }
+
+    fn into_config(self) -> anyhow::Result<Config> {
+        let Self { listeners, backend, rules, evidence, limits, .. } = self;
+        let exchange = ExchangeConfig {
+            resend: !backend.no_resend,
+            backend: backend.into_backend(listeners.wait_for_certs)?,
+            rules: rules.source()?,
+            observe: evidence.observe,
+            verify_sample: evidence.verify_sample,
+            record: evidence.record,
+            max_body: limits.max_body,
+            memory_budget: limits.memory_budget,
+        };
+        Ok(Config {
+            listen: listeners.listen,
+            admin_listen: listeners.admin_listen,
+            identity: KeyPairFiles { certificate: listeners.tls_cert, key: listeners.tls_key },
+            client_ca: listeners.client_ca,
+            wait_for_certs: listeners.wait_for_certs,
+            drain_delay: limits.drain_delay,
+            max_connection_age: limits.max_connection_age,
+            exchange,
+        })
+    }
+}
+
+/// Serves with these flags on the caller's runtime, for tests that control its clock. Returns the
+/// serving and the admin address.
+pub fn spawn_server(flags: Vec<String>) -> anyhow::Result<(SocketAddr, SocketAddr)> {
+    let command = Serve::augment_args(clap::Command::new("serve").no_binary_name(true));
+    let serve = Serve::from_arg_matches(&command.try_get_matches_from(flags)?)?;
+    let server = Server::bind(serve.into_config()?)?;
+    let addresses = (server.address(), server.admin_address());
+    tokio::spawn(server.run(std::future::pending()));
+    Ok(addresses)
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Listening")]
+struct ListenerArgs {
+    /// The certificate chain to serve, in PEM. Reloaded when it changes.
+    #[arg(long, value_name = "FILE", env = "HOOKTRIM_TLS_CERT")]
+    tls_cert: PathBuf,
+
+    /// Its private key, in PEM: PKCS#1, SEC1 or PKCS#8.
+    #[arg(long, value_name = "FILE", env = "HOOKTRIM_TLS_KEY")]
+    tls_key: PathBuf,
+
+    /// Where the API server connects. Port 0 takes a free one, which is logged.
+    #[arg(long, value_name = "ADDRESS", env = "HOOKTRIM_LISTEN", default_value = "0.0.0.0:7443")]
+    listen: SocketAddr,
+
+    /// Where /metrics, /livez and /readyz are served, over plain HTTP.
+    #[arg(long, value_name = "ADDRESS", env = "HOOKTRIM_ADMIN_LISTEN")]
+    #[arg(default_value = "0.0.0.0:7080")]
+    admin_listen: SocketAddr,
+
+    /// Accept only clients whose certificate one of these CAs signed.
+    #[arg(long, value_name = "FILE", env = "HOOKTRIM_CLIENT_CA")]
+    client_ca: Option<PathBuf>,
+
+    /// Start without the certificate files, and stay unready until they can be used.
+    #[arg(long, env = "HOOKTRIM_WAIT_FOR_CERTS", value_parser = BoolishValueParser::new())]
+    wait_for_certs: bool,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "The webhook")]
+struct BackendArgs {
+    /// The webhook's scheme, host and port, such as https://127.0.0.1:9443.
+    ///
+    /// Each request keeps its own path and query.
+    #[arg(long, value_name = "URL", env = "HOOKTRIM_UPSTREAM")]
+    upstream: Option<String>,
+
+    /// Instead of a webhook, a function that is sent the object and answers with the mutated one.
+    #[arg(long, value_name = "URL", env = "HOOKTRIM_FUNCTION")]
+    function: Option<String>,
+
+    /// Verify the webhook's certificate against these CAs, or against this very certificate.
+    ///
+    /// Without it the certificate is not verified, which is allowed on loopback only.
+    #[arg(long, value_name = "FILE", env = "HOOKTRIM_UPSTREAM_CA")]
+    upstream_ca: Option<PathBuf>,
+
+    /// The name to expect in the webhook's certificate [default: the URL's host]
+    #[arg(long, value_name = "NAME", env = "HOOKTRIM_UPSTREAM_SERVER_NAME")]
+    upstream_server_name: Option<String>,
+
+    /// Allow plain HTTP and unverified TLS to a host that is not loopback.
+    #[arg(long, env = "HOOKTRIM_UPSTREAM_INSECURE", value_parser = BoolishValueParser::new())]
+    upstream_insecure: bool,
+
+    /// A client certificate to present to the webhook, in PEM.
+    #[arg(long, value_name = "FILE", env = "HOOKTRIM_UPSTREAM_CERT", requires = "upstream_key")]
+    upstream_cert: Option<PathBuf>,
+
+    /// Its private key.
+    #[arg(long, value_name = "FILE", env = "HOOKTRIM_UPSTREAM_KEY", requires = "upstream_cert")]
+    upstream_key: Option<PathBuf>,
+
+    /// Never send a request twice, for a webhook with side effects.
+    ///
+    /// Where hooktrim would ask again with the untrimmed review, it answers 502. The dry runs of
+    /// --verify-sample are still sent.
+    #[arg(long, env = "HOOKTRIM_NO_RESEND", value_parser = BoolishValueParser::new())]
+    no_resend: bool,
+}
+
+impl BackendArgs {
+    fn into_backend(self, wait_for_files: bool) -> anyhow::Result<Backend> {
+        let is_function = self.function.is_some();
+        let identity = self.upstream_cert.zip(self.upstream_key);
+        let upstream = Upstream::new(&UpstreamConfig {
+            url: self.function.or(self.upstream).unwrap_or_default(),
+            tls: ClientTlsConfig {
+                ca: self.upstream_ca,
+                identity: identity.map(|(certificate, key)| KeyPairFiles { certificate, key }),
+            },
+            server_name: self.upstream_server_name,
+            insecure: self.upstream_insecure,
+            wait_for_files,
+            retry_stale: !self.no_resend,
+        })?;
+        if is_function {
+            return Ok(Backend::Logic(Arc::new(Function(upstream))));
+        }
+        anyhow::ensure!(
+            upstream.url().path_and_query().is_none_or(|path| path == "/"),
+            "bad upstream URL: it must end after the port, since each request brings its own path"
+        );
+        Ok(Backend::Webhook(Box::new(upstream)))
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Evidence")]
+struct EvidenceArgs {
+    /// Change nothing in either direction, and report in the metrics what would be saved.
+    ///
+    /// Not with --function.
+    #[arg(long, env = "HOOKTRIM_OBSERVE", value_parser = BoolishValueParser::new())]
+    #[arg(conflicts_with = "function")]
+    observe: bool,
+
+    /// Repeat this fraction of reviews untrimmed, as dry runs, and report answers that differ.
+    #[arg(long, value_name = "FRACTION", env = "HOOKTRIM_VERIFY_SAMPLE", value_parser = fraction)]
+    verify_sample: Option<f64>,
+
+    /// Keep a bounded sample of reviews in this directory, for `advise` and `bench`.
+    ///
+    /// Reviews of Secrets are never kept.
+    #[arg(long, value_name = "DIR", env = "HOOKTRIM_RECORD")]
+    record: Option<PathBuf>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Limits")]
+struct LimitArgs {
+    /// Answer 413 to a larger review. Other traffic streams through at any size.
+    #[arg(long, value_name = "SIZE", env = "HOOKTRIM_MAX_BODY", default_value = "64MiB")]
+    #[arg(value_parser = size)]
+    max_body: usize,
+
+    /// The most bytes of reviews and replies to hold. Past it, reviews stream through untrimmed.
+    #[arg(long, value_name = "SIZE", env = "HOOKTRIM_MEMORY_BUDGET", default_value = "128MiB")]
+    #[arg(value_parser = size)]
+    memory_budget: usize,
+
+    /// After SIGTERM, keep serving this long, while the endpoint is taken out of its Service.
+    #[arg(long, value_name = "DURATION", env = "HOOKTRIM_DRAIN_DELAY", default_value = "5s")]
+    #[arg(value_parser = humantime::parse_duration)]
+    drain_delay: Duration,
+
+    /// Ask a client to reconnect once its connection is about this old, so that load spreads.
+    #[arg(long, value_name = "DURATION", env = "HOOKTRIM_MAX_CONNECTION_AGE")]
+    #[arg(default_value = "5m", value_parser = humantime::parse_duration)]
+    max_connection_age: Duration,
+}
+
+fn fraction(text: &str) -> Result<f64, &'static str> {
+    let fraction = text.parse().ok().filter(|fraction| (0.0..=1.0).contains(fraction));
+    fraction.ok_or("expected a number from 0 to 1, such as 0.01")
+}
+
+fn size(text: &str) -> Result<usize, &'static str> {
+    let bytes = text.parse::<ByteSize>().ok().and_then(|size| size.as_u64().try_into().ok());
+    bytes.filter(|&bytes| bytes > 0).ok_or("expected a size above zero, such as 64MiB")
+}

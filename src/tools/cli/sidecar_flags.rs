@@ -1,0 +1,81 @@
+//! The flags that `wrap` passes on to `serve`. They are checked here, not by a pod that fails to start.
+
+use anyhow::{Context, anyhow, bail};
+use bytesize::ByteSize;
+use clap::parser::ValueSource;
+use clap::{ArgMatches, Args, Command};
+
+use super::serve::Serve;
+use crate::engine::rules::{ManagedFields, RuleBook};
+use crate::tools::files::Stream;
+use crate::tools::wrap::ServeOptions;
+
+/// Stand-ins for the flags that `serve` requires and `wrap` works out.
+const REQUIRED: [&str; 3] =
+    ["--tls-cert=tls.crt", "--tls-key=tls.key", "--upstream=https://127.0.0.1"];
+const SET_BY_WRAP: [&str; 7] =
+    ["tls-cert", "tls-key", "upstream", "function", "listen", "admin-listen", "wait-for-certs"];
+const NEED_A_VOLUME: [&str; 5] =
+    ["client-ca", "upstream-ca", "upstream-cert", "upstream-key", "record"];
+
+pub(super) fn parse(given: &[String]) -> anyhow::Result<ServeOptions> {
+    for name in given.iter().filter_map(|word| word.strip_prefix("--")?.split('=').next()) {
+        if SET_BY_WRAP.contains(&name) {
+            bail!(
+                "after --: wrap sets --{name} itself; `hooktrim wrap --help` says how to steer it"
+            );
+        }
+        if NEED_A_VOLUME.contains(&name) {
+            bail!("after --: --{name} needs a volume, which wrap does not add; the Helm chart can");
+        }
+    }
+
+    // This machine's HOOKTRIM_* variables say nothing about the sidecar.
+    let mut serve =
+        Serve::augment_args(Command::new("serve").no_binary_name(true).disable_help_flag(true))
+            .mut_args(|arg| arg.env(None));
+    let words = REQUIRED.into_iter().chain(given.iter().map(String::as_str));
+    let matches = serve.try_get_matches_from_mut(words).map_err(|error| {
+        let message = error.to_string();
+        let cause = message.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+        anyhow!("after --: {}", cause.split_whitespace().collect::<Vec<_>>().join(" "))
+    })?;
+
+    let mut flags = Vec::new();
+    for arg in serve.get_arguments() {
+        let (id, Some(name)) = (arg.get_id().as_str(), arg.get_long()) else { continue };
+        let is_rendered_apart =
+            SET_BY_WRAP.contains(&name) || ["config", "drain-delay"].contains(&name);
+        if is_rendered_apart || matches.value_source(id) != Some(ValueSource::CommandLine) {
+            continue;
+        }
+        if arg.get_action().takes_values() {
+            flags.extend(values(&matches, id).map(|value| format!("--{name}={value}")));
+        } else {
+            flags.push(format!("--{name}"));
+        }
+    }
+
+    let value = |id| values(&matches, id).next().with_context(|| format!("serve has no {id}"));
+    let drain = humantime::parse_duration(value("drain_delay")?)?;
+    let budget: ByteSize =
+        value("memory_budget")?.parse().map_err(|cause: String| anyhow!(cause))?;
+    let rules = values(&matches, "config").next().map(read_rules).transpose()?;
+    Ok(ServeOptions {
+        flags,
+        rules,
+        memory_budget: budget.as_u64(),
+        drain_seconds: drain.as_secs().saturating_add(u64::from(drain.subsec_nanos() > 0)),
+    })
+}
+
+fn read_rules(path: &str) -> anyhow::Result<String> {
+    let text = Stream::read(path.as_ref())?.text;
+    RuleBook::from_yaml(text.as_bytes(), ManagedFields::default())
+        .with_context(|| path.to_owned())?;
+    Ok(text)
+}
+
+fn values<'a>(matches: &'a ArgMatches, id: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+    matches.get_raw(id).into_iter().flatten().filter_map(|value| value.to_str())
+}

@@ -1,0 +1,108 @@
+//! What the demo prints, in 80 columns.
+
+use std::fmt::{self, Display, Formatter};
+use std::net::SocketAddr;
+use std::path::Path;
+
+use super::RULE;
+use crate::tools::bench::report::WorkloadResult;
+use crate::tools::replay::latency::Percentile;
+use crate::tools::report::{terminal, units};
+
+pub fn introduction() -> String {
+    let [direct, hooktrim, with_rule] = WAYS;
+    format!(
+        "A sample webhook adds a label and a sidecar to each pod. It is called three ways\n\
+         in turn, over TLS on this machine:\n\n  \
+         {direct:8}  with no proxy\n  \
+         {hooktrim:8}  through hooktrim, which hides managedFields and shrinks the patch\n  \
+         {with_rule:8}  with --drop '{RULE}' too: the webhook never reads it\n"
+    )
+}
+
+/// A trial fails unless the first sentence is true of it.
+pub const CONCLUSION: &str = "
+All three ways gave the same pods. The extra hop can cost a small pod more than
+it saves. The API server's time to apply each patch is not counted here.
+";
+
+/// One review, sent each way with no failure.
+pub struct Trial {
+    pub result: WorkloadResult,
+    /// The bytes that reached the webhook each way, by its own count.
+    pub received: [usize; 3],
+}
+
+const WAYS: [&str; 3] = ["direct", "hooktrim", "+ a rule"];
+
+impl Display for Trial {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let Self { result, received } = self;
+        let headings = ["", "webhook got", "patch", "ops", "p50", "p99", "at p50"];
+        let mut rows = vec![headings.map(String::from).to_vec()];
+        let speedups = result.comparisons.iter().map(|comparison| comparison.speedup.as_ref());
+        let mut speedups = [None].into_iter().chain(speedups);
+        for ((way, target), received) in WAYS.into_iter().zip(&result.targets).zip(received) {
+            let latency =
+                |percentile| target.latencies.at(percentile).map(units::time).unwrap_or_default();
+            rows.push(vec![
+                way.into(),
+                units::bytes(*received),
+                units::bytes(target.patch_bytes as usize),
+                format!("{:.0}", target.patch_ops),
+                latency(Percentile::P50),
+                latency(Percentile::P99),
+                speedups.next().flatten().map(|it| verdict(it.p50.value)).unwrap_or_default(),
+            ]);
+        }
+        let histogram = terminal::histogram(&WAYS, &result.targets, 6);
+        write!(f, "\n{}\n{}\n{histogram}", result.name, terminal::table(&rows))
+    }
+}
+
+/// How to call the proxy that is left running.
+pub fn invitation(url: &str, admin: SocketAddr, ca: &Path, review: &Path) -> String {
+    let [ca, review] = [ca, review].map(shell_word);
+    format!(
+        "\nhooktrim is still running. Send it a review, then read its histograms:\n\n  \
+         curl {url} \\\n    \
+         -H 'Content-Type: application/json' \\\n    \
+         --cacert {ca} \\\n    \
+         --data-binary @{review}\n  \
+         curl http://{admin}/metrics\n\n\
+         Ctrl-C stops it.\n"
+    )
+}
+
+/// The ratio of the medians in words, whichever way it falls.
+fn verdict(speedup: f64) -> String {
+    match speedup {
+        9.95.. => format!("{speedup:.0}x faster"),
+        1.05.. => format!("{speedup:.1}x faster"),
+        0.952.. => "the same".into(),
+        _ => format!("{:.1}x slower", 1.0 / speedup),
+    }
+}
+
+fn shell_word(path: &Path) -> String {
+    let text = path.to_string_lossy();
+    let is_plain = text.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c));
+    if is_plain { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_loss_is_called_a_loss() {
+        let verdicts = [31.4, 2.54, 1.04, 0.96, 0.5].map(verdict);
+        assert_eq!(verdicts, ["31x faster", "2.5x faster", "the same", "the same", "2.0x slower"]);
+    }
+
+    #[test]
+    fn a_path_stays_one_word() {
+        assert_eq!(shell_word(Path::new("/tmp/a-1/ca.crt")), "/tmp/a-1/ca.crt");
+        assert_eq!(shell_word(Path::new("/o'b $x")), r"'/o'\''b $x'");
+    }
+}

@@ -1,0 +1,11 @@
+//! The `hooktrim` program. [`cli`] turns flags into calls of the other modules.
+
+mod advise;
+mod bench;
+pub mod cli;
+mod demo;
+mod files;
+mod inspect;
+mod replay;
+mod report;
+mod wrap;

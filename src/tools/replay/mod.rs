@@ -1,0 +1,8 @@
+//! Sends reviews to a webhook as dry runs: to time it, or to learn what it reads.
+
+pub mod answer;
+pub mod client;
+pub mod difference;
+pub mod generate;
+pub mod latency;
+pub mod sample;

@@ -1,0 +1,119 @@
+//! What stands between the API server and the pod, and knows the webhook's port by its number.
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::object::{
+    describe, fields, has_labels, is, is_tcp, items, may_be_in, port_number, text,
+};
+use super::port::Handover;
+use super::route::Target;
+use super::{record, settings};
+use crate::tools::files::Value;
+
+pub fn is_policy(object: &Value) -> bool {
+    is(object, "networking.k8s.io", "NetworkPolicy")
+}
+
+/// The indices of the NetworkPolicies that limit what reaches the pods.
+pub fn policies(objects: &[Value], target: &Target) -> Vec<usize> {
+    let applies = |policy: &Value| {
+        let types = items(&policy["spec"]["policyTypes"]);
+        is_policy(policy)
+            && may_be_in(policy, target.namespace)
+            && (types.is_empty() || types.contains(&"Ingress".into()))
+            && selects(&policy["spec"]["podSelector"], &target.template["metadata"]["labels"])
+    };
+    (0..objects.len()).filter(|&index| applies(&objects[index])).collect()
+}
+
+/// Lets whoever may reach the webhook's port reach the sidecar's, and says whether that took a change.
+///
+/// The old port stays open, for the pods that have not rolled yet.
+pub fn admit(policy: &mut Value, handover: &Handover) -> Result<bool> {
+    let mut opened = policy.clone();
+    let rules = opened.pointer_mut("/spec/ingress").and_then(Value::as_array_mut);
+    for rule in rules.into_iter().flatten() {
+        if allows(rule, handover.original)
+            && !allows(rule, handover.listen)
+            && let Some(ports) = rule.get_mut("ports").and_then(Value::as_array_mut)
+        {
+            ports.push(json!({"port": handover.listen, "protocol": "TCP"}).into());
+        }
+    }
+    if opened == *policy {
+        return Ok(false);
+    }
+    // The policy may have been opened for another workload before: the new record covers both.
+    record::undo(policy)?;
+    record::write(policy, &mut opened)?;
+    *policy = opened;
+    Ok(true)
+}
+
+pub fn warnings(objects: &[Value], target: &Target, handover: &Handover) -> Vec<String> {
+    let &Handover { original, listen, upstream, admin, .. } = handover;
+    let policies = policies(objects, target);
+    let mut warnings = Vec::new();
+
+    if target.pod()["hostNetwork"] == Value::Bool(true) {
+        let spare = if handover.takes_number() { upstream } else { listen };
+        warnings.push(format!(
+            "the pods use the host's network, so ports {spare} and {admin} must be free on each node; \
+             --spare-port and --admin-port choose others"
+        ));
+    }
+    let mut rules = policies.iter().flat_map(|&index| items(&objects[index]["spec"]["ingress"]));
+    if !policies.is_empty() && !rules.any(|rule| allows(rule, admin)) {
+        warnings.push(format!("no NetworkPolicy in the input lets Prometheus reach port {admin}"));
+    }
+    if handover.takes_number() {
+        return warnings;
+    }
+
+    let mut knowing: Vec<_> = (objects.iter())
+        .filter(|object| !is_policy(object) && text(&object["kind"]).ends_with("Policy"))
+        .filter(|object| settings::mentions(&object["spec"], original))
+        .map(describe)
+        .collect();
+    // A service mesh lists ports in the pod's annotations, or in its own containers' variables.
+    let annotations = fields(&target.template["metadata"]["annotations"]);
+    let annotations = annotations.filter(|(_, value)| settings::mentions(value, original));
+    knowing.extend(annotations.map(|(key, _)| format!("annotation {key}")));
+    let others =
+        ["containers", "initContainers"].into_iter().flat_map(|key| items(&target.pod()[key]));
+    let others =
+        others.filter(|other| *other != target.container && settings::mentions(other, original));
+    knowing.extend(others.map(|other| format!("container {}", text(&other["name"]))));
+    knowing.push("any firewall or NetworkPolicy outside the input".into());
+    warnings.push(format!(
+        "the API server will call port {listen} instead of {original}: allow it in {}, \
+         or pass --take-number to keep {original}",
+        knowing.join(", ")
+    ));
+    warnings
+}
+
+/// Whether an ingress rule covers a port by number. One that goes by name follows the name.
+fn allows(rule: &Value, port: u16) -> bool {
+    let covers = |entry: &Value| match port_number(&entry["port"]) {
+        Some(first) => (first..=port_number(&entry["endPort"]).unwrap_or(first)).contains(&port),
+        None => entry["port"] == Value::Null,
+    };
+    let ports = items(&rule["ports"]);
+    ports.is_empty() || ports.iter().any(|entry| is_tcp(entry) && covers(entry))
+}
+
+fn selects(selector: &Value, labels: &Value) -> bool {
+    has_labels(labels, &selector["matchLabels"])
+        && items(&selector["matchExpressions"]).iter().all(|expression| {
+            let label = labels.get(text(&expression["key"]));
+            let is_listed = label.is_some_and(|label| items(&expression["values"]).contains(label));
+            match text(&expression["operator"]) {
+                "In" => is_listed,
+                "NotIn" => !is_listed,
+                "Exists" => label.is_some(),
+                _ => label.is_none(),
+            }
+        })
+}

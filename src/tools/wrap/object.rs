@@ -1,0 +1,139 @@
+//! Reading and writing the parts that Kubernetes objects share.
+
+use std::fmt;
+
+use anyhow::{Context, Result};
+
+use crate::tools::files::{Map, Value};
+
+pub const POD_TEMPLATE: &str = "/spec/template";
+
+/// A port as Services, probes and policies refer to it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum PortRef {
+    Name(String),
+    Number(u16),
+}
+
+impl PortRef {
+    pub fn read(value: &Value) -> Option<Self> {
+        value.as_str().map(Self::parse).or_else(|| port_number(value).map(Self::Number))
+    }
+
+    pub fn parse(text: &str) -> Self {
+        text.parse().map_or_else(|_| Self::Name(text.to_owned()), Self::Number)
+    }
+
+    /// Whether this means `entry`, one of a container's `ports`.
+    pub fn means(&self, entry: &Value) -> bool {
+        is_tcp(entry)
+            && match self {
+                Self::Name(name) => entry["name"].as_str() == Some(name),
+                Self::Number(number) => port_number(&entry["containerPort"]) == Some(*number),
+            }
+    }
+}
+
+impl fmt::Display for PortRef {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Name(name) => name.fmt(formatter),
+            Self::Number(number) => number.fmt(formatter),
+        }
+    }
+}
+
+pub fn port_number(value: &Value) -> Option<u16> {
+    value.as_u64()?.try_into().ok().filter(|&number| number != 0)
+}
+
+pub fn is_tcp(port: &Value) -> bool {
+    port["protocol"].as_str().is_none_or(|protocol| protocol == "TCP")
+}
+
+/// A string, or nothing for any other value.
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// A list's items, or none for any other value.
+pub fn items(value: &Value) -> &[Value] {
+    value.as_array().unwrap_or_default()
+}
+
+pub fn fields(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    value.as_object().into_iter().flatten()
+}
+
+/// The item of a list that has this `name`.
+pub fn named<'a>(list: &'a Value, name: &str) -> Option<&'a Value> {
+    items(list).iter().find(|item| text(&item["name"]) == name)
+}
+
+pub fn name(object: &Value) -> &str {
+    text(&object["metadata"]["name"])
+}
+
+pub fn namespace(object: &Value) -> &str {
+    text(&object["metadata"]["namespace"])
+}
+
+/// An object that names no namespace goes wherever it is applied, so it may be in any.
+pub fn may_be_in(object: &Value, wanted: &str) -> bool {
+    namespace(object).is_empty() || wanted.is_empty() || namespace(object) == wanted
+}
+
+pub fn describe(object: &Value) -> String {
+    match namespace(object) {
+        "" => format!("{} {}", text(&object["kind"]), name(object)),
+        namespace => format!("{} {namespace}/{}", text(&object["kind"]), name(object)),
+    }
+}
+
+pub fn is(object: &Value, group: &str, kind: &str) -> bool {
+    let own_group = text(&object["apiVersion"]).split_once('/').map_or("", |(group, _)| group);
+    own_group == group && text(&object["kind"]) == kind
+}
+
+pub fn is_workload(object: &Value) -> bool {
+    ["Deployment", "StatefulSet", "DaemonSet"].iter().any(|kind| is(object, "apps", kind))
+}
+
+pub fn template(workload: &Value) -> &Value {
+    &workload["spec"]["template"]
+}
+
+/// Whether `labels` hold every pair of `wanted`.
+pub fn has_labels(labels: &Value, wanted: &Value) -> bool {
+    fields(wanted).all(|(key, value)| &labels[key] == value)
+}
+
+/// The mapping at `path`, which is made where it is absent or null.
+pub fn mapping_at<'a>(value: &'a mut Value, path: &[&str]) -> Result<&'a mut Map> {
+    let mut mapping = value.as_object_mut().context("a mapping was expected")?;
+    for &key in path {
+        mapping = filled(mapping, key, Value::Object(Map::new()))
+            .as_object_mut()
+            .with_context(|| format!("`{key}` is not a mapping"))?;
+    }
+    Ok(mapping)
+}
+
+/// The list under `key`, which is made where it is absent or null.
+pub fn list_at<'a>(mapping: &'a mut Map, key: &str) -> Result<&'a mut Vec<Value>> {
+    filled(mapping, key, Value::Array(Vec::new()))
+        .as_array_mut()
+        .with_context(|| format!("`{key}` is not a list"))
+}
+
+pub fn container_at(template: &mut Value, index: usize) -> Result<&mut Value> {
+    template.pointer_mut(&format!("/spec/containers/{index}")).context("the container is gone")
+}
+
+fn filled<'a>(mapping: &'a mut Map, key: &str, empty: Value) -> &'a mut Value {
+    let field = mapping.entry(key.to_owned()).or_default();
+    if *field == Value::Null {
+        *field = empty;
+    }
+    field
+}

@@ -1,0 +1,93 @@
+//! The objects of the input files, and the files' text once the objects have changed.
+
+use anyhow::{Result, ensure};
+
+use super::{Note, in_place, kustomize};
+use crate::tools::files::{Document, Format, Stream, Value};
+
+pub struct Manifests {
+    streams: Vec<Stream>,
+    /// Every object of every stream, out of its list if it came in one.
+    pub objects: Vec<Value>,
+}
+
+impl Manifests {
+    pub fn new(streams: Vec<Stream>) -> Result<Self> {
+        for stream in &streams {
+            for document in &stream.documents {
+                let is_object = |object: &&Value| object["kind"].as_str().is_some();
+                if !document.value.objects().iter().all(is_object) {
+                    return Err(stream
+                        .error(document, "not a Kubernetes object: it has no `kind`")
+                        .into());
+                }
+            }
+        }
+        let objects: Vec<_> = originals(&streams).cloned().collect();
+        // As when the command before this one in a pipe has failed.
+        ensure!(!objects.is_empty(), "the input holds no objects");
+        Ok(Self { streams, objects })
+    }
+
+    /// The input with the changes made. Documents without any keep every byte.
+    pub fn to_text(&self, notes: &mut Vec<Note>) -> String {
+        let mut changed = self.objects.iter();
+        let mut texts = Vec::new();
+        for stream in &self.streams {
+            let mut replacements = Vec::new();
+            for (index, document) in stream.documents.iter().enumerate() {
+                let mut value = document.value.clone();
+                for (object, changed) in value.objects_mut().into_iter().zip(&mut changed) {
+                    object.clone_from(changed);
+                }
+                if value != document.value {
+                    replacements.push((index, rewrite(stream, document, &value, notes)));
+                }
+            }
+            texts.push(stream.splice(replacements));
+        }
+        self.join(texts)
+    }
+
+    /// The changes alone, as a kustomize Component.
+    pub fn to_kustomize(&self) -> String {
+        kustomize::component(originals(&self.streams).zip(&self.objects))
+    }
+
+    /// kubectl reads a stream as JSON values or as YAML documents, going by how it starts.
+    fn join(&self, mut texts: Vec<String>) -> String {
+        if texts.len() == 1 {
+            return texts.remove(0);
+        }
+        let is_json = |stream: &Stream| {
+            stream.text.trim_start().starts_with('{')
+                && stream.documents.iter().all(|document| document.format == Format::Json)
+        };
+        let separator = if self.streams.iter().all(is_json) { "" } else { "---\n" };
+        texts
+            .iter()
+            .flat_map(|text| [separator, text, if text.ends_with('\n') { "" } else { "\n" }])
+            .collect()
+    }
+}
+
+fn originals(streams: &[Stream]) -> impl Iterator<Item = &Value> {
+    streams
+        .iter()
+        .flat_map(|stream| &stream.documents)
+        .flat_map(|document| document.value.objects())
+}
+
+fn rewrite(stream: &Stream, document: &Document, value: &Value, notes: &mut Vec<Note>) -> String {
+    let source = stream.source(document);
+    // Where writing afresh loses nothing, it lays the new parts out best.
+    if document.format == Format::Json && stream.render(document, &document.value) == source {
+        return stream.render(document, value);
+    }
+    in_place::edit(source, document.format, &document.value, value).unwrap_or_else(|| {
+        let cause =
+            "this document cannot be edited in place, so it loses its comments, anchors and layout";
+        notes.push(Note::Warning(stream.error(document, cause).to_string()));
+        stream.render(document, value)
+    })
+}
