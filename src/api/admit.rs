@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{BoxError, Mutator, Request, answer};
-use crate::engine::review::{KIND, Outcome, Review, View};
+use crate::engine::compare::Answer;
+use crate::engine::review::{KIND, Review, View};
 use crate::{Error, Patch, Rules};
 
 /// What the API server would make of a mutator's answer.
@@ -73,39 +74,15 @@ pub async fn admit(
         Err(_) => ask(View::Original).await??,
     };
 
-    let Reply { response } = serde_json::from_slice(&reply)?;
-    let object = match review.outcome(&reply, View::Original) {
-        Outcome::Allowed(object) => serde_json::from_slice(&object.to_bytes())?,
-        Outcome::Denied | Outcome::Refused => Value::Null,
-        Outcome::Unknown(doubt) => return Err(doubt.into()),
-    };
+    let Answer { object, status, warnings, audit_annotations } =
+        Answer::read(&review, View::Original, &reply)?;
     Ok(Admission {
-        allowed: response.allowed,
-        code: response.status.code,
-        message: response.status.message,
-        warnings: response.warnings,
-        audit_annotations: response.audit_annotations,
+        allowed: object.is_some(),
+        code: status["code"].as_u64().and_then(|code| code.try_into().ok()),
+        message: status["message"].as_str().map(str::to_owned),
+        warnings,
+        audit_annotations,
         patch: Patch::read(review.patch_in(&reply)?.unwrap_or("[]".into()))?,
-        object,
+        object: object.map_or(Ok(Value::Null), |it| serde_json::from_slice(&it.to_bytes()))?,
     })
-}
-
-#[derive(Deserialize)]
-struct Reply {
-    response: AdmissionResponse,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct AdmissionResponse {
-    allowed: bool,
-    status: Status,
-    warnings: Vec<String>,
-    audit_annotations: BTreeMap<String, String>,
-}
-
-#[derive(Default, Deserialize)]
-struct Status {
-    code: Option<u16>,
-    message: Option<String>,
 }

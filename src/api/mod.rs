@@ -2,6 +2,7 @@
 
 mod admit;
 mod answer;
+#[doc(hidden)]
 pub mod internals;
 mod merge;
 mod object;

@@ -54,8 +54,8 @@ pub fn diff(before: &[u8], after: &[u8], rules: &Rules) -> Result<Patch, Error> 
 
     let ancestors = Ancestors::new(Cuts::paths(rules));
     ancestors.put_back(object.trimmed(), &mut edited)?;
-    let mut result = object.restore(&edited).map_err(|doubt| {
-        Error::new(format_args!("the patch would lose hidden fields, since {doubt}"))
+    let mut result = object.restore(&edited).map_err(|reason| {
+        Error::new(format_args!("the patch would lose hidden fields, since {reason}"))
     })?;
     for path in &rules.protect {
         let marks = Cuts::find(&mut Reader::new(text.bytes(), 0), path)?;

@@ -1,5 +1,6 @@
 //! Reviews, rules and patches, as functions from bytes to bytes. There is no I/O here.
 
+pub mod compare;
 mod error;
 pub mod json;
 pub mod patch;

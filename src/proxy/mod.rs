@@ -3,6 +3,7 @@
 pub(crate) mod atomic_file;
 pub(crate) mod exchange;
 pub(crate) mod reload;
+pub(crate) mod sampling;
 pub(crate) mod server;
 pub(crate) mod sync;
 pub(crate) mod telemetry;

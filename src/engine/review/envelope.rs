@@ -158,7 +158,7 @@ impl Review {
         self.text.rationed(nodes)
     }
 
-    pub(super) fn object_in(
+    pub(in crate::engine) fn object_in(
         &self,
         text: &Arc<Text>,
         trimmed: bool,

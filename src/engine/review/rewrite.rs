@@ -40,7 +40,7 @@ impl Rewritten {
 }
 
 /// Some tens of megabytes of trees. The corpus's largest pod needs a tenth of it.
-pub(super) const MAX_NODES: usize = 1 << 18;
+pub const MAX_NODES: usize = 1 << 18;
 /// A few milliseconds of work.
 const FEW_NODES: usize = 1 << 14;
 
@@ -72,8 +72,16 @@ impl Review {
         }
     }
 
+    /// The patch in a reply that allows.
+    pub fn patch_in(&self, reply: &[u8]) -> Result<Option<Bytes>, ResendReason> {
+        Ok(match Reply::read(reply)?.verdict(self.facts())? {
+            Verdict::Allowed { patch } => patch,
+            Verdict::Denied | Verdict::Refused => None,
+        })
+    }
+
     /// Lets `work` open this many nodes of the review.
-    pub(super) fn within<T>(
+    pub(in crate::engine) fn within<T>(
         &self,
         nodes: usize,
         work: impl FnOnce(&Arc<Text>) -> Result<T, ResendReason>,

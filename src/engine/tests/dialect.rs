@@ -28,7 +28,7 @@ fn every_recorded_patch_ends_as_it_did_on_the_server() {
             assert_eq!(second.body, None, "{name}");
             continue;
         }
-        let sent = sent.unwrap_or_else(|doubt| panic!("{name}: {doubt}")).unwrap_or("[]".into());
+        let sent = sent.unwrap_or_else(|reason| panic!("{name}: {reason}")).unwrap_or("[]".into());
         let stored = apply(widget.to_string().into(), sent.into()).unwrap();
         let stored: Value = serde_json::from_slice(&stored).unwrap();
         assert_eq!(stored["spec"], case["spec"], "{name}");

@@ -5,7 +5,7 @@ use super::*;
 #[test]
 fn an_op_that_depends_on_a_hidden_field_is_a_doubt() {
     let hidden = "/metadata/managedFields";
-    for (op, doubt) in [
+    for (op, reason) in [
         (json!({"op": "add", "path": hidden, "value": null}), ResendReason::HiddenField),
         (json!({"op": "replace", "path": hidden, "value": []}), ResendReason::HiddenField),
         (json!({"op": "test", "path": hidden, "value": null}), ResendReason::HiddenField),
@@ -27,7 +27,7 @@ fn an_op_that_depends_on_a_hidden_field_is_a_doubt() {
         (json!({"op": "remove", "path": "/metadata"}), ResendReason::ParentGone),
         (json!({"op": "replace", "path": "/metadata", "value": []}), ResendReason::ParentGone),
     ] {
-        assert_eq!(ops_for(&pod(), &Rules::default(), json!([op])), Err(doubt), "{op}");
+        assert_eq!(ops_for(&pod(), &Rules::default(), json!([op])), Err(reason), "{op}");
     }
 }
 
@@ -86,7 +86,7 @@ fn an_empty_field_of_a_new_element_is_not_taken_for_a_placeholder() {
 fn an_element_that_cannot_be_told_from_another_is_a_doubt() {
     let rules = dropping("/list/*/secret");
     let append = json!([{"op": "add", "path": "/list/-", "value": {"name": "a"}}]);
-    for (list, patch, doubt) in [
+    for (list, patch, reason) in [
         (json!([{"name": "a", "secret": 1}]), append.clone(), ResendReason::IdentityUnclear),
         (json!([{"secret": 1}, {"secret": 2}]), append, ResendReason::IdentityUnclear),
         (
@@ -100,7 +100,7 @@ fn an_element_that_cannot_be_told_from_another_is_a_doubt() {
             ResendReason::ParentGone,
         ),
     ] {
-        assert_eq!(ops_for(&json!({"list": list}), &rules, patch), Err(doubt), "{list}");
+        assert_eq!(ops_for(&json!({"list": list}), &rules, patch), Err(reason), "{list}");
     }
 }
 

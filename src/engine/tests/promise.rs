@@ -31,7 +31,7 @@ fn the_promise_holds_for_random_objects_rules_and_edits() {
                 {
                     continue;
                 }
-                Err(doubt) => panic!("seed {seed}: {doubt}"),
+                Err(reason) => panic!("seed {seed}: {reason}"),
             };
             let ops: Value = serde_json::from_str(&sent).unwrap();
             assert_eq!(patched(&object, &ops), expected, "seed {seed}");

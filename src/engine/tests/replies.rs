@@ -1,7 +1,7 @@
 //! Which replies are relayed, which are rewritten, and which cannot be read.
 
 use super::*;
-use crate::engine::review::Outcome;
+use crate::engine::compare::{Answer, NoAnswer, names};
 
 const LABEL: &str = r#"[{"op":"add","path":"/metadata/labels/a","value":"???>>>"}]"#;
 
@@ -115,11 +115,19 @@ fn an_op_on_a_delete_is_left_for_the_server_to_refuse() {
 }
 
 #[test]
-fn outcomes_differ_by_verdict_or_by_path() {
+fn answers_differ_by_verdict_remark_or_path() {
     let review = review_of(pod(), &Rules::default());
-    let outcome = |reply: Bytes| review.outcome(&reply, View::Trimmed);
-    let labelled = outcome(reply_with(LABEL));
-    assert_eq!(labelled.differences(&review.outcome(&reply_with(LABEL), View::Original)), [""; 0]);
-    assert_eq!(labelled.differences(&outcome(reply_with("[]"))), ["/metadata/labels/a"]);
-    assert_eq!(labelled.differences(&outcome(with("allowed", json!(false)))), [Outcome::VERDICT]);
+    let answer = |reply: Bytes| Answer::read(&review, View::Trimmed, &reply);
+    let labelled = Answer::read(&review, View::Original, &reply_with(LABEL)).unwrap();
+    for (reply, expected) in [
+        (reply_with(LABEL), ""),
+        (with("status", json!({"message": "not shown to anyone"})), ""),
+        (reply_with("[]"), "/metadata/labels/a"),
+        (with("allowed", json!(false)), "the verdict"),
+        (with("warnings", json!(["old"])), "the warnings"),
+        (with("auditAnnotations", json!({"a": "b"})), "the audit annotations"),
+    ] {
+        assert_eq!(names(&labelled.differences(&answer(reply).unwrap())).concat(), expected);
+    }
+    assert_eq!(answer(with("warnings", json!("old"))).err(), Some(NoAnswer::Refused));
 }

@@ -8,7 +8,6 @@ mod meter;
 mod mutators;
 mod passthrough;
 mod proxy;
-mod record;
 mod reply;
 mod streamed;
 mod verify;
@@ -192,7 +191,7 @@ impl Exchange<'_> {
             }
         };
         self.meter.rewrote(took);
-        Ok(rewritten.map_err(|doubt| doubt.reason()))
+        Ok(rewritten.map_err(|reason| reason.reason()))
     }
 }
 

@@ -8,11 +8,11 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::Semaphore;
 
-use super::record::Recorder;
 use super::verify::Sampler;
 use super::{Backend, Fault};
 use crate::engine::rules::RuleBook;
 use crate::proxy::reload::{FileError, Refresh, Watched};
+use crate::proxy::sampling::Recorder;
 use crate::proxy::telemetry::Metrics;
 use crate::proxy::upstream::UpstreamError;
 use crate::proxy::wire::Budget;

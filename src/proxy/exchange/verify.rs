@@ -9,7 +9,8 @@ use tokio::sync::Semaphore;
 
 use super::reply::Reply;
 use super::{Proxy, inbound};
-use crate::engine::review::{Outcome, ResendReason, Review, View};
+use crate::engine::compare::{self, Answer, Difference, NoAnswer};
+use crate::engine::review::{ResendReason, Review, View};
 use crate::proxy::telemetry::{Metrics, throttled};
 use crate::proxy::wire::Claim;
 
@@ -86,13 +87,13 @@ async fn compare(proxy: &Proxy, head: &Parts, served: Said) -> Option<&'static s
     let paths = match found {
         Ok(paths) if paths.is_empty() => return Some(SAME),
         Ok(paths) => paths,
-        Err(doubt) => {
+        Err(reason) => {
             throttled!(
                 warn,
                 path = head.uri.path(),
                 kind = facts.kind.as_str(),
                 operation = facts.operation.as_str(),
-                reason = doubt.reason(),
+                reason = reason.reason(),
                 "these rules would have the webhook asked twice"
             );
             return Some(RESEND);
@@ -125,18 +126,21 @@ impl Said {
         Some(Self { review, view, status: reply.status(), text: reply.text().ok()? })
     }
 
-    fn outcome(&self) -> Option<Outcome> {
-        self.text.as_ref().map(|text| self.review.outcome(text, self.view))
+    fn outcome(&self) -> Option<Result<Answer, NoAnswer>> {
+        self.text.as_ref().map(|text| Answer::read(&self.review, self.view, text))
     }
 }
 
 /// Pointers, never values, or why the trimmed answer is of no use. `None` if there is no telling.
 fn differences(trimmed: &Said, original: &Said) -> Option<Result<Vec<String>, ResendReason>> {
     match (trimmed.outcome(), original.outcome()) {
-        (Some(Outcome::Unknown(doubt)), _) => Some(Err(doubt)),
-        (Some(trimmed), Some(original)) => Some(Ok(trimmed.differences(&original))),
+        (Some(Err(NoAnswer::Unusable(reason))), _) => Some(Err(reason)),
+        (Some(Ok(trimmed)), Some(Ok(original))) => {
+            Some(Ok(compare::names(&trimmed.differences(&original))))
+        }
+        (Some(Err(_)), Some(Err(_))) => Some(Ok(Vec::new())),
         // A webhook that crashes without the hidden fields does read them.
-        (None, Some(_)) => Some(Ok(vec![Outcome::VERDICT.to_owned()])),
+        (_, Some(_)) => Some(Ok(compare::names([&Difference::Verdict]))),
         (None, None) if trimmed.status == original.status => Some(Ok(Vec::new())),
         (_, None) => None,
     }

@@ -12,9 +12,9 @@ use anyhow::{bail, ensure};
 
 use self::case::Case;
 use self::trial::{Examiner, Trial, UNSTEADY, Witness};
+use crate::engine::compare::Difference;
 use crate::engine::rules::{ManagedFields, Match, OPERATIONS, RuleBook, Rules};
 use crate::tools::replay::client::Target;
-use crate::tools::replay::difference::Difference;
 use crate::tools::replay::sample::Sample;
 
 /// Limits on a search.

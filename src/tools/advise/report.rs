@@ -5,8 +5,8 @@ use std::time::Duration;
 use super::Advice;
 use super::case::{Case, MAX_RULES};
 use super::trial::{Cost, Witness};
+use crate::engine::compare;
 use crate::tools::files::printable;
-use crate::tools::replay::difference;
 use crate::tools::report::{terminal, units};
 
 impl Advice {
@@ -102,7 +102,7 @@ impl Case {
                 "The search stopped at {MAX_RULES} rules. Smaller fields stay visible."
             ));
         }
-        let varying = difference::names(self.witnesses.iter().flat_map(|witness| &witness.varying));
+        let varying = compare::names(self.witnesses.iter().flat_map(|witness| &witness.varying));
         if !varying.is_empty() {
             notes.push(format!(
                 "Not compared, since it varies by itself: {}.",

@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, bail};
 use indicatif::ProgressBar;
 
+use crate::engine::compare::{self, Difference, Differences};
 use crate::engine::rules::Rules;
 use crate::tools::replay::answer::Answer;
 use crate::tools::replay::client::{Failure, Target};
-use crate::tools::replay::difference::{self, Difference, Differences};
 use crate::tools::replay::sample::Sample;
 use crate::tools::report::units;
 
@@ -52,7 +52,7 @@ impl Examiner<'_> {
     pub async fn swear_in(&mut self, sample: &Arc<Sample>) -> Result<Witness, Failure> {
         let (answer, first) = self.ask(sample).await?;
         let (again, second) = self.ask(sample).await?;
-        let varying = answer.differences_with_remarks(&again);
+        let varying = answer.differences(&again);
         let before = Cost { latency: first.latency.min(second.latency), ..first };
         Ok(Witness { sample: sample.clone(), answer, varying, before, after: before })
     }
@@ -100,17 +100,19 @@ impl Examiner<'_> {
     ) -> anyhow::Result<Result<Cost, String>> {
         let (answer, cost) = match self.ask(view).await {
             Ok(answered) => answered,
-            Err(Failure::Unusable(doubt)) => return Ok(Err(format!("causes a resend: {doubt}"))),
+            Err(Failure::NoAnswer(compare::NoAnswer::Unusable(reason))) => {
+                return Ok(Err(format!("causes a resend: {reason}")));
+            }
             Err(failure) => {
                 self.ask_again(witness).await?;
                 return Ok(Err(format!("makes the call fail: {failure}")));
             }
         };
-        let differences = witness.answer.differences_with_remarks(&answer);
+        let differences = witness.answer.differences(&answer);
         if !differences.is_subset(&witness.varying) {
             self.ask_again(witness).await?;
         }
-        let differences = difference::names(differences.difference(&witness.varying));
+        let differences = compare::names(differences.difference(&witness.varying));
         Ok(if differences.is_empty() {
             Ok(cost)
         } else {
@@ -124,7 +126,7 @@ impl Examiner<'_> {
             .ask(&witness.sample)
             .await
             .context("the webhook failed on a review that it had answered")?;
-        witness.varying.extend(witness.answer.differences_with_remarks(&answer));
+        witness.varying.extend(witness.answer.differences(&answer));
         if witness.varying.contains(&Difference::Verdict) {
             bail!(UNSTEADY);
         }

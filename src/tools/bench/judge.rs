@@ -4,10 +4,10 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use bytes::Bytes;
 
+use crate::engine::compare::Differences;
 use crate::proxy::sync::Locked;
 use crate::tools::replay::answer::{Answer, Summary};
 use crate::tools::replay::client::{Failure, Reply};
-use crate::tools::replay::difference::Differences;
 use crate::tools::replay::sample::{Sample, Uid};
 
 /// The judge of one target's replies to one review.

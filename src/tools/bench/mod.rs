@@ -15,8 +15,8 @@ pub use self::load::Extent;
 use self::load::Load;
 use self::report::{Comparison, Ratio, Report, Speedup, TargetResult, Threshold, WorkloadResult};
 use self::tally::{Speed, Tally};
+use crate::engine::compare::{self, Differences};
 use crate::tools::replay::client::Target;
-use crate::tools::replay::difference::{self, Differences};
 use crate::tools::replay::sample::Workload;
 
 /// How to load the targets.
@@ -188,8 +188,8 @@ fn compare(first: &Lane, second: &Lane) -> Comparison {
     Comparison {
         same_object: (compared > 0).then_some(differences.is_empty()),
         not_compared: first.load.judges.len() - compared,
-        differences: difference::names(&differences),
-        varying: difference::names(&varying),
+        differences: compare::names(&differences),
+        varying: compare::names(&varying),
         speedup,
     }
 }

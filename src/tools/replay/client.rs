@@ -9,6 +9,7 @@ use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE, USER
 use http::request::Parts;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 
+use crate::engine::compare::NoAnswer;
 use crate::engine::review::ResendReason;
 use crate::proxy::upstream::{SetupError, Upstream, UpstreamConfig, UpstreamError};
 
@@ -40,10 +41,8 @@ pub enum Failure {
     Status(u16),
     #[error("the reply is over {} MiB", MAX_REPLY >> 20)]
     TooLarge,
-    #[error("the API server would refuse the reply: check its apiVersion, kind, uid and patchType")]
-    Refused,
     #[error(transparent)]
-    Unusable(#[from] ResendReason),
+    NoAnswer(#[from] NoAnswer),
 }
 
 impl Target {
@@ -127,7 +126,7 @@ impl Reply {
         let mut text = Vec::new();
         let mut inflated =
             flate2::read::MultiGzDecoder::new(&self.body[..]).take(MAX_REPLY as u64 + 1);
-        inflated.read_to_end(&mut text).map_err(|_| ResendReason::Unreadable)?;
+        inflated.read_to_end(&mut text).map_err(|_| NoAnswer::from(ResendReason::Unreadable))?;
         if text.len() > MAX_REPLY { Err(Failure::TooLarge) } else { Ok(text) }
     }
 }

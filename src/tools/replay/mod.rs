@@ -2,7 +2,6 @@
 
 pub mod answer;
 pub mod client;
-pub mod difference;
 pub mod generate;
 pub mod latency;
 pub mod sample;

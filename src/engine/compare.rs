@@ -1,12 +1,97 @@
-//! Where two answers differ, down to the leaf.
+//! What "the same answer" means, for verification, advice, benchmarks and reuse.
 //!
-//! These places excuse later differences, so they cannot come from a patch. A patch removes and adds
-//! a whole element whose name is random, and that name would then excuse all of its siblings.
+//! Two replies are the same if the API server would do the same with them: the verdict, the
+//! denial's status, the warnings, the audit annotations and the patched object all agree. The
+//! patches themselves may differ.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use crate::engine::json::{Children, Malformed, Node, pointer};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::json::{Children, Malformed, Node, pointer};
+use super::patch::{self, ResendReason};
+use super::review::{MAX_NODES, Reply, Review, Verdict, View};
+
+/// What the API server makes of a reply.
+#[derive(Clone)]
+pub struct Answer {
+    /// The whole object after the patch, hidden fields included. `None` for a denial.
+    pub object: Option<Node>,
+    /// A denial's `status`, or else null.
+    pub status: Value,
+    /// In the order of the reply.
+    pub warnings: Vec<String>,
+    pub audit_annotations: BTreeMap<String, String>,
+}
+
+/// Why a reply is no answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum NoAnswer {
+    #[error("the API server would refuse the reply: check its apiVersion, kind, uid and patchType")]
+    Refused,
+    /// If the reply is to a trimmed review, the proxy asks again.
+    #[error(transparent)]
+    Unusable(#[from] ResendReason),
+}
+
+impl Answer {
+    /// Reads the body of a successful reply to one view of `review`. `protect` rules do not count.
+    pub fn read(review: &Review, view: View, reply: &[u8]) -> Result<Self, NoAnswer> {
+        let verdict = Reply::read(reply).and_then(|reply| reply.verdict(review.facts()));
+        let object = match verdict.map_err(ResendReason::from)? {
+            Verdict::Refused => return Err(NoAnswer::Refused),
+            Verdict::Denied => None,
+            Verdict::Allowed { patch } => Some(review.within(MAX_NODES, |text| match patch {
+                Some(ops) => {
+                    review.object_in(text, view == View::Trimmed)?.apply(&patch::parse(ops)?)
+                }
+                None => Ok(review.object(false)?.whole().clone()),
+            })?),
+        };
+        // The server's own decoder fails on a field of the wrong type.
+        let Envelope { response } = serde_json::from_slice(reply).map_err(|_| NoAnswer::Refused)?;
+        Ok(Self {
+            status: if object.is_none() { response.status } else { Value::Null },
+            object,
+            warnings: response.warnings.unwrap_or_default(),
+            audit_annotations: response.audit_annotations.unwrap_or_default(),
+        })
+    }
+
+    /// Every place in which the two differ. Empty if they are the same answer.
+    pub fn differences(&self, other: &Self) -> Differences {
+        let mut differences = match (&self.object, &other.object) {
+            (Some(left), Some(right)) => between(left, right),
+            (None, None) => Differences::new(),
+            _ => return [Difference::Verdict].into(),
+        };
+        // Policy engines warn in the order in which their rules happen to finish.
+        let [left, right] = [self, other].map(|it| BTreeSet::from_iter(&it.warnings));
+        let remarks = [
+            (Difference::Reason, self.status != other.status),
+            (Difference::Warnings, left != right),
+            (Difference::AuditAnnotations, self.audit_annotations != other.audit_annotations),
+        ];
+        differences.extend(remarks.into_iter().filter_map(|(at, differs)| differs.then_some(at)));
+        differences
+    }
+}
+
+#[derive(Deserialize)]
+struct Envelope {
+    response: Remarks,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Remarks {
+    #[serde(default)]
+    status: Value,
+    warnings: Option<Vec<String>>,
+    audit_annotations: Option<BTreeMap<String, String>>,
+}
 
 pub type Differences = BTreeSet<Difference>;
 
@@ -24,7 +109,9 @@ pub enum Difference {
     Presence(String),
 }
 
-pub fn between(left: &Node, right: &Node) -> Differences {
+/// Goes down to the leaves, which a patch would not: it removes and adds a whole element whose name
+/// is random, and that name would then excuse all of its siblings.
+fn between(left: &Node, right: &Node) -> Differences {
     let mut differences = Differences::new();
     let mut pending = vec![(String::new(), Some(left), Some(right))];
     while let Some((path, left, right)) = pending.pop() {

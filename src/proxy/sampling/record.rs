@@ -20,7 +20,7 @@ use crate::proxy::reload::FileError;
 use crate::proxy::sync::Locked;
 use crate::proxy::telemetry::{Metrics, Outcome, throttled};
 
-pub(super) struct Recorder {
+pub(crate) struct Recorder {
     /// How many reviews of each class there have been.
     seen: Mutex<HashMap<u64, u64>>,
     queue: SyncSender<(String, Bytes)>,
@@ -29,7 +29,7 @@ pub(super) struct Recorder {
 
 impl Recorder {
     /// Makes the directory, checks that it can be written, and starts the thread that writes.
-    pub(super) fn open(dir: PathBuf, metrics: Arc<Metrics>) -> Result<Self, FileError> {
+    pub(crate) fn open(dir: PathBuf, metrics: Arc<Metrics>) -> Result<Self, FileError> {
         let error = |error| FileError::new(&dir, format!("cannot record here: {error}"));
         let store = Store::open(&dir).map_err(error)?;
         let (queue, reviews) = sync_channel(QUEUE);
@@ -40,7 +40,7 @@ impl Recorder {
     }
 
     /// Never waits.
-    pub(super) fn offer(&self, path: &str, review: &Review, outcome: Outcome) {
+    pub(crate) fn offer(&self, path: &str, review: &Review, outcome: Outcome) {
         let facts = review.facts();
         // A review that does not name its kind could be of a Secret.
         if facts.kind.is_empty() || CREDENTIAL_KINDS.contains(&facts.kind.as_str()) {
