@@ -56,11 +56,7 @@ fn verify(webhook: &Webhook, flags: &str, samples: &NamedTempFile) -> Value {
 }
 
 fn dropped(advice: &Run) -> Vec<&str> {
-    advice
-        .stdout
-        .lines()
-        .filter_map(|line| line.strip_prefix("      - \"")?.strip_suffix('"'))
-        .collect()
+    advice.stdout.lines().filter_map(|line| line.strip_prefix("      - ")).collect()
 }
 
 #[test]
@@ -186,16 +182,16 @@ fn recorded_reviews_are_advised_on_by_kind() {
     let expected = r#"version: 1
 rules:
   - match:
-      paths: ["/mutate"]
+      paths: [/mutate]
       groups: [""]
-      kinds: ["Pod"]
-      operations: ["CREATE"]
+      kinds: [Pod]
+      operations: [CREATE]
     managedFields: drop
     drop:
-      - "/spec"
-      - "/status"
+      - /spec
+      - /status
   - match:
-      paths: ["/mutate"]
+      paths: [/mutate]
     managedFields: drop
 "#;
     assert_eq!(advice.stdout.split_once('\n').unwrap().1, expected);

@@ -1,6 +1,6 @@
-//! The YAML form of a rule book, which `--config` reads and `advise` writes.
+//! The YAML form of a rule book, as `--config` reads it.
 
-use std::fmt::{self, Write};
+use std::fmt;
 
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer, de};
@@ -10,14 +10,14 @@ use super::book::OPERATIONS;
 use super::{ManagedFields, Match, RuleBook, RulePath, Rules};
 use crate::engine::Error;
 
-const VERSION: &str = "1";
+pub(super) const VERSION: u32 = 1;
 
 impl RuleBook {
-    /// `unsaid` holds wherever the file does not set `managedFields`. An error names the line.
-    pub fn from_yaml(text: &[u8], unsaid: ManagedFields) -> Result<Self, Error> {
+    /// `default` holds wherever the file does not set `managedFields`. An error names the line.
+    pub fn from_yaml(text: &[u8], default: ManagedFields) -> Result<Self, Error> {
         // First on its own: a later version's new keys should not hide the real cause.
         match read::<Header>(text)?.and_then(|header| header.version).as_deref() {
-            Some(VERSION) => {}
+            Some(version) if version == VERSION.to_string() => {}
             Some(other) => {
                 let cause = format!(
                     "version {} is unknown: this hooktrim reads version {VERSION}",
@@ -28,47 +28,8 @@ impl RuleBook {
             None => return Err(Error::new(format_args!("`version: {VERSION}` is missing"))),
         }
         let entries = read::<File>(text)?.and_then(|file| file.rules).into_iter().flatten();
-        let book = Self::new(entries.map(|entry| entry.into_parts(unsaid)));
-        Ok(book.otherwise(Rules::default().with_managed_fields(unsaid)))
-    }
-
-    pub fn to_yaml(&self) -> String {
-        let mut yaml = format!("version: {VERSION}\nrules:");
-        for (when, rules) in self.entries() {
-            let mut lines = Vec::new();
-            let Match { paths, groups, kinds, operations } = when;
-            let lists = [
-                ("paths", paths),
-                ("groups", groups),
-                ("kinds", kinds),
-                ("operations", operations),
-            ];
-            for (key, list) in lists.into_iter().filter(|(_, list)| !list.is_empty()) {
-                let items: Vec<_> = list.iter().map(|item| quoted(item)).collect();
-                lines.push(format!("  {key}: [{}]", items.join(", ")));
-            }
-            if !lines.is_empty() {
-                lines.insert(0, "match:".into());
-            }
-            let managed_fields = match rules.managed_fields {
-                ManagedFields::Drop => "drop",
-                ManagedFields::Owners => "owners",
-                ManagedFields::Keep => "keep",
-            };
-            lines.push(format!("managedFields: {managed_fields}"));
-            for (key, paths) in
-                [("drop", &rules.drop), ("keep", &rules.keep), ("protect", &rules.protect)]
-            {
-                if !paths.is_empty() {
-                    lines.push(format!("{key}:"));
-                    lines.extend(
-                        paths.iter().map(|path| format!("  - {}", quoted(&path.to_string()))),
-                    );
-                }
-            }
-            yaml += &format!("\n  - {}", lines.join("\n    "));
-        }
-        yaml + if self.entries().next().is_none() { " []\n" } else { "\n" }
+        let book = Self::new(entries.map(|entry| entry.into_parts(default)));
+        Ok(book.otherwise(Rules::default().with_managed_fields(default)))
     }
 }
 
@@ -84,19 +45,6 @@ fn read<T: de::DeserializeOwned>(mut text: &[u8]) -> Result<Option<T>, Error> {
         Some(_) => Err(Error::new("there is more than one YAML document: join their `rules`")),
         None => Ok(first),
     }
-}
-
-/// A double-quoted YAML scalar, with all but printable ASCII escaped.
-fn quoted(text: &str) -> String {
-    let mut scalar = String::from('"');
-    for character in text.chars() {
-        match character {
-            '"' | '\\' => scalar.extend(['\\', character]),
-            ' '..='~' => scalar.push(character),
-            other => write!(scalar, "\\U{:08x}", u32::from(other)).unwrap_or_default(),
-        }
-    }
-    scalar + "\""
 }
 
 #[derive(Deserialize)]
@@ -124,9 +72,9 @@ struct Entry {
 }
 
 impl Entry {
-    fn into_parts(self, unsaid: ManagedFields) -> (Match, Rules) {
+    fn into_parts(self, default: ManagedFields) -> (Match, Rules) {
         let Self { when, managed_fields, drop, keep, protect } = self;
-        let managed_fields = managed_fields.map_or(unsaid, |setting| setting.0);
+        let managed_fields = managed_fields.map_or(default, |setting| setting.0);
         (when, Rules { managed_fields, drop, keep, protect })
     }
 }
@@ -145,10 +93,12 @@ struct MatchForm {
 }
 
 #[derive(Deserialize)]
+#[cfg_attr(feature = "cli", derive(serde::Serialize))]
 #[serde(transparent)]
-struct Setting(#[serde(with = "ManagedFieldsForm")] ManagedFields);
+pub(super) struct Setting(#[serde(with = "ManagedFieldsForm")] pub ManagedFields);
 
 #[derive(Deserialize)]
+#[cfg_attr(feature = "cli", derive(serde::Serialize))]
 #[serde(remote = "ManagedFields", rename_all = "lowercase")]
 enum ManagedFieldsForm {
     Drop,
@@ -267,15 +217,6 @@ rules:
         assert_eq!(**book.choose(subject("/other", "", "Catalog", "CREATE")), second);
         assert_eq!(**book.choose(subject("/mutate", "batch", "Job", "CREATE")), Rules::default());
         assert_eq!(**book.choose(subject("/mutate", "apps", "Pod", "DELETE")), Rules::default());
-        Ok(())
-    }
-
-    #[test]
-    fn what_is_written_reads_back_the_same() -> Result<(), Error> {
-        let odd = Rules::default().with_keep("/a\"b\\c: #\n\u{85}é😀/~0")?;
-        for book in [load(VERSION_1)?, RuleBook::default(), odd.into()] {
-            assert_eq!(load(book.to_yaml())?, book);
-        }
         Ok(())
     }
 

@@ -4,11 +4,15 @@ mod book;
 #[cfg(feature = "rules-file")]
 mod file;
 mod path;
+#[cfg(feature = "cli")]
+mod write;
 
 #[cfg(feature = "cli")]
 pub use self::book::OPERATIONS;
 pub use self::book::{Match, RuleBook, Subject};
 pub use self::path::RulePath;
+#[cfg(feature = "cli")]
+pub use self::write::{FileEntry, to_yaml};
 use crate::engine::Error;
 
 /// What is hidden from mutation logic, and what that logic may not remove.

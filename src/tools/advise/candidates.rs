@@ -36,7 +36,7 @@ pub fn of(objects: &[&Value]) -> Vec<Candidate> {
 /// Rules are for people to review, and nobody can review one that goes deeper.
 const MAX_DEPTH: usize = 16;
 /// An object with more fields than this, all of them objects, is a map of like entries under arbitrary keys.
-const MAP_MEMBERS: usize = 32;
+const MAP_FIELDS: usize = 32;
 
 fn inside(path: &str, values: &[&Value], depth: usize) -> Vec<Candidate> {
     if depth == MAX_DEPTH {
@@ -49,8 +49,7 @@ fn inside(path: &str, values: &[&Value], depth: usize) -> Vec<Candidate> {
         return fields(&any, &elements, &["name"], depth + 1);
     }
     let named = by_name(values);
-    if named.len() > MAP_MEMBERS
-        && named.values().flatten().all(|value| value.as_object().is_some())
+    if named.len() > MAP_FIELDS && named.values().flatten().all(|value| value.as_object().is_some())
     {
         let entries: Vec<_> = named.into_values().flatten().collect();
         return inside(&any, &entries, depth + 1);

@@ -1,19 +1,19 @@
 //! Finds what can be hidden from a webhook, by hiding it and comparing the answers.
 
 mod candidates;
-mod case;
+mod group;
+mod replayer;
 mod report;
-mod trial;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{bail, ensure};
 
-use self::case::Case;
-use self::trial::{Examiner, Trial, UNSTEADY, Witness};
+use self::group::Group;
+use self::replayer::{Baseline, FLAKY_VERDICT, Replayer, TrialResult};
 use crate::engine::compare::Difference;
-use crate::engine::rules::{ManagedFields, Match, OPERATIONS, RuleBook, Rules};
+use crate::engine::rules::{FileEntry, ManagedFields, Match, OPERATIONS, Rules};
 use crate::tools::replay::client::Target;
 use crate::tools::replay::sample::Sample;
 
@@ -29,7 +29,7 @@ pub struct Advice {
     url_path: String,
     managed_fields: ManagedFields,
     managed_fields_notes: Vec<String>,
-    cases: Vec<Case>,
+    groups: Vec<Group>,
     calls: usize,
     /// Samples that the webhook did not answer even whole, by kind and cause.
     unanswered: BTreeMap<(String, String), usize>,
@@ -50,46 +50,48 @@ impl Search {
             "every sample needs a request.kind and an operation: {}",
             OPERATIONS.join(", ")
         );
-        let mut examiner = Examiner {
+        let mut replayer = Replayer {
             target,
             calls_left: self.max_calls,
             progress: crate::tools::report::counter(),
         };
 
-        examiner.progress.set_message("learning the webhook's answers");
-        let (mut witnesses, mut unanswered) = (Vec::new(), BTreeMap::new());
+        replayer.progress.set_message("learning the webhook's answers");
+        let (mut baselines, mut unanswered) = (Vec::new(), BTreeMap::new());
         for sample in samples {
-            match examiner.swear_in(sample).await {
-                Ok(witness) if witness.varying.contains(&Difference::Verdict) => bail!(UNSTEADY),
-                Ok(witness) => witnesses.push(witness),
+            match replayer.baseline(sample).await {
+                Ok(baseline) if baseline.varying.contains(&Difference::Verdict) => {
+                    bail!(FLAKY_VERDICT)
+                }
+                Ok(baseline) => baselines.push(baseline),
                 Err(failure) => {
                     let place = (sample.review().facts().kind.to_string(), failure.to_string());
                     *unanswered.entry(place).or_default() += 1;
                 }
             }
         }
-        if let (true, Some((_, cause))) = (witnesses.is_empty(), unanswered.keys().next()) {
+        if let (true, Some((_, cause))) = (baselines.is_empty(), unanswered.keys().next()) {
             bail!("{} answered none of the samples: {cause}", target.url());
         }
 
         let (managed_fields, managed_fields_notes) =
-            settle_managed_fields(&mut examiner, &mut witnesses).await?;
-        let mut cases = Case::group(witnesses, managed_fields);
-        let mut searches_left = cases.iter().filter(|case| case.saw_action).count();
-        for case in cases.iter_mut().filter(|case| case.saw_action) {
+            choose_managed_fields(&mut replayer, &mut baselines).await?;
+        let mut groups = Group::split(baselines, managed_fields);
+        let mut searches_left = groups.iter().filter(|group| group.mutated_or_denied).count();
+        for group in groups.iter_mut().filter(|group| group.mutated_or_denied) {
             // An equal share of what is left, so that no kind uses up the calls of the others.
-            let held_back = examiner.calls_left - examiner.calls_left / searches_left;
-            examiner.calls_left -= held_back;
-            case.search(&mut examiner, self.min_bytes).await?;
-            examiner.calls_left += held_back;
+            let held_back = replayer.calls_left - replayer.calls_left / searches_left;
+            replayer.calls_left -= held_back;
+            group.search(&mut replayer, self.min_bytes).await?;
+            replayer.calls_left += held_back;
             searches_left -= 1;
         }
         Ok(Advice {
             url_path: target.path().into(),
             managed_fields,
             managed_fields_notes,
-            cases,
-            calls: self.max_calls - examiner.calls_left,
+            groups,
+            calls: self.max_calls - replayer.calls_left,
             unanswered,
         })
     }
@@ -97,15 +99,18 @@ impl Search {
 
 impl Advice {
     /// Paths are dropped only for the URL path, kind and operations that they were tried on.
-    fn rule_book(&self) -> RuleBook {
+    fn entries(&self) -> Vec<FileEntry> {
         let on_path = Match { paths: vec![self.url_path.clone()], ..Match::default() };
-        let entries = self.cases.iter().filter(|case| !case.rules.drop.is_empty()).map(|case| {
-            let (groups, kinds) = (vec![case.group.clone()], vec![case.kind.clone()]);
-            let operations = case.operations.iter().cloned().collect();
-            (Match { groups, kinds, operations, ..on_path.clone() }, case.rules.clone())
-        });
-        let otherwise = Rules::default().with_managed_fields(self.managed_fields);
-        RuleBook::new(entries.chain([(on_path.clone(), otherwise)]))
+        let managed_fields = Some(self.managed_fields);
+        let entries =
+            self.groups.iter().filter(|group| !group.rules.drop.is_empty()).map(|group| {
+                let (groups, kinds) = (vec![group.api_group.clone()], vec![group.kind.clone()]);
+                let operations = group.operations.iter().cloned().collect();
+                let when = Match { groups, kinds, operations, ..on_path.clone() };
+                FileEntry { when, managed_fields, drop: group.rules.drop.clone() }
+            });
+        let otherwise = FileEntry { when: on_path.clone(), managed_fields, drop: Vec::new() };
+        entries.chain([otherwise]).collect()
     }
 }
 
@@ -113,23 +118,25 @@ impl Advice {
 ///
 /// One setting holds for all kinds: a policy that reads the managers of one is likely to read those
 /// of another, whose samples merely gave it no cause to act.
-async fn settle_managed_fields(
-    examiner: &mut Examiner<'_>,
-    witnesses: &mut [Witness],
+async fn choose_managed_fields(
+    replayer: &mut Replayer<'_>,
+    baselines: &mut [Baseline],
 ) -> anyhow::Result<(ManagedFields, Vec<String>)> {
-    examiner.progress.set_message("managedFields");
+    replayer.progress.set_message("managedFields");
     let mut notes = Vec::new();
     for (mode, what) in
         [(ManagedFields::Drop, "The managers stay"), (ManagedFields::Owners, "Their fieldsV1 stay")]
     {
-        match examiner.try_rules(&Rules::default().with_managed_fields(mode), witnesses).await? {
-            Trial::Passed => return Ok((mode, notes)),
-            Trial::Moot if notes.is_empty() => {
+        match replayer.try_rules(&Rules::default().with_managed_fields(mode), baselines).await? {
+            TrialResult::Passed => return Ok((mode, notes)),
+            TrialResult::Skipped if notes.is_empty() => {
                 return Ok((mode, vec!["No sample has any, so hiding them is untested.".into()]));
             }
-            Trial::Moot => return Ok((mode, notes)),
-            Trial::Failed(effect) => notes.push(format!("{what} visible: hiding them {effect}.")),
-            Trial::OverBudget => break,
+            TrialResult::Skipped => return Ok((mode, notes)),
+            TrialResult::Failed(effect) => {
+                notes.push(format!("{what} visible: hiding them {effect}."))
+            }
+            TrialResult::OverBudget => break,
         }
     }
     Ok((ManagedFields::Keep, notes))

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use super::Advice;
-use super::case::{Case, MAX_RULES};
-use super::trial::{Cost, Witness};
-use crate::engine::compare;
+use super::group::{Group, MAX_RULES};
+use super::replayer::{Baseline, Cost};
+use crate::engine::{compare, rules};
 use crate::tools::files::printable;
 use crate::tools::report::{terminal, units};
 
@@ -25,14 +25,14 @@ impl Advice {
         ];
         let rows: Vec<_> = [headings.map(String::from).to_vec()]
             .into_iter()
-            .chain(self.cases.iter().map(Case::row))
+            .chain(self.groups.iter().map(Group::row))
             .collect();
         let mut text = terminal::table(&rows);
         text +=
             "\nBytes are the mean for a review. Latency is the webhook's median in a few calls.\n";
         let managed_fields = ("managedFields".to_owned(), self.managed_fields_notes.clone());
-        let cases = self.cases.iter().map(|case| (case.name(), case.notes()));
-        for (subject, notes) in [managed_fields].into_iter().chain(cases) {
+        let groups = self.groups.iter().map(|group| (group.name(), group.notes()));
+        for (subject, notes) in [managed_fields].into_iter().chain(groups) {
             if !notes.is_empty() {
                 text += &format!("\n{subject}\n");
                 text.extend(notes.iter().map(|note| format!("  {}\n", printable(note))));
@@ -53,10 +53,10 @@ impl Advice {
     /// The file for `--config`.
     pub fn config(&self) -> String {
         let samples =
-            units::count(self.cases.iter().map(|case| case.witnesses.len()).sum(), "sample");
+            units::count(self.groups.iter().map(|group| group.baselines.len()).sum(), "sample");
         format!(
             "# Advised by hooktrim from {samples}. Samples are no proof.\n{}",
-            self.rule_book().to_yaml()
+            rules::to_yaml(&self.entries())
         )
     }
 }
@@ -64,13 +64,13 @@ impl Advice {
 const CAVEAT: &str = "Samples are no proof: in other objects, the webhook may read what is hidden.\n\
     Check the rules against what you know of it, and serve with --verify-sample.";
 
-impl Case {
+impl Group {
     fn row(&self) -> Vec<String> {
-        let samples = self.witnesses.len();
+        let samples = self.baselines.len();
         let (mutated, denied) =
             (self.count(|it| it.answer.mutates(it.sample.review())), self.denied());
         let [(bytes, latency), (trimmed_bytes, trimmed_latency)] =
-            [self.typical(|witness| witness.before), self.typical(|witness| witness.after)];
+            [self.typical(|baseline| baseline.before), self.typical(|baseline| baseline.after)];
         // Rounded down, so that 100% is never claimed.
         let hidden = ((1.0 - trimmed_bytes as f64 / bytes as f64) * 1000.0).floor() / 10.0;
         let counts =
@@ -92,9 +92,9 @@ impl Case {
             .map(|(path, effect)| format!("{path} stays visible: hiding it {effect}."))
             .collect();
         notes.sort();
-        if !self.saw_action {
+        if !self.mutated_or_denied {
             notes.push("The webhook never mutated or denied these, so nothing beyond managedFields is advised.".into());
-        } else if self.denied() == self.witnesses.len() {
+        } else if self.denied() == self.baselines.len() {
             notes.push("Every sample was denied. Add some that are allowed: the webhook may read more of those.".into());
         }
         if self.rules.drop.len() == MAX_RULES {
@@ -102,7 +102,7 @@ impl Case {
                 "The search stopped at {MAX_RULES} rules. Smaller fields stay visible."
             ));
         }
-        let varying = compare::names(self.witnesses.iter().flat_map(|witness| &witness.varying));
+        let varying = compare::names(self.baselines.iter().flat_map(|baseline| &baseline.varying));
         if !varying.is_empty() {
             notes.push(format!(
                 "Not compared, since it varies by itself: {}.",
@@ -119,16 +119,16 @@ impl Case {
     }
 
     fn denied(&self) -> usize {
-        self.count(|witness| !witness.answer.summary.allowed)
+        self.count(|baseline| !baseline.answer.summary.allowed)
     }
 
-    fn count(&self, is_one: impl Fn(&Witness) -> bool) -> usize {
-        self.witnesses.iter().filter(|witness| is_one(witness)).count()
+    fn count(&self, is_one: impl Fn(&Baseline) -> bool) -> usize {
+        self.baselines.iter().filter(|baseline| is_one(baseline)).count()
     }
 
     /// The mean size and the median latency.
-    fn typical(&self, cost: impl Fn(&Witness) -> Cost) -> (usize, Duration) {
-        let mut costs: Vec<_> = self.witnesses.iter().map(cost).collect();
+    fn typical(&self, cost: impl Fn(&Baseline) -> Cost) -> (usize, Duration) {
+        let mut costs: Vec<_> = self.baselines.iter().map(cost).collect();
         costs.sort_by_key(|cost| cost.latency);
         (
             costs.iter().map(|cost| cost.bytes).sum::<usize>() / costs.len(),

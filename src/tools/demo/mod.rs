@@ -14,7 +14,7 @@ use tokio::runtime::Runtime;
 use tokio::task::JoinHandle;
 
 use self::injector::Injector;
-use self::report::Trial;
+use self::report::Measurement;
 pub use self::report::{CONCLUSION, introduction};
 use crate::engine::rules::{Match, RuleBook, Rules};
 use crate::proxy::exchange::{Backend, RuleSource};
@@ -93,7 +93,7 @@ impl Demo {
         let workload = Workload::generated(name.into(), Shape::Pod.review(bytes));
         self.client.block_on(async {
             tokio::select! {
-                trial = measure(workload, &self.targets, &self.injector) => Ok(trial?.to_string()),
+                measured = measure(workload, &self.targets, &self.injector) => Ok(measured?.to_string()),
                 _ = &mut self.proxy => bail!("interrupted"),
             }
         })
@@ -128,7 +128,7 @@ async fn measure(
     workload: Workload,
     targets: &[Arc<Target>; 3],
     injector: &Injector,
-) -> anyhow::Result<Trial> {
+) -> anyhow::Result<Measurement> {
     let mut received = [0; 3];
     for (target, bytes) in targets.iter().zip(&mut received) {
         target.post(workload.samples[0].request().1, Instant::now()).await?;
@@ -146,7 +146,7 @@ async fn measure(
     if let Some(finding) = report.findings.first() {
         bail!("{finding}");
     }
-    Ok(Trial { result: report.results.remove(0), received })
+    Ok(Measurement { result: report.results.remove(0), received })
 }
 
 fn ca_in(directory: &TempDir) -> PathBuf {

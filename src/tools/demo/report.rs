@@ -20,14 +20,14 @@ pub fn introduction() -> String {
     )
 }
 
-/// A trial fails unless the first sentence is true of it.
+/// The demo fails unless the first sentence is true of it.
 pub const CONCLUSION: &str = "
 All three ways gave the same pods. The extra hop can cost a small pod more than
 it saves. The API server's time to apply each patch is not counted here.
 ";
 
 /// One review, sent each way with no failure.
-pub struct Trial {
+pub struct Measurement {
     pub result: WorkloadResult,
     /// The bytes that reached the webhook each way, by its own count.
     pub received: [usize; 3],
@@ -35,7 +35,7 @@ pub struct Trial {
 
 const WAYS: [&str; 3] = ["direct", "hooktrim", "+ a rule"];
 
-impl Display for Trial {
+impl Display for Measurement {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let Self { result, received } = self;
         let headings = ["", "webhook got", "patch", "ops", "p50", "p99", "at p50"];
@@ -62,7 +62,7 @@ impl Display for Trial {
 
 /// How to call the proxy that is left running.
 pub fn invitation(url: &str, admin: SocketAddr, ca: &Path, review: &Path) -> String {
-    let [ca, review] = [ca, review].map(shell_word);
+    let [ca, review] = [ca, review].map(|path| shell_words::join([path.to_string_lossy()]));
     format!(
         "\nhooktrim is still running. Send it a review, then read its histograms:\n\n  \
          curl {url} \\\n    \
@@ -84,12 +84,6 @@ fn verdict(speedup: f64) -> String {
     }
 }
 
-fn shell_word(path: &Path) -> String {
-    let text = path.to_string_lossy();
-    let is_plain = text.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c));
-    if is_plain { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")) }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -98,11 +92,5 @@ mod tests {
     fn a_loss_is_called_a_loss() {
         let verdicts = [31.4, 2.54, 1.04, 0.96, 0.5].map(verdict);
         assert_eq!(verdicts, ["31x faster", "2.5x faster", "the same", "the same", "2.0x slower"]);
-    }
-
-    #[test]
-    fn a_path_stays_one_word() {
-        assert_eq!(shell_word(Path::new("/tmp/a-1/ca.crt")), "/tmp/a-1/ca.crt");
-        assert_eq!(shell_word(Path::new("/o'b $x")), r"'/o'\''b $x'");
     }
 }

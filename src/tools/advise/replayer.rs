@@ -14,14 +14,14 @@ use crate::tools::replay::sample::Sample;
 use crate::tools::report::units;
 
 /// The webhook, and the calls that may still be made to it.
-pub struct Examiner<'a> {
+pub struct Replayer<'a> {
     pub target: &'a Target,
     pub calls_left: usize,
     pub progress: ProgressBar,
 }
 
 /// A sample, with what the webhook answers when it sees all of it.
-pub struct Witness {
+pub struct Baseline {
     pub sample: Arc<Sample>,
     pub answer: Answer,
     /// Where that answer varies by itself.
@@ -37,24 +37,24 @@ pub struct Cost {
     pub latency: Duration,
 }
 
-pub enum Trial {
+pub enum TrialResult {
     /// Every answer stayed the same.
     Passed,
     /// The rules hide nothing new from any sample, so the webhook was not asked.
-    Moot,
+    Skipped,
     /// With what hiding does, in words.
     Failed(String),
     OverBudget,
 }
 
-impl Examiner<'_> {
+impl Replayer<'_> {
     /// Calls twice with the whole sample, to learn the answer and what in it varies by itself.
-    pub async fn swear_in(&mut self, sample: &Arc<Sample>) -> Result<Witness, Failure> {
+    pub async fn baseline(&mut self, sample: &Arc<Sample>) -> Result<Baseline, Failure> {
         let (answer, first) = self.ask(sample).await?;
         let (again, second) = self.ask(sample).await?;
         let varying = answer.differences(&again);
         let before = Cost { latency: first.latency.min(second.latency), ..first };
-        Ok(Witness { sample: sample.clone(), answer, varying, before, after: before })
+        Ok(Baseline { sample: sample.clone(), answer, varying, before, after: before })
     }
 
     /// Tries `rules`, which must hide all that the last ones to pass did.
@@ -63,39 +63,39 @@ impl Examiner<'_> {
     pub async fn try_rules(
         &mut self,
         rules: &Rules,
-        witnesses: &mut [Witness],
-    ) -> anyhow::Result<Trial> {
+        baselines: &mut [Baseline],
+    ) -> anyhow::Result<TrialResult> {
         let rules = Arc::new(rules.clone());
-        let views = witnesses.iter().map(|witness| witness.sample.under(&rules)).enumerate();
+        let views = baselines.iter().map(|baseline| baseline.sample.under(&rules)).enumerate();
         let changed: Vec<_> = views
-            .filter(|(index, view)| view.review().trimmed_len() != witnesses[*index].after.bytes)
+            .filter(|(index, view)| view.review().trimmed_len() != baselines[*index].after.bytes)
             .collect();
         if changed.is_empty() {
-            return Ok(Trial::Moot);
+            return Ok(TrialResult::Skipped);
         }
         let mut costs = Vec::new();
         for (done, (index, view)) in changed.iter().enumerate() {
             // One call for each sample to come, and one to check a difference.
             if self.calls_left < changed.len() - done + 1 {
-                return Ok(Trial::OverBudget);
+                return Ok(TrialResult::OverBudget);
             }
-            match self.hear(&mut witnesses[*index], view).await? {
+            match self.replay(&mut baselines[*index], view).await? {
                 Ok(cost) => costs.push((*index, cost)),
                 Err(effect) => {
                     // What a sample objects to once, it is likely to object to further in.
-                    witnesses[..=*index].rotate_right(1);
-                    return Ok(Trial::Failed(effect));
+                    baselines[..=*index].rotate_right(1);
+                    return Ok(TrialResult::Failed(effect));
                 }
             }
         }
-        costs.into_iter().for_each(|(index, cost)| witnesses[index].after = cost);
-        Ok(Trial::Passed)
+        costs.into_iter().for_each(|(index, cost)| baselines[index].after = cost);
+        Ok(TrialResult::Passed)
     }
 
-    /// The cost of the trimmed `view` if its answer is the witness's own, or else what hiding did.
-    async fn hear(
+    /// The cost of the trimmed `view` if its answer is the baseline's own, or else what hiding did.
+    async fn replay(
         &mut self,
-        witness: &mut Witness,
+        baseline: &mut Baseline,
         view: &Sample,
     ) -> anyhow::Result<Result<Cost, String>> {
         let (answer, cost) = match self.ask(view).await {
@@ -104,15 +104,15 @@ impl Examiner<'_> {
                 return Ok(Err(format!("causes a resend: {reason}")));
             }
             Err(failure) => {
-                self.ask_again(witness).await?;
+                self.ask_again(baseline).await?;
                 return Ok(Err(format!("makes the call fail: {failure}")));
             }
         };
-        let differences = witness.answer.differences(&answer);
-        if !differences.is_subset(&witness.varying) {
-            self.ask_again(witness).await?;
+        let differences = baseline.answer.differences(&answer);
+        if !differences.is_subset(&baseline.varying) {
+            self.ask_again(baseline).await?;
         }
-        let differences = compare::names(differences.difference(&witness.varying));
+        let differences = compare::names(differences.difference(&baseline.varying));
         Ok(if differences.is_empty() {
             Ok(cost)
         } else {
@@ -121,14 +121,14 @@ impl Examiner<'_> {
     }
 
     /// The control: a timestamp can be the same in two quick calls, and a webhook can go down.
-    async fn ask_again(&mut self, witness: &mut Witness) -> anyhow::Result<()> {
+    async fn ask_again(&mut self, baseline: &mut Baseline) -> anyhow::Result<()> {
         let (answer, _) = self
-            .ask(&witness.sample)
+            .ask(&baseline.sample)
             .await
             .context("the webhook failed on a review that it had answered")?;
-        witness.varying.extend(witness.answer.differences(&answer));
-        if witness.varying.contains(&Difference::Verdict) {
-            bail!(UNSTEADY);
+        baseline.varying.extend(baseline.answer.differences(&answer));
+        if baseline.varying.contains(&Difference::Verdict) {
+            bail!(FLAKY_VERDICT);
         }
         Ok(())
     }
@@ -143,5 +143,5 @@ impl Examiner<'_> {
     }
 }
 
-pub const UNSTEADY: &str =
+pub const FLAKY_VERDICT: &str =
     "the webhook both allowed and denied the very same review, so its answers prove nothing";

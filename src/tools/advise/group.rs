@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 
 use super::candidates::{self, Candidate};
-use super::trial::{Examiner, Trial, Witness};
+use super::replayer::{Baseline, Replayer, TrialResult};
 use crate::engine::rules::{ManagedFields, Rules};
 use crate::tools::files::{Stream, printable};
 
@@ -11,14 +11,14 @@ use crate::tools::files::{Stream, printable};
 pub const MAX_RULES: usize = 100;
 
 /// The samples of one kind that get one set of rules.
-pub struct Case {
-    pub group: String,
+pub struct Group {
+    pub api_group: String,
     pub kind: String,
     pub operations: BTreeSet<String>,
     /// Whether the webhook mutated or denied in each of the operations. If it did not, the
     /// samples say nothing of what it reads.
-    pub saw_action: bool,
-    pub witnesses: Vec<Witness>,
+    pub mutated_or_denied: bool,
+    pub baselines: Vec<Baseline>,
     pub rules: Rules,
     /// The innermost paths that cannot be hidden, each with what hiding it does.
     pub visible: Vec<(String, String)>,
@@ -26,47 +26,48 @@ pub struct Case {
     pub untried: usize,
 }
 
-impl Case {
-    pub fn group(witnesses: Vec<Witness>, managed_fields: ManagedFields) -> Vec<Self> {
-        let subject = |witness: &Witness| {
-            let facts = witness.sample.review().facts();
+impl Group {
+    pub fn split(baselines: Vec<Baseline>, managed_fields: ManagedFields) -> Vec<Self> {
+        let subject = |baseline: &Baseline| {
+            let facts = baseline.sample.review().facts();
             [&facts.group, &facts.kind, &facts.operation].map(ToString::to_string)
         };
-        let acts = |witness: &&Witness| {
-            !witness.answer.summary.allowed || witness.answer.mutates(witness.sample.review())
+        let acts = |baseline: &&Baseline| {
+            !baseline.answer.summary.allowed || baseline.answer.mutates(baseline.sample.review())
         };
-        let acted_on: BTreeSet<_> = witnesses.iter().filter(acts).map(subject).collect();
+        let acted_on: BTreeSet<_> = baselines.iter().filter(acts).map(subject).collect();
 
-        let mut cases = BTreeMap::new();
-        for witness in witnesses {
-            let saw_action = acted_on.contains(&subject(&witness));
-            let [group, kind, operation] = subject(&witness);
-            let case =
-                cases.entry((group.clone(), kind.clone(), !saw_action)).or_insert_with(|| Self {
-                    group,
+        let mut groups = BTreeMap::new();
+        for baseline in baselines {
+            let mutated_or_denied = acted_on.contains(&subject(&baseline));
+            let [group, kind, operation] = subject(&baseline);
+            let group = groups
+                .entry((group.clone(), kind.clone(), !mutated_or_denied))
+                .or_insert_with(|| Self {
+                    api_group: group,
                     kind,
                     operations: BTreeSet::new(),
-                    saw_action,
-                    witnesses: Vec::new(),
+                    mutated_or_denied,
+                    baselines: Vec::new(),
                     rules: Rules::default().with_managed_fields(managed_fields),
                     visible: Vec::new(),
                     untried: 0,
                 });
-            case.operations.insert(operation);
-            case.witnesses.push(witness);
+            group.operations.insert(operation);
+            group.baselines.push(baseline);
         }
-        cases.into_values().collect()
+        groups.into_values().collect()
     }
 
     /// Tries the largest candidate first, on top of all that has passed. One that fails gives way
     /// to those within it.
     pub async fn search(
         &mut self,
-        examiner: &mut Examiner<'_>,
+        replayer: &mut Replayer<'_>,
         min_bytes: usize,
     ) -> anyhow::Result<()> {
         let mut queue = BinaryHeap::from(self.candidates()?);
-        let least = min_bytes.saturating_mul(self.witnesses.len());
+        let least = min_bytes.saturating_mul(self.baselines.len());
         while let Some(Candidate { path, inner, .. }) =
             queue.pop().filter(|candidate| candidate.bytes >= least)
         {
@@ -75,19 +76,19 @@ impl Case {
             }
             // A field with an empty name has no path.
             let Ok(rules) = self.rules.clone().with_drop(&path) else { continue };
-            examiner
+            replayer
                 .progress
                 .set_message(printable(&format!("{}: {path}", self.name())).into_owned());
-            match examiner.try_rules(&rules, &mut self.witnesses).await? {
-                Trial::Passed => self.rules = rules,
-                Trial::Moot => {}
-                Trial::Failed(effect) => {
+            match replayer.try_rules(&rules, &mut self.baselines).await? {
+                TrialResult::Passed => self.rules = rules,
+                TrialResult::Skipped => {}
+                TrialResult::Failed(effect) => {
                     // A path is worth a line of its own until something within it explains it better.
                     self.visible.retain(|(outer, _)| !path.starts_with(&format!("{outer}/")));
                     self.visible.push((path, effect));
                     queue.extend(inner);
                 }
-                Trial::OverBudget => self.untried += 1,
+                TrialResult::OverBudget => self.untried += 1,
             }
         }
         self.rules.drop.sort();
@@ -96,8 +97,8 @@ impl Case {
 
     fn candidates(&self) -> anyhow::Result<Vec<Candidate>> {
         let parse =
-            |witness: &Witness| Stream::parse("a sample", witness.sample.review().original());
-        let streams = self.witnesses.iter().map(parse).collect::<Result<Vec<_>, _>>()?;
+            |baseline: &Baseline| Stream::parse("a sample", baseline.sample.review().original());
+        let streams = self.baselines.iter().map(parse).collect::<Result<Vec<_>, _>>()?;
         let reviews = streams.iter().flat_map(|stream| &stream.documents);
         let objects = reviews.flat_map(|review| {
             ["/request/object", "/request/oldObject"].map(|it| review.value.pointer(it))
@@ -107,9 +108,9 @@ impl Case {
 
     /// Such as `Deployment.apps CREATE, UPDATE`.
     pub fn name(&self) -> String {
-        let dot = if self.group.is_empty() { "" } else { "." };
+        let dot = if self.api_group.is_empty() { "" } else { "." };
         let operations: Vec<_> = self.operations.iter().map(String::as_str).collect();
-        printable(&format!("{}{dot}{} {}", self.kind, self.group, operations.join(", ")))
+        printable(&format!("{}{dot}{} {}", self.kind, self.api_group, operations.join(", ")))
             .into_owned()
     }
 }
