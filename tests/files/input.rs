@@ -34,7 +34,7 @@ fn bad_input_is_refused_by_name_line_and_cause() {
         (1..30).map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9))).collect();
     for (content, message) in [
         ("kind: Pod\n---\nkind: Pod\n  name: hunter2\n".to_owned(), "4: invalid YAML: "),
-        ("{\n  \"data\": \"hunter2\n}".to_owned(), "2: invalid JSON: expected the closing quote"),
+        ("{\n  \"data\": \"hunter2\n}".to_owned(), "2: invalid JSON: control character"),
         ("NAME READY\nhunter2 1/1\n".to_owned(), "1: expected an object"),
         ("kind: List\nitems: [hunter2]\n".to_owned(), "1: expected an object"),
         (

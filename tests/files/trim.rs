@@ -40,8 +40,9 @@ fn yaml_keeps_its_comments_and_spelling() {
 
 #[test]
 fn yaml_that_has_to_be_written_anew_keeps_its_meaning() {
-    let input = "metadata: {managedFields: [], labels: {a: 'on', b: 'y', c: '1e3'}}\nmode: 0644\n";
-    let expected = "metadata:\n  labels:\n    a: \"on\"\n    b: \"y\"\n    c: \"1e3\"\nmode: 420\n";
+    let input = "metadata: {managedFields: &a [], labels: {a: 'on', b: 'y', c: '1e3'}}\nmode: 0644\nz: *a\n";
+    let expected =
+        "metadata:\n  labels:\n    a: \"on\"\n    b: \"y\"\n    c: \"1e3\"\nmode: 420\nz: []\n";
     assert_eq!(run(&["trim"], input).success(), expected);
 }
 

@@ -1,242 +1,131 @@
-//! A strict JSON reader that keeps the text of numbers and the order of keys.
+//! JSON as a [`Value`], with the text of numbers and the order of keys.
 //!
-//! serde_json does that only with features that would change it for everyone who depends on this crate.
+//! serde_json checks the syntax and decodes strings. The tree is built here, because serde_json
+//! keeps digits and order only with features that would change it for all who depend on this crate.
 
 use std::ops::Range;
 
-use super::{Document, Fault, Format, MAX_DEPTH, Map, Value, count_lines};
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_bytes::ByteBuf;
 
-/// Reads the values that follow one another in `text[part]`, which starts on `line`.
-pub(super) fn documents(
-    text: &str,
-    part: Range<usize>,
-    line: usize,
-) -> Result<Vec<Document>, Fault> {
-    let mut reader = Reader { text: &text[..part.end], at: part.start, line, counted: part.start };
-    let mut documents = Vec::new();
-    while reader.peek().is_some() {
-        if reader.eat("\u{feff}") {
-            continue;
-        }
-        let (start, line) = (reader.at, reader.line());
-        let value = reader.value(0)?;
-        documents.push(Document { format: Format::Json, span: start..reader.at, line, value });
+use super::error::Error;
+use super::text::count_lines;
+use super::value::{MAX_DEPTH, Map, Value};
+
+/// Reads the value that `text` starts with, on `line` of its file, and says where it ends.
+pub fn read(text: &str, line: usize) -> Result<(Value, usize), Error> {
+    if let Some(Err(error)) =
+        serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>().next()
+    {
+        return Err(syntax_error(&error, text, line));
     }
-    Ok(documents)
+    let mut reader = Reader { text, at: 0 };
+    let value = reader.value(0);
+    Ok((value.ok_or_else(|| Error::too_deep(line + count_lines(&text[..reader.at])))?, reader.at))
 }
 
-/// Reads the value that `text` starts with.
-pub(super) fn value(text: &str) -> Result<Value, Fault> {
-    Reader { text, at: 0, line: 1, counted: 0 }.value(0)
+/// Where each of [`Value::objects`] stands in `text`, which `value` was read from.
+pub fn object_spans(text: &str, value: &Value) -> Option<Vec<Range<usize>>> {
+    Reader { text, at: 0 }.object_spans(value)
 }
 
-/// Where each of [`Value::objects`] stands in `source`, the text that `value` was read from.
-pub(super) fn object_spans(source: &str, value: &Value) -> Result<Vec<Range<usize>>, Fault> {
-    Reader { text: source, at: 0, line: 1, counted: 0 }.object_spans(value)
-}
-
+/// Walks text that is known to be JSON, so commas and colons count as white space.
 struct Reader<'a> {
     text: &'a str,
     at: usize,
-    /// The line that the offset `counted` is on.
-    line: usize,
-    counted: usize,
 }
 
-impl Reader<'_> {
-    fn value(&mut self, depth: usize) -> Result<Value, Fault> {
-        match self.peek() {
-            Some(b'{' | b'[') if depth == MAX_DEPTH => Err(Fault::too_deep(self.line())),
-            Some(b'{') => self.object(depth + 1),
-            Some(b'[') => self.array(depth + 1),
-            Some(b'"') => self.string().map(Value::String),
-            Some(b'-' | b'0'..=b'9') => self.number(),
-            _ if self.eat("true") => Ok(Value::Bool(true)),
-            _ if self.eat("false") => Ok(Value::Bool(false)),
-            _ if self.eat("null") => Ok(Value::Null),
-            _ => Err(self.expected("a value")),
+impl<'a> Reader<'a> {
+    /// `None` if it nests too deeply.
+    fn value(&mut self, depth: usize) -> Option<Value> {
+        if self.eat('{') {
+            (depth < MAX_DEPTH).then_some(())?;
+            let mut fields = Map::new();
+            while !self.eat('}') {
+                fields.insert(self.string()?, self.value(depth + 1)?);
+            }
+            return Some(Value::Object(fields));
         }
+        if self.eat('[') {
+            (depth < MAX_DEPTH).then_some(())?;
+            let mut elements = Vec::new();
+            while !self.eat(']') {
+                elements.push(self.value(depth + 1)?);
+            }
+            return Some(Value::Array(elements));
+        }
+        if self.rest().starts_with('"') {
+            return self.string().map(Value::String);
+        }
+        let span = self.skip()?;
+        Some(match &self.text[span] {
+            "null" => Value::Null,
+            "true" => Value::Bool(true),
+            "false" => Value::Bool(false),
+            number => Value::Number(number.to_owned()),
+        })
     }
 
-    fn object(&mut self, depth: usize) -> Result<Value, Fault> {
-        let mut fields = Map::new();
-        self.at += 1;
-        while !self.punctuation("}") {
-            if !fields.is_empty() && !self.punctuation(",") {
-                return Err(self.expected("`,` or `}`"));
-            }
-            if self.peek() != Some(b'"') {
-                return Err(self.expected("a key in double quotes"));
-            }
-            let key = self.string()?;
-            if !self.punctuation(":") {
-                return Err(self.expected("`:`"));
-            }
-            fields.insert(key, self.value(depth)?);
-        }
-        Ok(Value::Object(fields))
+    /// Go, and so Kubernetes, reads half a surrogate pair as U+FFFD. serde_json allows one only in
+    /// a byte string, where it is three invalid bytes, the first of them 0xED.
+    fn string(&mut self) -> Option<String> {
+        let bytes = self.next::<ByteBuf>()?;
+        let pieces = bytes.utf8_chunks().flat_map(|chunk| {
+            [chunk.valid(), if chunk.invalid() == [0xed] { "\u{fffd}" } else { "" }]
+        });
+        Some(pieces.collect())
     }
 
-    fn array(&mut self, depth: usize) -> Result<Value, Fault> {
-        let mut elements = Vec::new();
-        self.at += 1;
-        while !self.punctuation("]") {
-            if !elements.is_empty() && !self.punctuation(",") {
-                return Err(self.expected("`,` or `]`"));
-            }
-            elements.push(self.value(depth)?);
-        }
-        Ok(Value::Array(elements))
-    }
-
-    fn object_spans(&mut self, value: &Value) -> Result<Vec<Range<usize>>, Fault> {
-        let mut spans = Vec::new();
-        self.peek();
-        let start = self.at;
+    fn object_spans(&mut self, value: &Value) -> Option<Vec<Range<usize>>> {
         if let Some(items) = value.as_array() {
-            self.eat("[");
-            for item in items {
-                spans.extend(self.object_spans(item)?);
-                self.punctuation(",");
-            }
-            self.punctuation("]");
-        } else if value.is_list() {
-            // Of two fields called `items` the later counts, so first find that one.
-            let mut items = start;
-            while self.punctuation("{") || self.punctuation(",") {
-                let key = self.value(0)?;
-                self.punctuation(":");
-                if key.as_str() == Some("items") {
-                    items = self.at;
-                }
-                self.value(0)?;
-            }
-            self.punctuation("}");
-            spans = Reader { at: items, counted: items, ..*self }.object_spans(&value["items"])?;
-        } else {
-            self.value(0)?;
-            spans.push(start..self.at);
+            self.eat('[');
+            let spans: Option<Vec<_>> = items.iter().map(|item| self.object_spans(item)).collect();
+            self.eat(']');
+            return Some(spans?.concat());
         }
-        Ok(spans)
-    }
-
-    fn number(&mut self) -> Result<Value, Fault> {
-        let start = self.at;
-        self.eat("-");
-        if !self.eat("0") {
-            self.digits()?;
+        if !value.is_list() {
+            return Some(vec![self.skip()?]);
         }
-        if self.eat(".") {
-            self.digits()?;
+        // Of two fields called `items` the later counts, so first find that one.
+        let mut items = None;
+        self.eat('{');
+        while !self.eat('}') {
+            let (key, span) = (self.string()?, self.skip()?);
+            items = (key == "items").then_some(span.start).or(items);
         }
-        if self.eat("e") || self.eat("E") {
-            let _signed = self.eat("+") || self.eat("-");
-            self.digits()?;
-        }
-        Ok(Value::Number(self.text[start..self.at].to_owned()))
+        Reader { text: self.text, at: items? }.object_spans(&value["items"])
     }
 
-    fn digits(&mut self) -> Result<(), Fault> {
-        let count = self.rest().iter().take_while(|byte| byte.is_ascii_digit()).count();
-        self.at += count;
-        if count == 0 { Err(self.expected("a digit")) } else { Ok(()) }
+    fn skip(&mut self) -> Option<Range<usize>> {
+        let start = self.text.len() - self.rest().len();
+        self.next::<IgnoredAny>().map(|_| start..self.at)
     }
 
-    fn string(&mut self) -> Result<String, Fault> {
-        let mut string = String::new();
-        self.at += 1;
-        loop {
-            let plain = self
-                .rest()
-                .iter()
-                .take_while(|&&byte| !matches!(byte, b'"' | b'\\' | ..0x20))
-                .count();
-            string.push_str(&self.text[self.at..self.at + plain]);
-            self.at += plain;
-            match self.rest().first() {
-                Some(b'"') => {
-                    self.at += 1;
-                    return Ok(string);
-                }
-                Some(b'\\') => string.push(self.escape()?),
-                None | Some(b'\n' | b'\r') => {
-                    return Err(self.expected("the closing quote of a string"));
-                }
-                Some(_) => return Err(self.expected("an escape in place of a control character")),
-            }
-        }
+    fn next<T: DeserializeOwned>(&mut self) -> Option<T> {
+        let mut values = serde_json::Deserializer::from_str(self.rest()).into_iter();
+        let value = values.next()?.ok();
+        self.at = self.text.len() - self.rest().len() + values.byte_offset();
+        value
     }
 
-    fn escape(&mut self) -> Result<char, Fault> {
-        if let Some(unit) = unicode_escape(self.rest()) {
-            self.at += 6;
-            let low = unicode_escape(self.rest());
-            // Go, and so Kubernetes, reads half a surrogate pair as U+FFFD.
-            let decoded =
-                char::decode_utf16([unit].into_iter().chain(low)).next().and_then(Result::ok);
-            let decoded = decoded.unwrap_or(char::REPLACEMENT_CHARACTER);
-            self.at += 6 * (decoded.len_utf16() - 1);
-            return Ok(decoded);
-        }
-        let decoded = match self.rest().get(1) {
-            Some(&byte @ (b'"' | b'\\' | b'/')) => char::from(byte),
-            Some(b'b') => '\u{8}',
-            Some(b'f') => '\u{c}',
-            Some(b'n') => '\n',
-            Some(b'r') => '\r',
-            Some(b't') => '\t',
-            _ => return Err(self.expected("a valid escape after `\\`")),
-        };
-        self.at += 2;
-        Ok(decoded)
+    fn eat(&mut self, bracket: char) -> bool {
+        let rest = self.rest().strip_prefix(bracket);
+        rest.map(|rest| self.text.len() - rest.len()).inspect(|&at| self.at = at).is_some()
     }
 
-    /// Skips white space and returns the byte after it.
-    fn peek(&mut self) -> Option<u8> {
-        self.at += self
-            .rest()
-            .iter()
-            .take_while(|byte| matches!(byte, b' ' | b'\t' | b'\n' | b'\r'))
-            .count();
-        self.rest().first().copied()
-    }
-
-    fn punctuation(&mut self, token: &str) -> bool {
-        self.peek();
-        self.eat(token)
-    }
-
-    fn eat(&mut self, token: &str) -> bool {
-        let found = self.rest().starts_with(token.as_bytes());
-        if found {
-            self.at += token.len();
-        }
-        found
-    }
-
-    fn rest(&self) -> &[u8] {
-        &self.text.as_bytes()[self.at..]
-    }
-
-    fn line(&mut self) -> usize {
-        self.line += count_lines(&self.text.as_bytes()[self.counted..self.at]);
-        self.counted = self.at;
-        self.line
-    }
-
-    fn expected(&mut self, what: &str) -> Fault {
-        let found = match self.rest() {
-            [] => ", but the input ends",
-            [b'/', b'/' | b'*', ..] => ", but found a comment, which JSON does not have",
-            _ => "",
-        };
-        Fault::at(self.line(), format_args!("invalid JSON: expected {what}{found}"))
+    fn rest(&self) -> &'a str {
+        self.text[self.at..].trim_start_matches([' ', '\t', '\n', '\r', ',', ':'])
     }
 }
 
-fn unicode_escape(text: &[u8]) -> Option<u16> {
-    let digits = text.strip_prefix(b"\\u")?.get(..4)?;
-    digits
-        .iter()
-        .try_fold(0, |unit, &digit| Some(unit << 4 | char::from(digit).to_digit(16)? as u16))
+fn syntax_error(error: &serde_json::Error, text: &str, first_line: usize) -> Error {
+    // Column 0 is the line feed that ends the line above.
+    let line = error.line().saturating_sub(1 + usize::from(error.column() == 0));
+    let found = text.lines().nth(line).and_then(|line| line.get(error.column().checked_sub(1)?..));
+    let message = error.to_string();
+    let cause = match found {
+        Some(rest) if rest.starts_with("//") || rest.starts_with("/*") => "JSON has no comments",
+        _ => message.split(" at line ").next().unwrap_or_default(),
+    };
+    Error::at(first_line + line, format_args!("invalid JSON: {cause}"))
 }

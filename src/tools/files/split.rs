@@ -2,23 +2,43 @@
 
 use std::ops::Range;
 
-use super::{Document, Fault, Format, Value, count_lines, json, yaml};
+use super::error::Error;
+use super::text::count_lines;
+use super::value::Value;
+use super::{json, yaml};
 
-pub(super) fn documents(text: &str) -> Result<Vec<Document>, Fault> {
+/// One JSON value or YAML document of a stream.
+#[derive(Debug)]
+pub struct Document {
+    pub format: Format,
+    /// Its place in the stream's text. Separators, and comments above its first line, lie outside.
+    pub span: Range<usize>,
+    /// The line it starts on, from 1.
+    pub line: usize,
+    pub value: Value,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Json,
+    Yaml,
+}
+
+pub fn documents(text: &str) -> Result<Vec<Document>, Error> {
     let mut documents = Vec::new();
     let mut yaml = yaml::Reader::default();
     let (mut line, mut counted) = (1, 0);
     for part in parts(text) {
-        line += count_lines(&text.as_bytes()[counted..part.start]);
+        line += count_lines(&text[counted..part.start]);
         counted = part.start;
         let source = &text[part.clone()];
         let mut read_yaml = || {
             let value = yaml.read(source, line)?;
-            Ok::<_, Fault>(vec![Document { format: Format::Yaml, span: part.clone(), line, value }])
+            Ok::<_, Error>(vec![Document { format: Format::Yaml, span: part.clone(), line, value }])
         };
         let found = if source.trim_start().starts_with(['{', '[']) {
             // What fails as JSON may still be YAML in flow style.
-            json::documents(text, part.clone(), line).or_else(|as_json| {
+            json_documents(text, part.clone(), line).or_else(|as_json| {
                 read_yaml()
                     .map_err(|as_yaml| if looks_like_json(source) { as_json } else { as_yaml })
             })?
@@ -28,6 +48,23 @@ pub(super) fn documents(text: &str) -> Result<Vec<Document>, Fault> {
         documents.extend(found.into_iter().filter(|document| document.value != Value::Null));
     }
     Ok(documents)
+}
+
+/// Reads the values that follow one another in `text[part]`, which starts on `line`.
+fn json_documents(text: &str, part: Range<usize>, mut line: usize) -> Result<Vec<Document>, Error> {
+    let mut documents = Vec::new();
+    let (mut end, mut counted) = (part.start, part.start);
+    loop {
+        let rest = text[end..part.end].trim_start_matches([' ', '\t', '\n', '\r', '\u{feff}']);
+        if rest.is_empty() {
+            return Ok(documents);
+        }
+        let start = part.end - rest.len();
+        line += count_lines(&text[counted..start]);
+        let (value, length) = json::read(rest, line)?;
+        (counted, end) = (start, start + length);
+        documents.push(Document { format: Format::Json, span: start..end, line, value });
+    }
 }
 
 /// The stretches between separators, each from its first line of content.

@@ -1,9 +1,12 @@
 use std::io::Write;
+use std::path::Path;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use proptest::prelude::*;
 
+use super::error::Error;
+use super::value::MAX_DEPTH;
 use super::*;
 
 fn stream(text: impl AsRef<[u8]>) -> Stream {
@@ -66,8 +69,6 @@ fn every_encoding_gives_the_same_document() {
         marked.clone().into_bytes(),
         utf16(&marked, u16::to_le_bytes),
         utf16(&marked, u16::to_be_bytes),
-        utf16(text, u16::to_le_bytes),
-        utf16(text, u16::to_be_bytes),
         gzip(&utf16(&marked, u16::to_le_bytes)),
         [gzip(b"a: "), gzip("é😀\r\n".as_bytes())].concat(),
     ] {
@@ -119,9 +120,10 @@ fn a_cut_takes_only_the_lines_of_its_fields() {
         ),
         ("l:\r\n- x: 1\r\n  z:\r\n  a: yes\r\n  w: {}\r\n", "l:\r\n- a: yes\r\n"),
         ("m:\n    x: 1\n    z: 2\nl:\n  - x: 1\nb: no", "m: {}\nl:\n  - {}\nb: no"),
-        ("a: &a {p: 1}\nb:\n  <<: *a\n  x: *a\nz: 1", "a: &a {p: 1}\nb:\n  <<: *a\n"),
-        // These two cannot be cut as text, and are written anew.
-        ("a: {p: 010, x: 2}\n", "a:\n  p: 8\n"),
+        ("a: &a {p: 1}\nb:\n  <<: *a\n  x: *a\nz: 1", "a: &a {p: 1}\nb:\n  <<: *a"),
+        ("a: {w: 1, p: 010, x: 2} # flow\n", "a: {p: 010} # flow\n"),
+        ("x: 1\non: {y: 1, n: 2}\n", "on: {n: 2}\n"),
+        // The anchor is still in use, so this one is written anew.
         ("x: &x [1]\na: *x\n", "a:\n- 1\n"),
     ] {
         let input = stream(before);
@@ -151,14 +153,12 @@ fn lists_stand_for_their_items() {
 fn errors_give_name_line_and_cause() {
     for (text, message) in [
         (&b"{\n\"a\": 1\n\"b\": 2\n}"[..], "in:3: invalid JSON: expected `,` or `}`"),
-        (b"{}\n{\"a\": [1,", "in:2: invalid JSON: expected a value, but the input ends"),
-        (
-            b"{\n// note\n\"a\": 1}",
-            "in:2: invalid JSON: expected a key in double quotes, but found a comment",
-        ),
+        (b"{}\n{\"a\": [1,", "in:2: invalid JSON: EOF while parsing a value"),
+        (b"{\n// note\n\"a\": 1}", "in:2: invalid JSON: JSON has no comments"),
         (b"a: 1\n---\nb: 1\n c: 2\n", "in:4: invalid YAML: "),
         (b"a: 1\nb: caf\xe9\n", "in:2: not valid UTF-8"),
         (b"\xff\xfea\0\n\0b", "in:2: not valid UTF-16"),
+        (b"a\0:\0 \x001\0", "in:1: holds a NUL byte"),
         (b"a: &a [*a]", "in:1: an anchor holds an alias of itself"),
         (b"a: &a 1\n---\nb: *a", "in:3: invalid YAML: "),
         (b"a: 1\nb: .inf", "in:2: JSON has no infinity"),
@@ -167,7 +167,7 @@ fn errors_give_name_line_and_cause() {
         (b"<<: 1", "in:1: `<<` takes a mapping"),
         (b"a: !!int x", "in:1: a value does not have the type"),
         (b"a: 1\n...\nb: 2\n", "in:3: kubectl would ignore what follows"),
-        (&gzip(b"a: 1")[..15], "in: damaged gzip data"),
+        (&gzip(b"a: 1")[..15], "in: cannot unpack gzip data"),
     ] {
         assert!(error(text).starts_with(message), "{} is not {message}", error(text));
     }
@@ -202,11 +202,14 @@ fn expansion_is_limited() {
     );
 
     let read = |bytes: &[u8]| {
-        encoding::read_text(bytes, 1 << 20).map(|text| text.len()).map_err(|fault| fault.cause)
+        text::read(bytes, 1 << 20).map(|text| text.len()).map_err(|error| error.cause)
     };
     let spaces = vec![b' '; (1 << 20) + 1];
     assert_eq!(read(&gzip(&spaces[1..])), Ok(1 << 20));
-    assert_eq!(read(&gzip(&spaces)).unwrap_err(), "gzip data expands past the limit of 1 MiB");
+    assert_eq!(
+        read(&gzip(&spaces)).unwrap_err(),
+        "cannot unpack gzip data: larger than the limit of 1 MiB"
+    );
     assert_eq!(read(&spaces).unwrap_err(), "larger than the limit of 1 MiB");
 }
 

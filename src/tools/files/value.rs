@@ -2,8 +2,10 @@
 
 use std::ops::Index;
 
-use super::yaml;
 use crate::engine::json::pointer::tokens;
+
+/// The deepest nesting of objects and arrays. It keeps every recursive walk of a [`Value`] on the stack.
+pub const MAX_DEPTH: usize = 1000;
 
 /// An object's fields in their order. Remove with `shift_remove`, which keeps it.
 pub type Map = indexmap::IndexMap<String, Value>;
@@ -105,11 +107,6 @@ impl Value {
     /// Compact JSON.
     pub fn to_json(&self) -> String {
         self.to_json_like("")
-    }
-
-    /// Block-style YAML in kubectl's layout, ending in a line feed.
-    pub fn to_yaml(&self) -> String {
-        yaml::write(self)
     }
 
     /// JSON that is indented as the second line of `sample` is, or compact if it has only one.

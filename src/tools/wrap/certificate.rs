@@ -5,8 +5,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::CertificateOptions;
 use super::object::{fields, is, items, may_be_in, name, named, text};
+use super::options::CertificateOptions;
 use super::route::Target;
 use super::settings;
 use crate::tools::files::Value;
@@ -43,18 +43,18 @@ const KNATIVE_FILES: (&str, &str) = ("server-cert.pem", "server-key.pem");
 const KNOWN_FILES: [(&str, &str); 4] =
     [USUAL_FILES, KNATIVE_FILES, ("cert.pem", "key.pem"), ("cert", "key")];
 
-const WAYS_OUT: &str = "give the webhook a certificate from a Secret and pass --secret NAME, \
+const ALTERNATIVES: &str = "give the webhook a certificate from a Secret and pass --secret NAME, \
                         or put the standalone chart in front of it";
 
 pub struct Certificate {
-    pub store: Store,
+    pub source: Source,
     /// Keys of the Secret, or paths in the volume.
     pub cert: String,
     pub key: String,
 }
 
 #[derive(PartialEq, Eq)]
-pub enum Store {
+pub enum Source {
     Secret(String),
     /// One of the pod's volumes that is not a plain Secret.
     Volume(String),
@@ -66,37 +66,37 @@ impl Certificate {
         if let Some(setting) = settings::find(target.container, IN_MEMORY) {
             bail!(
                 "the webhook makes its certificate in memory ({}), where the sidecar cannot read it; \
-                 turn that off, {WAYS_OUT}",
+                 turn that off, {ALTERNATIVES}",
                 setting.name
             );
         }
-        let store = match (&options.secret, &options.volume) {
-            (Some(secret), _) => Store::Secret(secret.clone()),
+        let source = match (&options.secret, &options.volume) {
+            (Some(secret), _) => Source::Secret(secret.clone()),
             (_, Some(volume)) => {
                 ensure!(
                     named(&target.pod()["volumes"], volume).is_some(),
                     "it has no volume called {volume}"
                 );
-                Store::Volume(volume.clone())
+                Source::Volume(volume.clone())
             }
             (None, None) => match from_paths(target)? {
-                Some(found) => found.store,
-                None => Store::Secret(guess_secret(objects, target)?),
+                Some(found) => found.source,
+                None => Source::Secret(guess_secret(objects, target)?),
             },
         };
-        let from_paths = from_paths(target).ok().flatten().filter(|found| found.store == store);
-        let (cert, key) = match (&options.files, from_paths, &store) {
+        let from_paths = from_paths(target).ok().flatten().filter(|found| found.source == source);
+        let (cert, key) = match (&options.files, from_paths, &source) {
             (Some(files), ..) => files.clone(),
             (_, Some(found), _) => (found.cert, found.key),
-            (.., Store::Secret(secret)) => owned(guess_files(objects, target, secret)?),
+            (.., Source::Secret(secret)) => owned(guess_files(objects, target, secret)?),
             _ => owned(USUAL_FILES),
         };
-        Ok(Self { store, cert, key })
+        Ok(Self { source, cert, key })
     }
 
     /// A webhook that reads its Secret through the API sees a renewal before the sidecar does.
     pub fn warning(&self, target: &Target) -> Option<String> {
-        let Store::Secret(secret) = &self.store else { return None };
+        let Source::Secret(secret) = &self.source else { return None };
         let is_mounted =
             mounted_secrets(target).any(|(_, volume)| text(&volume["secretName"]) == secret);
         (!is_mounted).then(|| {
@@ -110,9 +110,9 @@ impl Certificate {
 
 impl fmt::Display for Certificate {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.store {
-            Store::Secret(secret) => write!(formatter, "{} from Secret {secret}", self.cert),
-            Store::Volume(volume) => write!(formatter, "{} from volume {volume}", self.cert),
+        match &self.source {
+            Source::Secret(secret) => write!(formatter, "{} from Secret {secret}", self.cert),
+            Source::Volume(volume) => write!(formatter, "{} from volume {volume}", self.cert),
         }
     }
 }
@@ -124,7 +124,8 @@ fn from_paths(target: &Target) -> Result<Option<Certificate>> {
         let file = |names, usual| Path::new(directory).join(value(names).unwrap_or(usual));
         (file(CERT_NAME, USUAL_FILES.0), file(KEY_NAME, USUAL_FILES.1))
     };
-    let (is_told, (cert, key)) = match (value(CERT_FILE).zip(value(KEY_FILE)), value(DIRECTORY)) {
+    let (is_explicit, (cert, key)) = match (value(CERT_FILE).zip(value(KEY_FILE)), value(DIRECTORY))
+    {
         (Some((cert, key)), directory) => {
             let directory = Path::new(directory.unwrap_or(text(&target.container["workingDir"])));
             (true, (directory.join(cert), directory.join(key)))
@@ -134,12 +135,12 @@ fn from_paths(target: &Target) -> Result<Option<Certificate>> {
     };
     match (locate(target, &cert), locate(target, &key)) {
         // A volume at /tmp covers the default directory too, without being meant for it.
-        (Some((Store::Volume(_), path)), _) if !is_told && path.contains('/') => Ok(None),
-        (Some((store, cert)), Some((key_store, key))) if store == key_store => {
-            Ok(Some(Certificate { store, cert, key }))
+        (Some((Source::Volume(_), path)), _) if !is_explicit && path.contains('/') => Ok(None),
+        (Some((source, cert)), Some((key_source, key))) if source == key_source => {
+            Ok(Some(Certificate { source, cert, key }))
         }
-        _ if is_told => bail!(
-            "{} and its key are not in one volume, so the sidecar cannot read them; {WAYS_OUT}",
+        _ if is_explicit => bail!(
+            "{} and its key are not in one volume, so the sidecar cannot read them; {ALTERNATIVES}",
             cert.display()
         ),
         _ => Ok(None),
@@ -147,7 +148,7 @@ fn from_paths(target: &Target) -> Result<Option<Certificate>> {
 }
 
 /// Where a file of the container comes from, and its name there.
-fn locate(target: &Target, file: &Path) -> Option<(Store, String)> {
+fn locate(target: &Target, file: &Path) -> Option<(Source, String)> {
     let (mount, rest) = (items(&target.container["volumeMounts"]).iter())
         .filter_map(|mount| Some((mount, file.strip_prefix(mount["mountPath"].as_str()?).ok()?)))
         .min_by_key(|(_, rest)| rest.components().count())?;
@@ -156,13 +157,13 @@ fn locate(target: &Target, file: &Path) -> Option<(Store, String)> {
 
     let volume = named(&target.pod()["volumes"], text(&mount["name"]))?;
     let Some(secret) = volume["secret"]["secretName"].as_str() else {
-        return Some((Store::Volume(text(&volume["name"]).to_owned()), path));
+        return Some((Source::Volume(text(&volume["name"]).to_owned()), path));
     };
     let key = match items(&volume["secret"]["items"]) {
         [] => &path,
         renamed => text(&renamed.iter().find(|item| text(&item["path"]) == path)?["key"]),
     };
-    Some((Store::Secret(secret.to_owned()), key.to_owned()))
+    Some((Source::Secret(secret.to_owned()), key.to_owned()))
 }
 
 fn guess_secret(objects: &[Value], target: &Target) -> Result<String> {

@@ -2,10 +2,9 @@
 //!
 //! These are JSON Patches, because a strategic merge would put the sidecar first.
 
-use super::changes::Changes;
 use super::object::{name, namespace, text};
 use crate::engine::json::pointer::escape;
-use crate::tools::files::Value;
+use crate::tools::files::{Changes, Value};
 
 /// A kustomize Component that turns each `before` into its `after`.
 pub fn component<'a>(pairs: impl Iterator<Item = (&'a Value, &'a Value)>) -> String {

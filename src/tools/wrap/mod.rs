@@ -3,85 +3,29 @@
 //! [`wrap`] and [`unwrap`] change objects; [`Manifests`] turns the changes into text.
 
 mod certificate;
-mod changes;
-mod in_place;
 mod kustomize;
-mod layout;
+mod manifests;
 mod network;
 mod object;
+mod options;
 mod port;
-mod record;
 mod route;
 mod settings;
 mod shutdown;
 mod sidecar;
-mod source;
+mod undo;
 
 use anyhow::{Context, Result, ensure};
 
 use crate::tools::files::Value;
 use certificate::Certificate;
+pub use manifests::{Manifests, Note};
 use object::{POD_TEMPLATE, describe, is_workload, items, template};
-use port::Handover;
+pub use options::{CertificateOptions, Options, PortOptions, ServeOptions};
+use port::PortPlan;
 use route::Target;
 use shutdown::Shutdown;
 use sidecar::Sidecar;
-pub use source::Manifests;
-
-/// What the user says. Whatever is left out is found in the manifests.
-#[derive(Debug)]
-pub struct Options {
-    pub image: String,
-    pub pull_secret: Option<String>,
-    /// `NAME`, `KIND/NAME` or `NAMESPACE/NAME`.
-    pub workload: Option<String>,
-    pub container: Option<String>,
-    pub ports: PortOptions,
-    pub certificate: CertificateOptions,
-    /// The changes will be printed alone, to be applied to the input later.
-    pub as_patch: bool,
-    pub keep_pre_stop: bool,
-    pub no_client_auth: bool,
-    pub serve: ServeOptions,
-}
-
-#[derive(Debug)]
-pub struct PortOptions {
-    /// The webhook's port, by name or number.
-    pub webhook: Option<String>,
-    pub take_number: bool,
-    pub flag: Option<String>,
-    pub env: Option<String>,
-    /// For whichever of the two needs a new port.
-    pub spare: Option<u16>,
-    pub admin: Option<u16>,
-}
-
-#[derive(Debug)]
-pub struct CertificateOptions {
-    pub secret: Option<String>,
-    pub volume: Option<String>,
-    /// The names of the certificate and the key in either.
-    pub files: Option<(String, String)>,
-}
-
-/// The user's part of the sidecar's command line.
-#[derive(Debug)]
-pub struct ServeOptions {
-    /// Each as `--flag` or `--flag=value`.
-    pub flags: Vec<String>,
-    /// The text of a rules file.
-    pub rules: Option<String>,
-    pub memory_budget: u64,
-    pub drain_seconds: u64,
-}
-
-/// What the user should read after a change.
-#[derive(Debug, PartialEq, Eq)]
-pub enum Note {
-    Done(String),
-    Warning(String),
-}
 
 /// Adds the sidecar to each workload behind a webhook configuration, or to the one that `options` name.
 ///
@@ -108,7 +52,7 @@ pub fn unwrap(objects: &mut [Value]) -> Result<Vec<Note>> {
             is_policy.then_some(object)
         };
         if let Some(holder) = holder
-            && record::undo(holder).with_context(|| format!("cannot unwrap {name}"))?
+            && undo::apply(holder).with_context(|| format!("cannot unwrap {name}"))?
         {
             notes.push(Note::Done(format!("unwrapped {name}")));
             if is_policy {
@@ -132,7 +76,7 @@ fn wrap_workload(
     notes: &mut Vec<Note>,
 ) -> Result<()> {
     let mut original = template(&objects[workload]).clone();
-    let was_wrapped = record::undo(&mut original)?;
+    let was_wrapped = undo::apply(&mut original)?;
     ensure!(
         !(was_wrapped && options.as_patch),
         "it is wrapped already, so a patch made from it would not add the sidecar; \
@@ -146,36 +90,35 @@ fn wrap_workload(
 
     let target = Target::find(objects, &objects[workload], &original, options)?;
     let certificate = Certificate::find(objects, &target, &options.certificate)?;
-    let handover = Handover::plan(&target, &options.ports)?;
+    let ports = PortPlan::plan(&target, &options.ports)?;
     let shutdown = Shutdown::plan(&target, options)?;
     let sidecar = Sidecar {
         target: &target,
         options,
         certificate: &certificate,
-        handover: &handover,
+        ports: &ports,
         drain_seconds: shutdown.drain_seconds,
     };
 
     let mut wrapped = original.clone();
-    handover.apply(&mut wrapped, target.container_index)?;
+    ports.apply(&mut wrapped, target.container_index)?;
     shutdown.apply(&mut wrapped, target.container_index)?;
     sidecar.add_to(&mut wrapped)?;
-    record::write(&original, &mut wrapped)?;
+    undo::record(&original, &mut wrapped)?;
 
     let name = describe(&objects[workload]);
-    notes.push(Note::Done(format!("wrapped {name}: {handover}, and serves {certificate}")));
+    notes.push(Note::Done(format!("wrapped {name}: {ports}, and serves {certificate}")));
     let mut warnings = sidecar.warnings();
     warnings.extend(certificate.warning(&target));
-    warnings
-        .extend(handover.warning(&items(&wrapped["spec"]["containers"])[target.container_index]));
+    warnings.extend(ports.warning(&items(&wrapped["spec"]["containers"])[target.container_index]));
     warnings.extend(shutdown.warning);
-    warnings.extend(network::warnings(objects, &target, &handover));
+    warnings.extend(network::warnings(objects, &target, &ports));
     notes.extend(warnings.into_iter().map(|warning| Note::Warning(format!("{name}: {warning}"))));
 
     for policy in network::policies(objects, &target) {
-        if network::admit(&mut objects[policy], &handover)? {
+        if network::admit(&mut objects[policy], &ports)? {
             let policy = describe(&objects[policy]);
-            notes.push(Note::Done(format!("opened port {} in {policy}", handover.listen)));
+            notes.push(Note::Done(format!("opened port {} in {policy}", ports.listen)));
         }
     }
     *objects[workload].pointer_mut(POD_TEMPLATE).context("it has no pod template")? = wrapped;

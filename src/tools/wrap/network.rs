@@ -6,9 +6,9 @@ use serde_json::json;
 use super::object::{
     describe, fields, has_labels, is, is_tcp, items, may_be_in, port_number, text,
 };
-use super::port::Handover;
+use super::port::PortPlan;
 use super::route::Target;
-use super::{record, settings};
+use super::{settings, undo};
 use crate::tools::files::Value;
 
 pub fn is_policy(object: &Value) -> bool {
@@ -30,34 +30,34 @@ pub fn policies(objects: &[Value], target: &Target) -> Vec<usize> {
 /// Lets whoever may reach the webhook's port reach the sidecar's, and says whether that took a change.
 ///
 /// The old port stays open, for the pods that have not rolled yet.
-pub fn admit(policy: &mut Value, handover: &Handover) -> Result<bool> {
+pub fn admit(policy: &mut Value, ports: &PortPlan) -> Result<bool> {
     let mut opened = policy.clone();
     let rules = opened.pointer_mut("/spec/ingress").and_then(Value::as_array_mut);
     for rule in rules.into_iter().flatten() {
-        if allows(rule, handover.original)
-            && !allows(rule, handover.listen)
-            && let Some(ports) = rule.get_mut("ports").and_then(Value::as_array_mut)
+        if allows(rule, ports.original)
+            && !allows(rule, ports.listen)
+            && let Some(entries) = rule.get_mut("ports").and_then(Value::as_array_mut)
         {
-            ports.push(json!({"port": handover.listen, "protocol": "TCP"}).into());
+            entries.push(json!({"port": ports.listen, "protocol": "TCP"}).into());
         }
     }
     if opened == *policy {
         return Ok(false);
     }
     // The policy may have been opened for another workload before: the new record covers both.
-    record::undo(policy)?;
-    record::write(policy, &mut opened)?;
+    undo::apply(policy)?;
+    undo::record(policy, &mut opened)?;
     *policy = opened;
     Ok(true)
 }
 
-pub fn warnings(objects: &[Value], target: &Target, handover: &Handover) -> Vec<String> {
-    let &Handover { original, listen, upstream, admin, .. } = handover;
+pub fn warnings(objects: &[Value], target: &Target, ports: &PortPlan) -> Vec<String> {
+    let &PortPlan { original, listen, upstream, admin, .. } = ports;
     let policies = policies(objects, target);
     let mut warnings = Vec::new();
 
     if target.pod()["hostNetwork"] == Value::Bool(true) {
-        let spare = if handover.takes_number() { upstream } else { listen };
+        let spare = if ports.takes_number() { upstream } else { listen };
         warnings.push(format!(
             "the pods use the host's network, so ports {spare} and {admin} must be free on each node; \
              --spare-port and --admin-port choose others"
@@ -67,11 +67,11 @@ pub fn warnings(objects: &[Value], target: &Target, handover: &Handover) -> Vec<
     if !policies.is_empty() && !rules.any(|rule| allows(rule, admin)) {
         warnings.push(format!("no NetworkPolicy in the input lets Prometheus reach port {admin}"));
     }
-    if handover.takes_number() {
+    if ports.takes_number() {
         return warnings;
     }
 
-    let mut knowing: Vec<_> = (objects.iter())
+    let mut holders: Vec<_> = (objects.iter())
         .filter(|object| !is_policy(object) && text(&object["kind"]).ends_with("Policy"))
         .filter(|object| settings::mentions(&object["spec"], original))
         .map(describe)
@@ -79,17 +79,17 @@ pub fn warnings(objects: &[Value], target: &Target, handover: &Handover) -> Vec<
     // A service mesh lists ports in the pod's annotations, or in its own containers' variables.
     let annotations = fields(&target.template["metadata"]["annotations"]);
     let annotations = annotations.filter(|(_, value)| settings::mentions(value, original));
-    knowing.extend(annotations.map(|(key, _)| format!("annotation {key}")));
+    holders.extend(annotations.map(|(key, _)| format!("annotation {key}")));
     let others =
         ["containers", "initContainers"].into_iter().flat_map(|key| items(&target.pod()[key]));
     let others =
         others.filter(|other| *other != target.container && settings::mentions(other, original));
-    knowing.extend(others.map(|other| format!("container {}", text(&other["name"]))));
-    knowing.push("any firewall or NetworkPolicy outside the input".into());
+    holders.extend(others.map(|other| format!("container {}", text(&other["name"]))));
+    holders.push("any firewall or NetworkPolicy outside the input".into());
     warnings.push(format!(
         "the API server will call port {listen} instead of {original}: allow it in {}, \
          or pass --take-number to keep {original}",
-        knowing.join(", ")
+        holders.join(", ")
     ));
     warnings
 }

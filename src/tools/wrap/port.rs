@@ -9,8 +9,8 @@ use std::net::{IpAddr, Ipv4Addr};
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 
-use super::PortOptions;
 use super::object::{PortRef, container_at, items, list_at, mapping_at, named, text};
+use super::options::PortOptions;
 use super::route::Target;
 use super::settings::{self, Setting};
 use crate::tools::files::Value;
@@ -42,7 +42,7 @@ const PORT_SETTINGS: &[&str] = &[
 ];
 const HOST_SETTINGS: &[&str] = &["--host", "--webhook-host", "--bind-address", "--listen-host"];
 
-pub struct Handover {
+pub struct PortPlan {
     /// The webhook's port before.
     pub original: u16,
     /// The sidecar's port.
@@ -53,10 +53,10 @@ pub struct Handover {
     /// The webhook's entry in its container's `ports`, with its index.
     entry: Option<(usize, Value)>,
     /// How the webhook is told of its new port, if it gets one.
-    lever: Option<Lever>,
+    setting: Option<PortSetting>,
 }
 
-enum Lever {
+enum PortSetting {
     /// Strings of the container that end in the port, by JSON Pointer.
     Existing {
         name: String,
@@ -66,7 +66,7 @@ enum Lever {
     NewVariable(String),
 }
 
-impl Handover {
+impl PortPlan {
     pub fn plan(target: &Target, options: &PortOptions) -> Result<Self> {
         let original = target.port;
         check_loopback(target)?;
@@ -75,7 +75,7 @@ impl Handover {
         let entry = entries.next();
         // Only one name moves to the sidecar. Any other reaches it through the number.
         let takes_number = target.by_number || options.take_number || entries.next().is_some();
-        let lever = takes_number.then(|| Lever::find(target, options)).transpose()?;
+        let setting = takes_number.then(|| PortSetting::find(target, options)).transpose()?;
         ensure!(
             !takes_number || original >= 1024 || target.pod()["hostNetwork"] != Value::Bool(true),
             "only root may listen on port {original} of the host's network; \
@@ -85,9 +85,9 @@ impl Handover {
         let admin = free_port(target, options.admin, FIRST_ADMIN_PORT, options.spare)?;
         let spare = free_port(target, options.spare, FIRST_SPARE_PORT, Some(admin))?;
         let (listen, upstream) = if takes_number { (original, spare) } else { (spare, original) };
-        let handover = Self { original, listen, upstream, admin, entry, lever };
-        handover.name().map_or(Ok(()), |name| check_name_is_unique(target, name))?;
-        Ok(handover)
+        let ports = Self { original, listen, upstream, admin, entry, setting };
+        ports.name().map_or(Ok(()), |name| check_name_is_unique(target, name))?;
+        Ok(ports)
     }
 
     /// A setting that still has the old port may be the one that the webhook goes by.
@@ -104,7 +104,7 @@ impl Handover {
     }
 
     pub fn takes_number(&self) -> bool {
-        self.lever.is_some()
+        self.setting.is_some()
     }
 
     /// The sidecar's `ports`.
@@ -157,8 +157,8 @@ impl Handover {
                 }
             }
         }
-        if let Some(lever) = &self.lever {
-            lever.pull(container, self.original, self.upstream)?;
+        if let Some(setting) = &self.setting {
+            setting.apply(container, self.original, self.upstream)?;
         }
         if self.listen < 1024 {
             allow_low_ports(template, self.listen)?;
@@ -178,12 +178,14 @@ impl Handover {
     }
 }
 
-impl fmt::Display for Handover {
+impl fmt::Display for PortPlan {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { listen, upstream, .. } = self;
-        match &self.lever {
+        match &self.setting {
             Some(
-                Lever::Existing { name, .. } | Lever::NewFlag(name) | Lever::NewVariable(name),
+                PortSetting::Existing { name, .. }
+                | PortSetting::NewFlag(name)
+                | PortSetting::NewVariable(name),
             ) => write!(
                 formatter,
                 "hooktrim takes port {listen} from the webhook, which {name} moves to {upstream}"
@@ -197,17 +199,17 @@ impl fmt::Display for Handover {
     }
 }
 
-impl Lever {
+impl PortSetting {
     fn find(target: &Target, options: &PortOptions) -> Result<Self> {
         let port = target.port;
         let flag = options
             .flag
             .as_ref()
             .map(|flag| if flag.starts_with('-') { flag.clone() } else { format!("--{flag}") });
-        let told = flag.as_deref().or(options.env.as_deref());
+        let given = flag.as_deref().or(options.env.as_deref());
         let mut named = settings::all(target.container);
         named.retain(|setting| {
-            setting.is_any(told.as_ref().map_or(PORT_SETTINGS, std::slice::from_ref))
+            setting.is_any(given.as_ref().map_or(PORT_SETTINGS, std::slice::from_ref))
         });
 
         let current: Vec<_> =
@@ -216,8 +218,8 @@ impl Lever {
             let at = current.iter().map(|setting| setting.at.clone()).collect();
             return Ok(Self::Existing { name: last.name.to_owned(), at });
         }
-        if let (Some(told), [_, ..]) = (told, named.as_slice()) {
-            bail!("{told} is set, but not to the text {port}; correct it, or pass --port");
+        if let (Some(given), [_, ..]) = (given, named.as_slice()) {
+            bail!("{given} is set, but not to the text {port}; correct it, or pass --port");
         }
         let is_script = settings::runs_script(target.container);
         match (flag, &options.env) {
@@ -243,7 +245,7 @@ impl Lever {
         }
     }
 
-    fn pull(&self, container: &mut Value, from: u16, to: u16) -> Result<()> {
+    fn apply(&self, container: &mut Value, from: u16, to: u16) -> Result<()> {
         let (list, item) = match self {
             Self::NewFlag(name) => ("args", format!("{name}={to}").into()),
             Self::NewVariable(name) => {
@@ -306,8 +308,8 @@ fn check_loopback(target: &Target) -> Result<()> {
     Ok(())
 }
 
-fn free_port(target: &Target, told: Option<u16>, first: u16, taken: Option<u16>) -> Result<u16> {
-    if let Some(port) = told {
+fn free_port(target: &Target, given: Option<u16>, first: u16, taken: Option<u16>) -> Result<u16> {
+    if let Some(port) = given {
         let containers = ["containers", "initContainers"].map(|key| items(&target.pod()[key]));
         let mut declared =
             containers.into_iter().flatten().flat_map(|container| items(&container["ports"]));

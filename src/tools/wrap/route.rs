@@ -6,7 +6,8 @@ use super::object::{
     PortRef, describe, fields, has_labels, is, is_tcp, is_workload, items, may_be_in, name,
     namespace, port_number, template, text,
 };
-use super::{Options, settings};
+use super::options::Options;
+use super::settings;
 use crate::tools::files::Value;
 
 /// The server's default for a webhook's `timeoutSeconds`.
@@ -20,7 +21,7 @@ pub fn workloads(objects: &[Value], options: &Options) -> Result<Vec<usize>> {
     let list = |indices: &[usize]| list(indices.iter().map(|&index| describe(&objects[index])));
 
     if let Some(wanted) = &options.workload {
-        let found: Vec<_> = all().filter(|&index| answers_to(&objects[index], wanted)).collect();
+        let found: Vec<_> = all().filter(|&index| has_name(&objects[index], wanted)).collect();
         return match found.len() {
             1 => Ok(found),
             0 => bail!(
@@ -76,7 +77,7 @@ pub struct Target<'a> {
     /// Every Service that selects the pods, for whichever port.
     pub services: Vec<&'a Value>,
     /// The webhooks that are known to call this port.
-    pub hooks: Vec<Hook<'a>>,
+    pub hooks: Vec<Webhook<'a>>,
 }
 
 impl<'a> Target<'a> {
@@ -160,20 +161,20 @@ impl<'a> Target<'a> {
     /// The longest that the API server waits for this webhook.
     pub fn timeout_seconds(&self) -> u64 {
         let timeout =
-            |hook: &Hook| hook.webhook["timeoutSeconds"].as_u64().unwrap_or(DEFAULT_TIMEOUT);
+            |hook: &Webhook| hook.entry["timeoutSeconds"].as_u64().unwrap_or(DEFAULT_TIMEOUT);
         self.hooks.iter().map(timeout).max().unwrap_or(DEFAULT_TIMEOUT)
     }
 }
 
 /// One entry of a configuration's `webhooks`.
-pub struct Hook<'a> {
+pub struct Webhook<'a> {
     pub validates: bool,
-    pub webhook: &'a Value,
+    pub entry: &'a Value,
 }
 
-impl<'a> Hook<'a> {
+impl<'a> Webhook<'a> {
     pub fn reference(&self) -> &'a Value {
-        &self.webhook["clientConfig"]["service"]
+        &self.entry["clientConfig"]["service"]
     }
 
     fn service<'o>(&self, objects: &'o [Value]) -> Result<&'o Value> {
@@ -181,7 +182,7 @@ impl<'a> Hook<'a> {
         objects.iter().find(|object| refers_to(reference, object)).with_context(|| {
             format!(
                 "webhook {} calls Service {}/{}, which is not in the input; add it, or pass --workload",
-                text(&self.webhook["name"]),
+                text(&self.entry["name"]),
                 text(&reference["namespace"]),
                 text(&reference["name"]),
             )
@@ -190,18 +191,18 @@ impl<'a> Hook<'a> {
 }
 
 /// The webhooks that call a Service.
-fn hooks(objects: &[Value]) -> impl Iterator<Item = Hook<'_>> {
+fn hooks(objects: &[Value]) -> impl Iterator<Item = Webhook<'_>> {
     const GROUP: &str = "admissionregistration.k8s.io";
     let hooks = objects.iter().flat_map(|object| {
         let validates = is(object, GROUP, "ValidatingWebhookConfiguration");
         let is_configuration = validates || is(object, GROUP, "MutatingWebhookConfiguration");
         let webhooks = if is_configuration { items(&object["webhooks"]) } else { &[] };
-        webhooks.iter().map(move |webhook| Hook { validates, webhook })
+        webhooks.iter().map(move |webhook| Webhook { validates, entry: webhook })
     });
     hooks.filter(|hook| hook.reference().as_object().is_some())
 }
 
-fn answers_to(workload: &Value, wanted: &str) -> bool {
+fn has_name(workload: &Value, wanted: &str) -> bool {
     let (qualifier, wanted) = wanted.split_once('/').unwrap_or(("", wanted));
     let kind = qualifier.trim_end_matches(".apps");
     name(workload) == wanted

@@ -6,8 +6,8 @@
 use anyhow::{Result, bail};
 use serde_json::json;
 
-use super::Options;
 use super::object::{container_at, items, mapping_at, text};
+use super::options::Options;
 use super::route::Target;
 use crate::tools::files::Value;
 

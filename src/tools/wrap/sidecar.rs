@@ -3,10 +3,10 @@
 use anyhow::Result;
 use serde_json::json;
 
-use super::Options;
-use super::certificate::{Certificate, Store};
+use super::certificate::{Certificate, Source};
 use super::object::{items, list_at, mapping_at, named, text};
-use super::port::{ADMIN_PORT_NAME, Handover};
+use super::options::Options;
+use super::port::{ADMIN_PORT_NAME, PortPlan};
 use super::route::Target;
 use crate::tools::files::Value;
 
@@ -37,7 +37,7 @@ pub struct Sidecar<'a> {
     pub target: &'a Target<'a>,
     pub options: &'a Options,
     pub certificate: &'a Certificate,
-    pub handover: &'a Handover,
+    pub ports: &'a PortPlan,
     pub drain_seconds: u64,
 }
 
@@ -53,7 +53,7 @@ impl Sidecar<'_> {
             list_at(pod, "imagePullSecrets")?.push(json!({"name": secret}).into());
         }
 
-        if let Store::Secret(secret) = &self.certificate.store {
+        if let Source::Secret(secret) = &self.certificate.source {
             // A volume of its own has readable modes, follows rotation, and leaves out any CA key.
             // It is optional because some webhooks write the Secret only once they run.
             let Certificate { cert, key, .. } = self.certificate;
@@ -81,11 +81,8 @@ impl Sidecar<'_> {
                  the managers' names; if it only mutates, add `-- --managed-fields drop`",
             );
         }
-        let has_side_effects = self
-            .target
-            .hooks
-            .iter()
-            .any(|hook| text(&hook.webhook["sideEffects"]) == "NoneOnDryRun");
+        let has_side_effects =
+            self.target.hooks.iter().any(|hook| text(&hook.entry["sideEffects"]) == "NoneOnDryRun");
         if has_side_effects && !self.is_given("--no-resend") {
             warnings.push(
                 "the webhook declares side effects, and hooktrim may send a review twice; \
@@ -93,7 +90,7 @@ impl Sidecar<'_> {
             );
         }
         let pod = self.target.pod();
-        if let Store::Volume(volume) = &self.certificate.store
+        if let Source::Volume(volume) = &self.certificate.source
             && named(&pod["volumes"], volume).is_some_and(|volume| volume.get("emptyDir").is_some())
             && user(self.target.container).or(user(pod)).is_none_or(|user| user == 0)
         {
@@ -112,7 +109,7 @@ impl Sidecar<'_> {
             ("image", self.options.image.as_str().into()),
             ("workingDir", HOME.into()),
             ("args", json!(self.args()).into()),
-            ("ports", self.handover.sidecar_ports()),
+            ("ports", self.ports.sidecar_ports()),
             ("readinessProbe", json!({"httpGet": probe("/readyz"), "periodSeconds": 2}).into()),
             ("livenessProbe", json!({"httpGet": probe("/livez"), "timeoutSeconds": 5}).into()),
             ("resources", self.resources()),
@@ -122,19 +119,19 @@ impl Sidecar<'_> {
     }
 
     fn args(&self) -> Vec<String> {
-        let (cert, key) = match &self.certificate.store {
-            Store::Secret(_) => ("tls.crt", "tls.key"),
-            Store::Volume(_) => (self.certificate.cert.as_str(), self.certificate.key.as_str()),
+        let (cert, key) = match &self.certificate.source {
+            Source::Secret(_) => ("tls.crt", "tls.key"),
+            Source::Volume(_) => (self.certificate.cert.as_str(), self.certificate.key.as_str()),
         };
         let mut args = vec![
             "serve".to_owned(),
-            format!("--listen=0.0.0.0:{}", self.handover.listen),
-            format!("--admin-listen=0.0.0.0:{}", self.handover.admin),
+            format!("--listen=0.0.0.0:{}", self.ports.listen),
+            format!("--admin-listen=0.0.0.0:{}", self.ports.admin),
             format!("--tls-cert=tls/{cert}"),
             format!("--tls-key=tls/{key}"),
             "--wait-for-certs".to_owned(),
             // The call never leaves the pod, so the webhook's certificate goes unchecked.
-            format!("--upstream=https://127.0.0.1:{}", self.handover.upstream),
+            format!("--upstream=https://127.0.0.1:{}", self.ports.upstream),
             format!("--drain-delay={}s", self.drain_seconds),
         ];
         if self.hides_only_field_sets() {
@@ -193,7 +190,7 @@ impl Sidecar<'_> {
             "seccompProfile": {"type": "RuntimeDefault"},
         });
         // Otherwise no user is named, so that OpenShift can assign its own.
-        let shares_files = matches!(self.certificate.store, Store::Volume(_));
+        let shares_files = matches!(self.certificate.source, Source::Volume(_));
         if let Some(owner) = user(self.target.container).filter(|&user| shares_files && user != 0) {
             context["runAsUser"] = owner.into();
         } else if user(self.target.pod()) == Some(0) {
@@ -204,9 +201,9 @@ impl Sidecar<'_> {
 
     fn mounts(&self) -> Value {
         let mount = |name, directory| json!({"name": name, "mountPath": format!("{HOME}/{directory}"), "readOnly": true});
-        let mut mounts = vec![match &self.certificate.store {
-            Store::Secret(_) => mount(TLS_VOLUME, "tls"),
-            Store::Volume(volume) => mount(volume, "tls"),
+        let mut mounts = vec![match &self.certificate.source {
+            Source::Secret(_) => mount(TLS_VOLUME, "tls"),
+            Source::Volume(volume) => mount(volume, "tls"),
         }];
         if self.options.serve.rules.is_some() {
             mounts.push(mount(RULES_VOLUME, "rules"));

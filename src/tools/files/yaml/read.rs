@@ -8,7 +8,8 @@ use serde_saphyr::granit_parser::{
 
 use super::breaks::Normalized;
 use super::scalar;
-use crate::tools::files::{Fault, MAX_DEPTH, Map, Value};
+use crate::tools::files::error::Error;
+use crate::tools::files::value::{MAX_DEPTH, Map, Value};
 
 /// What anchors and aliases may copy in one input, counting a value as [`VALUE_WEIGHT`] plus its text.
 const MAX_COPIED: usize = 64 << 20;
@@ -22,11 +23,7 @@ pub struct Reader {
 
 impl Reader {
     /// Reads one document that starts on `first_line` of its file.
-    pub(in crate::tools::files) fn read(
-        &mut self,
-        source: &str,
-        first_line: usize,
-    ) -> Result<Value, Fault> {
+    pub fn read(&mut self, source: &str, first_line: usize) -> Result<Value, Error> {
         let source = Normalized::new(source);
         let file_line = |line: usize| first_line + source.source_line(line.max(1)) - 1;
         let mut builder = Builder {
@@ -38,16 +35,16 @@ impl Reader {
         };
         for event in parser(&source.text) {
             let (event, span) =
-                event.map_err(|error| syntax_fault(&error, file_line(error.marker().line())))?;
+                event.map_err(|error| syntax_error(&error, file_line(error.marker().line())))?;
             builder
                 .take(event, &span)
-                .map_err(|cause| Fault::at(file_line(span.start.line()), cause))?;
+                .map_err(|cause| Error::at(file_line(span.start.line()), cause))?;
         }
         Ok(builder.root.unwrap_or_default())
     }
 }
 
-pub(super) fn parser(text: &str) -> Parser<'_, StrInput<'_>> {
+pub fn parser(text: &str) -> Parser<'_, StrInput<'_>> {
     let options = granit_parser::options! {
         emit_comments: false,
         flow_nesting_limit: MAX_DEPTH,
@@ -129,7 +126,7 @@ impl Builder<'_> {
 
     fn start(&mut self, value: Value, style: StructureStyle, anchor: usize) -> Result<(), String> {
         if self.open.len() == MAX_DEPTH {
-            return Err(Fault::too_deep(0).cause);
+            return Err(Error::too_deep(0).cause);
         }
         self.open.push(Collection {
             value,
@@ -188,7 +185,7 @@ fn copy(value: &Value, depth: usize, copied: &mut usize) -> Result<Value, String
         return Err(format!("aliases expand past the limit of {} MiB", MAX_COPIED >> 20));
     }
     if depth + height > MAX_DEPTH {
-        return Err(Fault::too_deep(0).cause);
+        return Err(Error::too_deep(0).cause);
     }
     Ok(value.clone())
 }
@@ -212,9 +209,9 @@ fn weigh(value: &Value, total: &mut usize) -> usize {
     }
 }
 
-fn syntax_fault(error: &ScanError, line: usize) -> Fault {
+fn syntax_error(error: &ScanError, line: usize) -> Error {
     match error.kind() {
-        ErrorKind::RecursionLimitExceeded => Fault::too_deep(line),
-        _ => Fault::at(line, format_args!("invalid YAML: {}", error.info())),
+        ErrorKind::RecursionLimitExceeded => Error::too_deep(line),
+        _ => Error::at(line, format_args!("invalid YAML: {}", error.info())),
     }
 }

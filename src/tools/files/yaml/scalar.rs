@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
-use crate::tools::files::Value;
+use crate::tools::files::value::Value;
 
 /// The value of a scalar. `tag` is the name after `!!`, or empty for a tag of any other kind.
 pub fn resolve(text: String, is_plain: bool, tag: Option<&str>) -> Result<Value, &'static str> {

@@ -3,15 +3,18 @@
 use std::fmt::Write;
 
 use super::scalar;
-use crate::tools::files::Value;
+use crate::tools::files::value::Value;
 
 /// Parsers look 1,024 characters ahead for the colon after a key.
 const MAX_INLINE_KEY: usize = 1000;
 
-pub fn write(value: &Value) -> String {
-    let mut out = String::new();
-    node(&mut out, value, 0);
-    out
+impl Value {
+    /// Block-style YAML in kubectl's layout, ending in a line feed.
+    pub fn to_yaml(&self) -> String {
+        let mut out = String::new();
+        node(&mut out, self, 0);
+        out
+    }
 }
 
 /// Writes a value from where `out` ends, through the end of its last line. Further lines get `indent`.

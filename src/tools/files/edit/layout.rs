@@ -2,17 +2,19 @@
 
 use std::ops::Range;
 
-use serde_saphyr::granit_parser::{Event, Parser, Span, StructureStyle, options};
+use serde_saphyr::granit_parser::{Event, Span, StructureStyle};
+
+use crate::tools::files::yaml;
 
 pub struct Node {
     /// Without comments or line ends after it. A value that is left out has an empty range.
     pub range: Range<usize>,
-    pub shape: Shape,
+    pub style: Style,
     pub entries: Vec<Entry>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Shape {
+pub enum Style {
     /// An alias too: neither has anything in it to edit.
     Scalar,
     Block,
@@ -32,8 +34,7 @@ pub struct Entry {
 impl Node {
     /// `None` for a document that is written in a way not foreseen here.
     pub fn read(text: &str) -> Option<Self> {
-        let parser = Parser::new_from_str_with_options(text, options! { emit_comments: false });
-        let mut reader = Reader { text, events: parser.map_while(Result::ok) };
+        let mut reader = Reader { text, events: yaml::parser(text).map_while(Result::ok) };
         reader.events.find(|(event, _)| matches!(event, Event::DocumentStart { .. }))?;
         let first = reader.events.next()?;
         reader.node(first)
@@ -56,7 +57,7 @@ impl<'a, Events: Iterator<Item = (Event<'a>, Span)>> Reader<'a, Events> {
                 let source = self.text.get(range.clone())?.trim_ascii_end();
                 let length = if source == ":" { 0 } else { source.len() };
                 let range = range.start..range.start + length;
-                Some(Node { range, shape: Shape::Scalar, entries: Vec::new() })
+                Some(Node { range, style: Style::Scalar, entries: Vec::new() })
             }
             _ => None,
         }
@@ -68,23 +69,23 @@ impl<'a, Events: Iterator<Item = (Event<'a>, Span)>> Reader<'a, Events> {
         style: StructureStyle,
         is_mapping: bool,
     ) -> Option<Node> {
-        let shape = if style == StructureStyle::Flow { Shape::Flow } else { Shape::Block };
+        let style = if style == StructureStyle::Flow { Style::Flow } else { Style::Block };
         let mut entries: Vec<Entry> = Vec::new();
         loop {
             let (event, span) = self.events.next()?;
             if matches!(event, Event::MappingEnd { .. } | Event::SequenceEnd { .. }) {
-                let range = match shape {
-                    Shape::Flow => start..span.byte_range()?.start + 1,
+                let range = match style {
+                    Style::Flow => start..span.byte_range()?.start + 1,
                     _ => entries.first()?.start..entries.last()?.value.range.end,
                 };
-                return Some(Node { range, shape, entries });
+                return Some(Node { range, style, entries });
             }
             let mut entry = if is_mapping {
                 self.field(&event, &span)?
             } else {
                 let value = self.node((event, span))?;
-                let dash = match shape {
-                    Shape::Block => self.dash_before(value.range.start),
+                let dash = match style {
+                    Style::Block => self.dash_before(value.range.start),
                     _ => None,
                 };
                 let start = dash.unwrap_or(value.range.start);
@@ -103,11 +104,12 @@ impl<'a, Events: Iterator<Item = (Event<'a>, Span)>> Reader<'a, Events> {
     }
 
     fn field(&mut self, key: &Event<'a>, span: &Span) -> Option<Entry> {
-        let Event::Scalar { value: key, .. } = key else { return None };
+        let Event::Scalar { value: key, style, .. } = key else { return None };
+        let (key, _) = yaml::resolve_key(key.to_string(), style.is_plain(), None).ok()?;
         let Range { start, end } = span.byte_range()?;
         let after_indicator = end + self.text.get(end..)?.find(':')? + 1;
         let value = self.events.next()?;
-        Some(Entry { start, key: Some(key.to_string()), after_indicator, value: self.node(value)? })
+        Some(Entry { start, key: Some(key), after_indicator, value: self.node(value)? })
     }
 
     /// The dash of the item whose value starts at `offset`, past any anchor, tag or comment lines.

@@ -2,8 +2,15 @@
 
 use anyhow::{Result, ensure};
 
-use super::{Note, in_place, kustomize};
-use crate::tools::files::{Document, Format, Stream, Value};
+use super::kustomize;
+use crate::tools::files::{Format, Stream, Value};
+
+/// What the user should read after a change.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Note {
+    Done(String),
+    Warning(String),
+}
 
 pub struct Manifests {
     streams: Vec<Stream>,
@@ -41,7 +48,13 @@ impl Manifests {
                     object.clone_from(changed);
                 }
                 if value != document.value {
-                    replacements.push((index, rewrite(stream, document, &value, notes)));
+                    let text = stream.edit(document, &value).unwrap_or_else(|| {
+                        let cause = "this document cannot be edited in place, \
+                                     so it loses its comments, anchors and layout";
+                        notes.push(Note::Warning(stream.error(document, cause).to_string()));
+                        stream.render(document, &value)
+                    });
+                    replacements.push((index, text));
                 }
             }
             texts.push(stream.splice(replacements));
@@ -76,18 +89,4 @@ fn originals(streams: &[Stream]) -> impl Iterator<Item = &Value> {
         .iter()
         .flat_map(|stream| &stream.documents)
         .flat_map(|document| document.value.objects())
-}
-
-fn rewrite(stream: &Stream, document: &Document, value: &Value, notes: &mut Vec<Note>) -> String {
-    let source = stream.source(document);
-    // Where writing afresh loses nothing, it lays the new parts out best.
-    if document.format == Format::Json && stream.render(document, &document.value) == source {
-        return stream.render(document, value);
-    }
-    in_place::edit(source, document.format, &document.value, value).unwrap_or_else(|| {
-        let cause =
-            "this document cannot be edited in place, so it loses its comments, anchors and layout";
-        notes.push(Note::Warning(stream.error(document, cause).to_string()));
-        stream.render(document, value)
-    })
 }

@@ -1,32 +1,39 @@
 //! Changing a document's text no more than its value changed, so that comments and layout stay.
 //!
-//! Taking out what was put in gives the first text back.
+//! Taking out what was put in gives the first text back. To remove `b` and add `d`:
+//!
+//! ```text
+//! a: 0644  # mode          a: 0644  # mode
+//! b: [1, 2]          =>    c: 'on'
+//! c: 'on'                  d: new
+//! ```
+
+mod layout;
 
 use std::ops::Range;
 
 use super::changes::Changes;
-use super::layout::{Entry, Node, Shape};
-use crate::tools::files::{Format, Stream, Value};
+use super::split::{self, Format};
+use super::text::replace;
+use super::value::Value;
+use layout::{Entry, Node, Style};
 
 /// `text`, which holds `before`, edited to hold `after`. `None` where that cannot be done.
 pub fn edit(text: &str, format: Format, before: &Value, after: &Value) -> Option<String> {
     let root = Entry { start: 0, key: None, after_indicator: 0, value: Node::read(text)? };
     let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
     let mut editor = Editor { text, format, newline, splices: Vec::new() };
-    editor.change(&root, Shape::Block, before, after)?;
+    editor.change(&root, Style::Block, before, after)?;
 
-    let mut edited = String::with_capacity(text.len());
-    let mut copied = 0;
-    for (range, replacement) in editor.splices {
-        edited.extend([text.get(copied..range.start)?, &replacement]);
-        copied = range.end;
+    if !editor.splices.is_sorted_by(|(left, _), (right, _)| left.end <= right.start) {
+        return None;
     }
-    edited.push_str(text.get(copied..)?);
+    let edited = replace(text, editor.splices);
 
     // YAML has more ways to tie a document together than are looked at here, anchors for one.
     // So an edit counts only if it reads back as what was wanted.
-    let read_back = Stream::parse("", edited.as_bytes()).ok()?;
-    matches!(&read_back.documents[..], [only] if only.value == *after && only.format == format)
+    let read_back = split::documents(&edited).ok()?;
+    matches!(&read_back[..], [only] if only.value == *after && only.format == format)
         .then_some(edited)
 }
 
@@ -42,7 +49,7 @@ impl Editor<'_> {
     fn change(
         &mut self,
         entry: &Entry,
-        parent: Shape,
+        parent: Style,
         before: &Value,
         after: &Value,
     ) -> Option<()> {
@@ -52,35 +59,43 @@ impl Editor<'_> {
         let node = &entry.value;
         let changes = Changes::between(before, after).filter(|changes| {
             let keeps_any = changes.old.iter().any(|old| old.after.is_some());
-            match node.shape {
-                Shape::Scalar => false,
-                Shape::Block => keeps_any || !changes.added.is_empty(),
-                Shape::Flow => keeps_any,
+            match node.style {
+                Style::Scalar => false,
+                Style::Block => keeps_any || !changes.added.is_empty(),
+                Style::Flow => keeps_any,
             }
         });
         match changes {
-            Some(changes) => self.change_children(node, &changes),
+            Some(changes) => self.change_children(node, before, &changes),
             None => self.replace(entry, parent, after),
         }
     }
 
-    fn change_children(&mut self, node: &Node, changes: &Changes) -> Option<()> {
+    fn change_children(&mut self, node: &Node, before: &Value, changes: &Changes) -> Option<()> {
         let mut kept_any = false;
+        // Entries that have lines of their own go with those lines. The first may follow a `- `
+        // instead, and then the first that stays moves up to its place.
+        let starts_line = self.line_break_before(node.entries.first()?.start).is_some();
         for (index, entry) in node.entries.iter().enumerate() {
-            let old = match entry.key.as_deref() {
-                None => changes.old.get(index),
-                key => changes.old.iter().find(|old| old.key == key),
+            let position = match &entry.key {
+                Some(key) => before.as_object()?.get_index_of(key),
+                None => Some(index),
             };
-            // A merge key, or one such as `on` that is read as something else, is left alone.
-            let Some(old) = old else { continue };
+            // A merge key is left alone.
+            let Some(old) = position.and_then(|position| changes.old.get(position)) else {
+                kept_any = true;
+                continue;
+            };
             let end = entry.value.range.end;
-            let removed = match (old.after, node.shape) {
-                (Some(after), shape) => {
+            let removed = match (old.after, node.style) {
+                (Some(after), style) => {
                     kept_any = true;
-                    self.change(entry, shape, old.before, after)?;
+                    self.change(entry, style, old.before, after)?;
                     continue;
                 }
-                (None, Shape::Block) => self.line_break_before(entry.start)?..self.line_end(end)?,
+                (None, Style::Block) if kept_any || starts_line => {
+                    self.line_break_before(entry.start)?..self.line_end(end)?
+                }
                 (None, _) if kept_any => node.entries[index - 1].value.range.end..end,
                 (None, _) => entry.start..node.entries.get(index + 1)?.start,
             };
@@ -89,7 +104,7 @@ impl Editor<'_> {
 
         let last = node.entries.last()?;
         for &(key, value) in &changes.added {
-            let (at, text) = if node.shape == Shape::Block {
+            let (at, text) = if node.style == Style::Block {
                 let single = match key {
                     Some(key) => Value::object([(key, value.clone())]),
                     None => Value::Array(vec![value.clone()]),
@@ -109,17 +124,17 @@ impl Editor<'_> {
         Some(())
     }
 
-    fn replace(&mut self, entry: &Entry, parent: Shape, value: &Value) -> Option<()> {
-        let Node { range, shape, .. } = &entry.value;
+    fn replace(&mut self, entry: &Entry, parent: Style, value: &Value) -> Option<()> {
+        let Node { range, style, .. } = &entry.value;
         let is_collection = matches!(value, Value::Array(_) | Value::Object(_));
         let end_of_first_line = self.line_end(entry.after_indicator)?;
-        let splice = if range.is_empty() && is_collection && parent == Shape::Block {
+        let splice = if range.is_empty() && is_collection && parent == Style::Block {
             (end_of_first_line..end_of_first_line, self.lines(value, self.column(entry.start)? + 2))
-        } else if *shape == Shape::Block && *value == Value::Null {
+        } else if *style == Style::Block && *value == Value::Null {
             (end_of_first_line..self.line_end(range.end)?, String::new())
-        } else if range.is_empty() || *shape == Shape::Block || self.is_block_scalar(entry) {
+        } else if range.is_empty() || *style == Style::Block || self.is_block_scalar(entry) {
             let text = match value {
-                Value::String(text) if text.contains('\n') && parent == Shape::Block => {
+                Value::String(text) if text.contains('\n') && parent == Style::Block => {
                     let indent = self.newline.to_owned() + &" ".repeat(self.column(entry.start)?);
                     value.to_yaml().lines().collect::<Vec<_>>().join(&indent)
                 }
@@ -134,10 +149,10 @@ impl Editor<'_> {
     }
 
     /// A value for one line, quoted as `old` was.
-    fn inline(&self, value: &Value, old: &str, parent: Shape) -> String {
+    fn inline(&self, value: &Value, old: &str, parent: Style) -> String {
         let Value::String(text) = value else { return value.to_json() };
         let fits_plain = value.to_yaml().trim_end() == text
-            && (parent == Shape::Block || !text.contains([',', '[', ']', '{', '}']));
+            && (parent == Style::Block || !text.contains([',', '[', ']', '{', '}']));
         if old.starts_with('\'') && !text.contains(char::is_control) {
             format!("'{}'", text.replace('\'', "''"))
         } else if fits_plain && self.format == Format::Yaml && !old.starts_with('"') {

@@ -1,15 +1,15 @@
 //! How the children of a mapping or a list correspond, before and after a change.
 
-use crate::tools::files::Value;
+use super::value::Value;
 
 pub struct Changes<'a> {
     /// Every child from before, in order.
-    pub old: Vec<Old<'a>>,
+    pub old: Vec<Child<'a>>,
     /// What comes after them, with its key in a mapping.
     pub added: Vec<(Option<&'a str>, &'a Value)>,
 }
 
-pub struct Old<'a> {
+pub struct Child<'a> {
     pub key: Option<&'a str>,
     pub before: &'a Value,
     /// `None` if it was removed.
@@ -22,7 +22,7 @@ impl<'a> Changes<'a> {
         match (before, after) {
             (Value::Object(before), Value::Object(after)) => Some(Self {
                 old: (before.iter())
-                    .map(|(key, before)| Old { key: Some(key), before, after: after.get(key) })
+                    .map(|(key, before)| Child { key: Some(key), before, after: after.get(key) })
                     .collect(),
                 added: (after.iter())
                     .filter(|(key, _)| !before.contains_key(*key))
@@ -34,14 +34,14 @@ impl<'a> Changes<'a> {
         }
     }
 
-    /// Wrapping appends to lists and unwrapping removes from them, so nothing ever changes place.
+    /// Our commands append to lists, remove from them and edit items, so nothing ever changes place.
     fn between_lists(before: &'a [Value], after: &'a [Value]) -> Self {
         let mut to_remove = before.len().saturating_sub(after.len());
         let mut rest = after.iter().peekable();
         let old = before.iter().map(|before| {
             let after = rest.next_if(|after| to_remove == 0 || is_same_item(before, after));
             to_remove -= usize::from(after.is_none());
-            Old { key: None, before, after }
+            Child { key: None, before, after }
         });
         Self { old: old.collect(), added: rest.map(|value| (None, value)).collect() }
     }

@@ -1,4 +1,4 @@
-//! The annotation that says how to undo a wrap. Clusters store it, so every release must read version 1.
+//! The annotation that says how to undo a wrap. Clusters source it, so every release must read version 1.
 //!
 //! ```json
 //! {"v":1,"undo":[
@@ -17,16 +17,15 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::changes::Changes;
 use super::object::{fields, items, mapping_at};
 use crate::engine::json::pointer::{escape, unescape};
-use crate::tools::files::Value;
+use crate::tools::files::{Changes, Value};
 
 const ANNOTATION: &str = "hooktrim/undo";
 const VERSION: u64 = 1;
 
 /// Notes in `wrapped` how to get back to `original`.
-pub fn write(original: &Value, wrapped: &mut Value) -> Result<()> {
+pub fn record(original: &Value, wrapped: &mut Value) -> Result<()> {
     // The mapping has to be there first, so that making it is recorded too.
     mapping_at(wrapped, &["metadata", "annotations"])?.shift_remove(ANNOTATION);
     let mut steps = Vec::new();
@@ -40,7 +39,7 @@ pub fn write(original: &Value, wrapped: &mut Value) -> Result<()> {
 }
 
 /// Carries out the record in `holder`, and says whether there was one.
-pub fn undo(holder: &mut Value) -> Result<bool> {
+pub fn apply(holder: &mut Value) -> Result<bool> {
     let annotations = holder.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut);
     let Some(record) = annotations.and_then(|annotations| annotations.shift_remove(ANNOTATION))
     else {
