@@ -52,7 +52,7 @@ pub fn diff(before: &[u8], after: &[u8], rules: &Rules) -> Result<Patch, Error> 
     let object = Hidden::new(&before, &marks)?;
     let mut edited = Hidden::new(&after, &after_marks)?.trimmed().clone();
 
-    let ancestors = Ancestors::new(Cuts::paths(rules));
+    let ancestors = Ancestors(Cuts::paths(rules));
     ancestors.put_back(object.trimmed(), &mut edited)?;
     let mut result = object.restore(&edited).map_err(|reason| {
         Error::new(format_args!("the patch would lose hidden fields, since {reason}"))

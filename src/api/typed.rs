@@ -13,18 +13,18 @@ use crate::engine::json::{Node, pointer};
 /// serde recurses once a level, and a request must not be able to overflow the stack.
 const MAX_DEPTH: usize = 128;
 
-/// `held` after `change` has edited it as a `T`, and what `change` returned.
+/// `original` after `change` has edited it as a `T`, and what `change` returned.
 pub(super) fn edit<T: Serialize + DeserializeOwned, R>(
-    held: &Node,
+    original: &Node,
     pointer: &str,
     change: impl FnOnce(&mut T) -> R,
 ) -> Result<(Node, R), Error> {
-    let mut value: T = decode(held, pointer)?;
+    let mut value: T = decode(original, pointer)?;
     let before = encode(&value)?;
     let result = change(&mut value);
     let after = encode(&value)?;
 
-    let (merged, left_out_a_null) = merge(held, &before, &after, Nulls::LeaveOut)?;
+    let (merged, left_out_a_null) = merge(original, &before, &after, Nulls::LeaveOut)?;
     if !left_out_a_null {
         return Ok((merged, result));
     }
@@ -32,7 +32,7 @@ pub(super) fn edit<T: Serialize + DeserializeOwned, R>(
     // result back shows which nulls the type does not supply by itself.
     let (merged, _) = match decode::<T>(&merged, pointer) {
         Ok(read_back) => merge(&merged, &encode(&read_back)?, &after, Nulls::Write)?,
-        Err(_) => merge(held, &before, &after, Nulls::Write)?,
+        Err(_) => merge(original, &before, &after, Nulls::Write)?,
     };
     Ok((merged, result))
 }

@@ -4,7 +4,8 @@ use std::fmt;
 
 /// Bad input to one of the library's functions. The message names the cause, and never holds a
 /// value from an object.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
 pub struct Error(String);
 
 impl Error {
@@ -12,14 +13,6 @@ impl Error {
         Self(message.to_string())
     }
 }
-
-impl fmt::Display for Error {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Error {}
 
 impl From<crate::engine::json::Malformed> for Error {
     fn from(error: crate::engine::json::Malformed) -> Self {

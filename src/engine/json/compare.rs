@@ -13,7 +13,7 @@ const SHORTCUT_DEPTH: usize = 16;
 /// The same for comparing an edited container with a text.
 const READING_DEPTH: u8 = 8;
 /// A shorter text is cheaper to read again than to remember.
-const SHORTEST_TWIN: usize = 256;
+const SHORTEST_CACHED: usize = 256;
 
 impl Node {
     /// Whether the two are plainly the same, without opening either. `false` proves nothing.
@@ -110,15 +110,15 @@ impl Node {
 
     /// Whether this edited container, in compact form, is `text` but for the order of fields.
     fn matches_text(&self, text: &Span) -> bool {
-        let Some(twin) = self.twin() else { return false };
-        if twin.get().is_some_and(|twin| std::ptr::eq(twin.bytes(), text.bytes())) {
+        let Some(cache) = self.equal_text() else { return false };
+        if cache.get().is_some_and(|known| std::ptr::eq(known.bytes(), text.bytes())) {
             return true;
         }
-        let spells = self.strip_from(text.bytes(), READING_DEPTH).is_some_and(<[u8]>::is_empty);
-        if spells && text.bytes().len() >= SHORTEST_TWIN {
-            twin.get_or_init(|| Box::new(text.clone()));
+        let matches = self.strip_from(text.bytes(), READING_DEPTH).is_some_and(<[u8]>::is_empty);
+        if matches && text.bytes().len() >= SHORTEST_CACHED {
+            cache.get_or_init(|| Box::new(text.clone()));
         }
-        spells
+        matches
     }
 
     /// The rest of `text`, if it starts with this value in compact form. A positional diff rebuilds
@@ -208,7 +208,7 @@ mod tests {
 
     #[test]
     fn a_further_edit_ends_the_sameness() {
-        let text = format!(r#"[["{}"]]"#, "a".repeat(SHORTEST_TWIN)).leak();
+        let text = format!(r#"[["{}"]]"#, "a".repeat(SHORTEST_CACHED)).leak();
         let (mut value, original) = (edited(text), Node::trusted((&*text).into()).unwrap());
         assert!(value.shallow_eq(&original));
         let copy = value.clone();

@@ -16,7 +16,7 @@ pub use fields::Fields;
 pub use node::{Children, Elements, Kind, Node};
 pub use reader::{Key, Reader, decode_string};
 pub use text::{Span, Text, validate};
-pub use write::{compact, write_escaped, write_string};
+pub use write::{compact, escape, write_string};
 
 /// The text is not JSON, or an object names a field twice. It carries no part of the text, which may be a secret.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]

@@ -20,8 +20,8 @@ pub struct Node {
 #[derive(Clone)]
 struct Opened {
     children: Children,
-    /// A text that the edited children were found to spell, which is asked more than once.
-    twin: OnceLock<Box<Span>>,
+    /// A text that the edited children were found to equal, since that is asked more than once.
+    equal_text: OnceLock<Box<Span>>,
 }
 
 #[derive(Clone)]
@@ -120,7 +120,7 @@ impl Node {
             self.source = None;
         }
         Ok(self.children.get_mut().map(Arc::make_mut).map(|opened| {
-            opened.twin.take();
+            opened.equal_text.take();
             &mut opened.children
         }))
     }
@@ -163,13 +163,29 @@ impl Node {
         Ok(name)
     }
 
+    /// Whether `test` holds for this value, or for any at any depth within it.
+    pub fn any(&self, mut test: impl FnMut(&Node) -> bool) -> Result<bool, Malformed> {
+        let mut pending = vec![self];
+        while let Some(node) = pending.pop() {
+            if test(node) {
+                return Ok(true);
+            }
+            match node.children()? {
+                Some(Children::Object(fields)) => pending.extend(fields.iter().map(|(_, it)| it)),
+                Some(Children::Array(elements)) => pending.extend(elements.iter()),
+                None => {}
+            }
+        }
+        Ok(false)
+    }
+
     /// The children, if they are open already.
     pub(super) fn opened(&self) -> Option<&Children> {
         self.children.get().map(|opened| &opened.children)
     }
 
-    pub(super) fn twin(&self) -> Option<&OnceLock<Box<Span>>> {
-        self.children.get().map(|opened| &opened.twin)
+    pub(super) fn equal_text(&self) -> Option<&OnceLock<Box<Span>>> {
+        self.children.get().map(|opened| &opened.equal_text)
     }
 }
 
@@ -194,7 +210,7 @@ impl From<Children> for Node {
 
 impl Opened {
     fn new(children: Children) -> Arc<Self> {
-        Arc::new(Self { children, twin: OnceLock::new() })
+        Arc::new(Self { children, equal_text: OnceLock::new() })
     }
 
     fn detach_descendants(&mut self, detached: &mut Vec<Arc<Self>>) {
@@ -222,7 +238,7 @@ impl Drop for Opened {
 fn open(span: &Span, kind: Kind) -> Result<Children, Malformed> {
     let text = span.text();
     let child = |reader: &mut Reader<'_>| {
-        text.spend_node()?;
+        text.count_node()?;
         text.span(text.skip(reader)?).map(Node::from)
     };
     let mut reader = span.reader();

@@ -23,7 +23,7 @@ pub struct Text {
     scanned: AtomicUsize,
     index: OnceLock<Vec<Range<usize>>>,
     /// How many more nodes may be made. One takes far more memory than the two bytes of a `1,`.
-    allowance: AtomicUsize,
+    nodes_left: AtomicUsize,
 }
 
 /// One value's place in a text.
@@ -55,25 +55,25 @@ impl Text {
     }
 
     /// The same text, in which opening fails once it has made this many nodes.
-    pub fn rationed(&self, nodes: usize) -> Arc<Self> {
-        let (known, allowance) = (self.known.clone(), nodes.into());
-        Arc::new(Self { known, allowance, ..Self::plain(self.bytes.clone()) })
+    pub fn with_node_limit(&self, nodes: usize) -> Arc<Self> {
+        let (known, nodes_left) = (self.known.clone(), nodes.into());
+        Arc::new(Self { known, nodes_left, ..Self::plain(self.bytes.clone()) })
     }
 
-    pub fn allowance(&self) -> usize {
-        self.allowance.load(Ordering::Relaxed)
+    pub fn nodes_left(&self) -> usize {
+        self.nodes_left.load(Ordering::Relaxed)
     }
 
-    /// Counts one more node, and fails once the allowance is used up.
-    pub(super) fn spend_node(&self) -> Result<(), Malformed> {
-        let left = self.allowance().saturating_sub(1);
-        self.allowance.store(left, Ordering::Relaxed);
+    /// Counts one more node, and fails at the limit.
+    pub(super) fn count_node(&self) -> Result<(), Malformed> {
+        let left = self.nodes_left().saturating_sub(1);
+        self.nodes_left.store(left, Ordering::Relaxed);
         if left == 0 { Err(Malformed) } else { Ok(()) }
     }
 
     fn plain(bytes: Bytes) -> Self {
         let (known, scanned, index) = Default::default();
-        Self { bytes, known, scanned, index, allowance: usize::MAX.into() }
+        Self { bytes, known, scanned, index, nodes_left: usize::MAX.into() }
     }
 
     pub fn bytes(&self) -> &Bytes {

@@ -1,8 +1,10 @@
 //! Turns nodes back into text. What was never edited is copied as it stands.
 
+use std::borrow::Cow;
 use std::ops::ControlFlow;
 
 use bytes::Bytes;
+use serde_json::Value;
 
 use super::{Children, Node, scan};
 
@@ -60,7 +62,7 @@ impl Node {
                 }
                 if let Some(name) = name {
                     sink(b"\"")?;
-                    escape(name, &mut sink)?;
+                    sink(escape(name).as_bytes())?;
                     sink(b"\":")?;
                 }
                 break child;
@@ -71,17 +73,16 @@ impl Node {
 
 /// Writes `text` as a JSON string.
 pub fn write_string(text: &str, out: &mut Vec<u8>) {
-    out.push(b'"');
-    write_escaped(text, out);
-    out.push(b'"');
+    out.extend_from_slice(Value::from(text).to_string().as_bytes());
 }
 
-/// Writes `text` as it stands between the quotes of a JSON string.
-pub fn write_escaped(text: &str, out: &mut Vec<u8>) {
-    let _: ControlFlow<()> = escape(text, &mut |piece| {
-        out.extend_from_slice(piece);
-        ControlFlow::Continue(())
-    });
+/// `text` as it stands between the quotes of a JSON string.
+pub fn escape(text: &str) -> Cow<'_, str> {
+    if !text.bytes().any(|byte| matches!(byte, b'"' | b'\\' | ..b' ')) {
+        return text.into();
+    }
+    let quoted = Value::from(text).to_string();
+    quoted[1..quoted.len() - 1].to_owned().into()
 }
 
 /// Drops the whitespace between the tokens of valid JSON.
@@ -115,20 +116,4 @@ impl<'a> Unfinished<'a> {
         };
         Self { children, brackets, started: false }
     }
-}
-
-fn escape(text: &str, sink: &mut impl FnMut(&[u8]) -> ControlFlow<()>) -> ControlFlow<()> {
-    let mut rest = text.as_bytes();
-    while let Some(at) = rest.iter().position(|&byte| matches!(byte, b'"' | b'\\' | ..b' ')) {
-        sink(&rest[..at])?;
-        match rest[at] {
-            byte @ (b'"' | b'\\') => sink(&[b'\\', byte])?,
-            b'\n' => sink(b"\\n")?,
-            b'\r' => sink(b"\\r")?,
-            b'\t' => sink(b"\\t")?,
-            control => sink(format!("\\u{control:04x}").as_bytes())?,
-        }
-        rest = &rest[at + 1..];
-    }
-    sink(rest)
 }

@@ -1,4 +1,9 @@
-//! Decides which element of one array became which element of another.
+//! Decides which element of one array became which element of another, for the diff.
+//!
+//! ```text
+//! before   a b c d e     `a` and `e` are the common head and tail
+//! after    a d x b c e   `b c` is the longest common subsequence, and stays; `d` moved; `x` is new
+//! ```
 //!
 //! A wrong guess costs bytes, never correctness: paired elements are still compared in full.
 
@@ -29,22 +34,22 @@ impl Origin {
     }
 }
 
-/// How many elements are tried as the partner of an edited one that has no name.
+/// How many elements are tried as the origin of an edited one that has no name.
 const CANDIDATES: usize = 16;
 
 /// The origin of each element of `after`.
 ///
-/// Elements pair by `name`, or else by content. What is left pairs by likeness, where it stands,
-/// if `may_become_another` allows. Elements under `short` bytes are rewritten rather than moved.
+/// Elements pair by `name`, or else by content. What is left pairs by similarity, where it stands,
+/// if `may_overwrite` allows. Elements under `short` bytes are rewritten rather than moved.
 pub fn pair_elements(
     before: &[&Node],
     after: &[&Node],
     short: usize,
-    may_become_another: impl Fn(&Node) -> bool,
+    may_overwrite: impl Fn(&Node) -> bool,
 ) -> Result<Vec<Origin>, Malformed> {
     let shorter = before.len().min(after.len());
-    let head = count_alike(before.iter().zip(after))?;
-    let tail = count_alike(before.iter().rev().zip(after.iter().rev()).take(shorter - head))?;
+    let head = count_matching(before.iter().zip(after))?;
+    let tail = count_matching(before.iter().rev().zip(after.iter().rev()).take(shorter - head))?;
     let (old, new) = (&before[head..before.len() - tail], &after[head..after.len() - tail]);
 
     let mut origins: Vec<_> = (0..head).map(Origin::Stayed).collect();
@@ -57,9 +62,10 @@ pub fn pair_elements(
             middle.pair(to, Origin::Stayed(from));
         }
         middle.pair_moves(|element| element.len_under(short).is_none());
+        // What is left between two anchors was probably edited where it stands.
         let mut gap = (0, 0);
         for (from, to) in anchors.into_iter().chain([(old.len(), new.len())]) {
-            middle.pair_in_place(gap.0..from, gap.1..to, &may_become_another)?;
+            middle.pair_in_place(gap.0..from, gap.1..to, &may_overwrite)?;
             gap = (from + 1, to + 1);
         }
         middle.pair_moves(|_| true);
@@ -74,7 +80,7 @@ pub fn pair_elements(
 }
 
 /// How many fields two objects plainly share.
-fn likeness(left: &Node, right: &Node) -> Result<usize, Malformed> {
+fn similarity(left: &Node, right: &Node) -> Result<usize, Malformed> {
     let (Some(left), Some(right)) = (left.fields()?, right.fields()?) else { return Ok(0) };
     let (fewer, more) = if left.len() <= right.len() { (left, right) } else { (right, left) };
     let shared =
@@ -82,7 +88,7 @@ fn likeness(left: &Node, right: &Node) -> Result<usize, Malformed> {
     Ok(fewer.iter().filter(shared).count())
 }
 
-fn count_alike<'a>(
+fn count_matching<'a>(
     pairs: impl Iterator<Item = (&'a &'a Node, &'a &'a Node)>,
 ) -> Result<usize, Malformed> {
     let mut count = 0;
@@ -148,21 +154,21 @@ impl<'a> Pairing<'a> {
         &mut self,
         old: Range<usize>,
         new: Range<usize>,
-        may_become_another: impl Fn(&Node) -> bool,
+        may_overwrite: impl Fn(&Node) -> bool,
     ) -> Result<(), Malformed> {
         let old: Vec<_> =
-            old.filter(|&from| !self.taken[from] && may_become_another(self.old[from])).collect();
+            old.filter(|&from| !self.taken[from] && may_overwrite(self.old[from])).collect();
         let new: Vec<_> = new.filter(|&to| self.origins[to] == Origin::New).collect();
         let (mut old, mut new) = (&old[..], &new[..]);
         while !old.is_empty() && !new.is_empty() {
             // The longer side may pass over as many elements as it has to spare.
             let spare = old.len().abs_diff(new.len()).min(CANDIDATES);
             let skips = |skip| if old.len() > new.len() { (skip, 0) } else { (0, skip) };
-            let (mut best, mut best_likeness) = ((0, 0), 0);
+            let (mut best, mut best_similarity) = ((0, 0), 0);
             for (from, to) in (0..=spare).filter(|_| spare > 0).map(skips) {
-                let likeness = likeness(self.old[old[from]], self.new[new[to]])?;
-                if likeness > best_likeness {
-                    (best, best_likeness) = ((from, to), likeness);
+                let similarity = similarity(self.old[old[from]], self.new[new[to]])?;
+                if similarity > best_similarity {
+                    (best, best_similarity) = ((from, to), similarity);
                 }
             }
             self.pair(new[best.1], Origin::Stayed(old[best.0]));

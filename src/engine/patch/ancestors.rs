@@ -6,15 +6,12 @@
 use foldhash::HashSet;
 
 use crate::engine::json::{Children, Kind, Malformed, Node};
+use crate::engine::rules::Matcher;
 
-/// The rest of each path that leads on below the value in hand. `*` stands for any token.
-pub struct Ancestors<'p>(Vec<&'p [String]>);
+/// The rest of each path that leads on below the current value.
+pub struct Ancestors<'p>(pub Vec<Matcher<'p>>);
 
 impl<'p> Ancestors<'p> {
-    pub fn new(paths: Vec<&'p [String]>) -> Self {
-        Self(paths)
-    }
-
     /// Where `edited` lacks such an object of `original`, or has `null`, gives it an empty one.
     pub fn put_back(&self, original: &Node, edited: &mut Node) -> Result<(), Malformed> {
         let (Some(before), Some(Children::Object(after))) =
@@ -23,7 +20,7 @@ impl<'p> Ancestors<'p> {
             return Ok(());
         };
         for (name, child) in before.iter().filter(|(_, child)| child.kind() == Kind::Object) {
-            let Some(below) = self.enter(name) else { continue };
+            let Some(below) = self.enter(|path| path.field(name)) else { continue };
             let present = after.get(name).filter(|value| value.kind() != Kind::Null);
             let mut value = present.cloned().unwrap_or_else(Node::empty_object);
             below.put_back(child, &mut value)?;
@@ -41,28 +38,20 @@ impl<'p> Ancestors<'p> {
 
     fn collect(&self, node: &Node, found: &mut HashSet<*const u8>) -> Result<(), Malformed> {
         found.extend(node.raw().map(<[u8]>::as_ptr));
-        let mut visit = |token: &str, child| {
-            self.enter(token).map_or(Ok(()), |below| below.collect(child, found))
-        };
+        let mut visit =
+            |below: Option<Self>, child| below.map_or(Ok(()), |it| it.collect(child, found));
         match node.children()? {
-            Some(Children::Object(fields)) => {
-                fields.iter().try_for_each(|(name, child)| visit(name, child))
-            }
-            Some(Children::Array(elements)) => elements
+            Some(Children::Object(fields)) => fields
                 .iter()
-                .enumerate()
-                .try_for_each(|(index, child)| visit(&index.to_string(), child)),
+                .try_for_each(|(name, it)| visit(self.enter(|path| path.field(name)), it)),
+            Some(Children::Array(elements)) => (elements.iter().enumerate())
+                .try_for_each(|(index, it)| visit(self.enter(|path| path.element(index)), it)),
             None => Ok(()),
         }
     }
 
-    fn enter(&self, token: &str) -> Option<Self> {
-        let rests = self.0.iter().filter_map(|path| match path {
-            [first, rest @ ..] if !rest.is_empty() && (first == token || first == "*") => {
-                Some(rest)
-            }
-            _ => None,
-        });
+    fn enter(&self, step: impl Fn(Matcher<'p>) -> Option<Matcher<'p>>) -> Option<Self> {
+        let rests = self.0.iter().filter_map(|&path| step(path)).filter(|rest| !rest.is_done());
         Some(Self(rests.collect())).filter(|below| !below.0.is_empty())
     }
 }

@@ -1,19 +1,21 @@
-//! Applies a patch in kube-apiserver's dialect, which is more lenient than RFC 6902.
+//! Applies a patch in kube-apiserver's dialect, which is more lenient than RFC 6902: on
+//! `{"l":[1,2]}`, `remove /l/-1` removes the `2`, and `replace /a` adds the missing field.
 //!
 //! Whatever succeeds here succeeds there, with the same result. The reverse need not hold: where
 //! the server's library is erratic, failing leaves the decision to the server.
 
 use std::borrow::Cow;
 
-use super::{Op, ResendReason};
+use super::Op;
+use super::ResendReason::{self, PatchFailed, TooCostly};
 use crate::engine::json::{Children, Kind, Node, pointer};
 
 /// The server allows copies of 3 MiB in all, counted after escaping, which can sextuple a string.
-const COPY_ALLOWANCE: usize = 3 * 1024 * 1024 / 6;
+const MAX_COPIED: usize = 3 * 1024 * 1024 / 6;
 
 pub fn apply(document: &Node, ops: &[Op]) -> Result<Node, ResendReason> {
     let mut root = document.clone();
-    let mut copy_allowance = COPY_ALLOWANCE;
+    let mut copy_budget = MAX_COPIED;
     // A long patch mostly edits one array, so the way to it is walked once for a whole run of ops.
     let mut ops = ops.iter().map(|op| (base(op), op)).peekable();
     while let Some(&(base, _)) = ops.peek() {
@@ -30,13 +32,12 @@ pub fn apply(document: &Node, ops: &[Op]) -> Result<Node, ResendReason> {
                 }
                 Op::Copy { from, .. } => {
                     let value = get(node, from)?;
-                    copy_allowance -=
-                        value.len_under(copy_allowance).ok_or(ResendReason::TooCostly)?;
+                    copy_budget -= value.len_under(copy_budget).ok_or(TooCostly)?;
                     add(node, path, value)?;
                 }
                 // A copy encodes its value again, which changes how the server compares it.
-                Op::Test { .. } if copy_allowance < COPY_ALLOWANCE => {
-                    return Err(ResendReason::PatchFailed);
+                Op::Test { .. } if copy_budget < MAX_COPIED => {
+                    return Err(PatchFailed);
                 }
                 Op::Test { value, .. } => test(node, path, value)?,
             }
@@ -70,7 +71,7 @@ fn remove(root: &mut Node, path: &str) -> Result<Node, ResendReason> {
         (Children::Object(fields), name) => fields.remove(&name),
         (Children::Array(elements), token) => elements.remove(index(&token, elements.len())?),
     }
-    .ok_or(ResendReason::PatchFailed)
+    .ok_or(PatchFailed)
 }
 
 fn replace(root: &mut Node, path: &str, value: Node) -> Result<(), ResendReason> {
@@ -88,35 +89,19 @@ fn replace(root: &mut Node, path: &str, value: Node) -> Result<(), ResendReason>
 fn test(root: &Node, path: &str, expected: &Node) -> Result<(), ResendReason> {
     let actual = if path.is_empty() { root.clone() } else { get(root, path)? };
     // Inside a container the server's answer depends on where a null came from, or it crashes.
-    let holds = !holds_null(expected)? && actual.equals_by(expected, Node::shallow_eq)?;
-    holds.then_some(()).ok_or(ResendReason::PatchFailed)
-}
-
-fn holds_null(value: &Node) -> Result<bool, ResendReason> {
-    let mut pending = vec![value];
-    while let Some(node) = pending.pop() {
-        match node.children()? {
-            Some(Children::Object(fields)) => pending.extend(fields.iter().map(|(_, it)| it)),
-            Some(Children::Array(elements)) => pending.extend(elements.iter()),
-            None if node.kind() == Kind::Null => return Ok(!std::ptr::eq(node, value)),
-            None => {}
-        }
-    }
-    Ok(false)
+    let holds_null = expected.kind() != Kind::Null && expected.any(|it| it.kind() == Kind::Null)?;
+    let holds = !holds_null && actual.equals_by(expected, Node::shallow_eq)?;
+    holds.then_some(()).ok_or(PatchFailed)
 }
 
 /// A missing field reads as `null`; a missing parent or element is a failure.
 fn get(root: &Node, path: &str) -> Result<Node, ResendReason> {
     if !path.contains('/') {
-        return Err(ResendReason::PatchFailed);
+        return Err(PatchFailed);
     }
     let mut node = Some(root);
     for token in pointer::tokens(path) {
-        node = match node
-            .ok_or(ResendReason::PatchFailed)?
-            .children()?
-            .ok_or(ResendReason::PatchFailed)?
-        {
+        node = match node.ok_or(PatchFailed)?.children()?.ok_or(PatchFailed)? {
             Children::Object(fields) => fields.get(&token),
             Children::Array(elements) => elements.get(index(&token, elements.len())?),
         };
@@ -129,15 +114,14 @@ fn parent_mut<'n, 'p>(
     root: &'n mut Node,
     path: &'p str,
 ) -> Result<(&'n mut Children, Cow<'p, str>), ResendReason> {
-    let (parents, last) = path.rsplit_once(['/']).ok_or(ResendReason::PatchFailed)?;
-    let children = descend(root, parents)?.children_mut()?.ok_or(ResendReason::PatchFailed)?;
+    let (parents, last) = path.rsplit_once(['/']).ok_or(PatchFailed)?;
+    let children = descend(root, parents)?.children_mut()?.ok_or(PatchFailed)?;
     Ok((children, pointer::unescape(last)))
 }
 
 fn descend<'n>(root: &'n mut Node, path: &str) -> Result<&'n mut Node, ResendReason> {
-    pointer::tokens(path).try_fold(root, |node, token| {
-        child_mut(node.children_mut()?.ok_or(ResendReason::PatchFailed)?, &token)
-    })
+    pointer::tokens(path)
+        .try_fold(root, |node, token| child_mut(node.children_mut()?.ok_or(PatchFailed)?, &token))
 }
 
 fn child_mut<'n>(children: &'n mut Children, token: &str) -> Result<&'n mut Node, ResendReason> {
@@ -145,12 +129,12 @@ fn child_mut<'n>(children: &'n mut Children, token: &str) -> Result<&'n mut Node
         Children::Object(fields) => fields.get_mut(token),
         Children::Array(elements) => elements.get_mut(index(token, elements.len())?),
     }
-    .ok_or(ResendReason::PatchFailed)
+    .ok_or(PatchFailed)
 }
 
 /// Go's `Atoi` takes a sign and leading zeros, as Rust does. Negative indices count from the end.
 fn index(token: &str, len: usize) -> Result<usize, ResendReason> {
-    let signed: isize = token.parse().map_err(|_| ResendReason::PatchFailed)?;
+    let signed: isize = token.parse().map_err(|_| PatchFailed)?;
     let index = usize::try_from(signed).ok().or_else(|| len.checked_add_signed(signed));
-    index.filter(|&index| index < len).ok_or(ResendReason::PatchFailed)
+    index.filter(|&index| index < len).ok_or(PatchFailed)
 }

@@ -1,4 +1,7 @@
 //! Writes the patch between two values, choosing at each level between small ops and one replace.
+//!
+//! From `{"a":{"x":1,"y":2},"b":[1,2]}` to `{"a":{"x":1,"y":3},"b":[7,8]}` the patch is
+//! `replace /a/y` and `replace /b`: two ops within `b` would be longer than its new value.
 
 use std::io::Write;
 
@@ -7,7 +10,7 @@ use bytes::Bytes;
 use super::ResendReason;
 use super::align::pair_elements;
 use super::edits::{self, Edit, Token};
-use crate::engine::json::{Children, Node, compact, pointer, write_escaped};
+use crate::engine::json::{Children, Node, compact, escape, pointer};
 
 pub struct Diff {
     /// The patch, as compact JSON.
@@ -18,7 +21,7 @@ pub struct Diff {
 /// A value that differs below this depth is replaced whole. This bounds the recursion.
 const MAX_DEPTH: usize = 128;
 /// Long names repeated in many paths can make a patch far larger than both of its inputs.
-const PATH_ALLOWANCE: usize = 64 * 1024 * 1024;
+const MAX_PATH_BYTES: usize = 64 * 1024 * 1024;
 
 /// The patch from `before` to `after`. It never replaces the root or a `pinned` node of `before`
 /// with another container of its kind, but edits inside it.
@@ -40,7 +43,7 @@ struct Writer<'a> {
     /// The ops so far, each followed by a comma.
     out: Vec<u8>,
     ops: usize,
-    /// The pointer to the value in hand, escaped for a JSON string.
+    /// The pointer to the current value, escaped for a JSON string.
     path: Vec<u8>,
     path_bytes: usize,
     pinned: &'a dyn Fn(&Node) -> bool,
@@ -53,13 +56,13 @@ impl Writer<'_> {
         };
         let replaceable = depth > 0 && !(self.pinned)(before);
         let (start, ops) = (self.out.len(), self.ops);
-        let mut next_weighing = 0;
+        let mut next_comparison = 0;
         for (index, edit) in edits.iter().enumerate() {
             self.edit(edit, depth)?;
-            // Weighing costs up to the bytes spent, so it waits for them to double.
+            // Measuring a replace costs up to the bytes spent, so it waits for them to double.
             let spent = self.out.len() - start;
-            if replaceable && (spent > next_weighing || index + 1 == edits.len()) {
-                next_weighing = 2 * spent;
+            if replaceable && (spent > next_comparison || index + 1 == edits.len()) {
+                next_comparison = 2 * spent;
                 let frame = r#"{"op":"replace","path":"","value":},"#.len() + self.path.len();
                 if spent > frame && after.len_under(spent - frame).is_some() {
                     self.out.truncate(start);
@@ -88,9 +91,9 @@ impl Writer<'_> {
                 let (before, after): (Vec<_>, Vec<_>) =
                     (before.iter().collect(), after.iter().collect());
                 // What is pinned under one name must not end up under another.
-                let may_become_another =
+                let may_overwrite =
                     |old: &Node| !(self.pinned)(old) || matches!(old.name(), Ok(None));
-                let origins = pair_elements(&before, &after, self.path.len(), may_become_another)?;
+                let origins = pair_elements(&before, &after, self.path.len(), may_overwrite)?;
                 Some(edits::of_array(&before, &after, &origins))
             }
             _ => None,
@@ -122,7 +125,7 @@ impl Writer<'_> {
         let parent = self.path.len();
         self.path.push(b'/');
         match token {
-            Token::Name(name) => write_escaped(&pointer::escape(name), &mut self.path),
+            Token::Name(name) => self.path.extend(escape(&pointer::escape(name)).as_bytes()),
             Token::Index(index) => write!(self.path, "{index}").unwrap_or_default(),
         }
         let written = write(self);
@@ -143,7 +146,7 @@ impl Writer<'_> {
 
     fn pointer(&mut self, field: &str) -> Result<(), ResendReason> {
         self.path_bytes += self.path.len();
-        if self.path_bytes > PATH_ALLOWANCE {
+        if self.path_bytes > MAX_PATH_BYTES {
             return Err(ResendReason::TooCostly);
         }
         self.push([",\"", field, "\":\""]);

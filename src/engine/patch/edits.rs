@@ -1,6 +1,9 @@
 //! The steps that turn one container into another, one level deep, in the order they apply.
 
 use std::cmp::Ordering;
+use std::iter::repeat_n;
+
+use ftree::FenwickTree;
 
 use super::align::Origin;
 use crate::engine::json::{Fields, Node};
@@ -45,16 +48,16 @@ pub fn of_object<'a>(before: &'a Fields, after: &'a Fields) -> Vec<Edit<'a>> {
 
 /// Removes, then moves, then adds and changes, whose indices are thus those of `after`.
 pub fn of_array<'a>(before: &[&'a Node], after: &[&'a Node], origins: &[Origin]) -> Vec<Edit<'a>> {
-    let mut fates = vec![Origin::New; before.len()];
+    let mut outcomes = vec![Origin::New; before.len()];
     for &origin in origins {
         if let Some(from) = origin.index() {
-            fates[from] = origin;
+            outcomes[from] = origin;
         }
     }
-    let removed = (0..before.len()).rev().filter(|&from| fates[from] == Origin::New);
+    let removed = (0..before.len()).rev().filter(|&from| outcomes[from] == Origin::New);
     let mut edits: Vec<_> = removed.map(|from| Edit::Remove(Token::Index(from))).collect();
     if origins.iter().any(|origin| matches!(origin, Origin::Moved(_))) {
-        edits.extend(moves(&fates, origins));
+        edits.extend(moves(&outcomes, origins));
     }
 
     let mut unplaced = origins.iter().filter_map(|origin| origin.index()).count();
@@ -76,11 +79,11 @@ pub fn of_array<'a>(before: &[&'a Node], after: &[&'a Node], origins: &[Origin])
 
 /// Each move shifts the indices of later ones. So every place that an element leaves or reaches
 /// gets a slot in one fixed order, and an index is the number of occupied slots before it.
-fn moves<'a>(fates: &[Origin], origins: &[Origin]) -> Vec<Edit<'a>> {
-    let mut slots = Slots::new(fates.len() + origins.len());
-    let (mut leaves, mut reaches) = (vec![0; fates.len()], Vec::new());
+fn moves<'a>(outcomes: &[Origin], origins: &[Origin]) -> Vec<Edit<'a>> {
+    let mut occupied: FenwickTree<usize> = repeat_n(0, outcomes.len() + origins.len()).collect();
+    let (mut leaves, mut reaches) = (vec![0; outcomes.len()], Vec::new());
     let (mut next_slot, mut unslotted) = (0, 0);
-    for origin in origins.iter().copied().chain([Origin::Stayed(fates.len())]) {
+    for origin in origins.iter().copied().chain([Origin::Stayed(outcomes.len())]) {
         match origin {
             Origin::New => {}
             Origin::Moved(from) => {
@@ -88,10 +91,10 @@ fn moves<'a>(fates: &[Origin], origins: &[Origin]) -> Vec<Edit<'a>> {
                 next_slot += 1;
             }
             Origin::Stayed(from) => {
-                let end = fates.len().min(from + 1);
-                for survivor in (unslotted..end).filter(|&it| fates[it] != Origin::New) {
+                let end = outcomes.len().min(from + 1);
+                for survivor in (unslotted..end).filter(|&it| outcomes[it] != Origin::New) {
                     leaves[survivor] = next_slot;
-                    slots.change(next_slot, 1);
+                    occupied.add_at(next_slot, 1);
                     next_slot += 1;
                 }
                 unslotted = end;
@@ -99,36 +102,11 @@ fn moves<'a>(fates: &[Origin], origins: &[Origin]) -> Vec<Edit<'a>> {
         }
     }
     let step = |(element, slot): (usize, usize)| {
-        let from = slots.occupied_before(leaves[element]);
-        slots.change(leaves[element], -1);
-        slots.change(slot, 1);
-        let to = slots.occupied_before(slot);
+        let from = occupied.prefix_sum(leaves[element], 0);
+        occupied.sub_at(leaves[element], 1);
+        occupied.add_at(slot, 1);
+        let to = occupied.prefix_sum(slot, 0);
         (from != to).then_some(Edit::Move { from, to })
     };
     reaches.into_iter().filter_map(step).collect()
-}
-
-/// A Fenwick tree of counts.
-struct Slots(Vec<usize>);
-
-impl Slots {
-    fn new(count: usize) -> Self {
-        Self(vec![0; count])
-    }
-
-    fn change(&mut self, mut slot: usize, by: isize) {
-        while let Some(count) = self.0.get_mut(slot) {
-            *count = count.wrapping_add_signed(by);
-            slot |= slot + 1;
-        }
-    }
-
-    fn occupied_before(&self, mut slot: usize) -> usize {
-        let mut occupied = 0;
-        while slot > 0 {
-            occupied += self.0[slot - 1];
-            slot &= slot - 1;
-        }
-        occupied
-    }
 }

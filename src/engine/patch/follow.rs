@@ -1,8 +1,7 @@
-//! Finds where each element of an array went, where that is beyond doubt.
+//! Finds where each element of an array went, where that is certain.
 //!
 //! Positions prove nothing: a positional diff turns each element into its neighbour in place.
 
-use std::borrow::Cow;
 use std::hash::Hash;
 
 use foldhash::HashMap;
@@ -10,26 +9,31 @@ use foldhash::HashMap;
 use crate::engine::json::{Elements, Malformed, Node};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fate {
+pub enum Position {
     /// It has this index, by a name that only it has.
-    Named(usize),
+    ByName(usize),
     /// Only the element at this index has its content. Another may have been edited to look so.
-    Alike(usize),
-    Gone,
+    ByContent(usize),
+    Removed,
     Unclear,
 }
 
-/// The fate of each element of `before`: by a `name` that only it has, or else by content that
-/// only it has.
-pub fn follow(before: &Elements, after: &Elements) -> Result<Vec<Fate>, Malformed> {
+/// Where each element of `before` is in `after`: by a `name` that only it has, or else by content
+/// that only it has.
+pub fn follow(before: &Elements, after: &Elements) -> Result<Vec<Position>, Malformed> {
     let (before, after): (Vec<_>, Vec<_>) = (before.iter().collect(), after.iter().collect());
-    let mut fates = vec![Fate::Unclear; before.len()];
+    let mut positions = vec![Position::Unclear; before.len()];
 
-    let (old_names, new_names) = (names(&before)?, names(&after)?);
+    let [old_names, new_names] = [&before, &after]
+        .map(|list| list.iter().map(|it| it.name()).collect::<Result<Vec<_>, _>>());
+    let (old_names, new_names) = (old_names?, new_names?);
     let (old_places, new_places) = (places(old_names.iter()), places(new_names.iter()));
     let is_unique = |name: &Option<_>| name.is_some() && old_places.get(name) > Some(&None);
-    for (fate, name) in fates.iter_mut().zip(&old_names).filter(|(_, name)| is_unique(name)) {
-        *fate = new_places.get(name).map_or(Fate::Gone, |it| it.map_or(Fate::Unclear, Fate::Named));
+    for (position, name) in positions.iter_mut().zip(&old_names).filter(|(_, name)| is_unique(name))
+    {
+        *position = new_places
+            .get(name)
+            .map_or(Position::Removed, |it| it.map_or(Position::Unclear, Position::ByName));
     }
 
     // An element that a name identifies has no fingerprint, and is never opened for one.
@@ -45,10 +49,10 @@ pub fn follow(before: &Elements, after: &Elements) -> Result<Vec<Fate>, Malforme
         if let (Some(Some(_)), Some(&Some(to))) = (old_places.get(print), new_places.get(print))
             && before[from].equals(after[to])?
         {
-            fates[from] = Fate::Alike(to);
+            positions[from] = Position::ByContent(to);
         }
     }
-    Ok(fates)
+    Ok(positions)
 }
 
 /// How many fields other than `name` differ between two objects.
@@ -62,10 +66,6 @@ pub fn distance(left: &Node, right: &Node) -> Result<usize, Malformed> {
         distance += usize::from(same != Some(true));
     }
     Ok(distance)
-}
-
-fn names<'a>(elements: &[&'a Node]) -> Result<Vec<Option<Cow<'a, str>>>, Malformed> {
-    elements.iter().map(|element| element.name()).collect()
 }
 
 /// Each key's index, or `None` if it occurs more than once.

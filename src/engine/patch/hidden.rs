@@ -1,23 +1,30 @@
 //! Carries a change to the trimmed object over to the whole one.
+//!
+//! ```text
+//! whole      {"l":[{"name":"a","env":1}]}               `/l/*/env` is hidden
+//! trimmed    {"l":[{"name":"a"}]}
+//! patched    {"l":[{"name":"b"},{"name":"a"}]}          by the webhook's ops
+//! restored   {"l":[{"name":"b"},{"name":"a","env":1}]}  `env` follows its element
+//! ```
 
 use foldhash::{HashMap, HashSet};
 
-use super::follow::{Fate, distance, follow};
-use super::marked::{Mark, Marked, within};
+use super::follow::{Position, distance, follow};
+use super::split::{Mark, Split, within};
 use super::{Diff, Op, ResendReason, apply, diff, parse};
 use crate::engine::json::{Children, Elements, Kind, Malformed, Node, pointer};
 
 /// An object and the fields that were cut from it.
 pub struct Hidden<'a> {
     marks: &'a [Mark],
-    root: Marked,
+    root: Split,
 }
 
 impl<'a> Hidden<'a> {
     /// `marks` are in order, and refer to the text that `object` was read from.
     pub fn new(object: &Node, marks: &'a [Mark]) -> Result<Self, Malformed> {
         let marks = within(object, marks);
-        Ok(Self { marks, root: Marked::new(object, marks)? })
+        Ok(Self { marks, root: Split::new(object, marks)? })
     }
 
     pub fn whole(&self) -> &Node {
@@ -34,9 +41,9 @@ impl<'a> Hidden<'a> {
         if !ops.is_empty() && self.whole().kind() != Kind::Object {
             return Err(ResendReason::PatchFailed);
         }
-        let (shape, mut placeholders) = (self.shape(), Placeholders::default());
+        let (paths, mut placeholders) = (self.paths(), Placeholders::default());
         for op in ops {
-            shape.screen(op, &mut placeholders)?;
+            paths.check(op, &mut placeholders)?;
         }
         restore(&self.root, &apply(self.trimmed(), ops)?, &placeholders)
     }
@@ -64,14 +71,14 @@ impl<'a> Hidden<'a> {
 
     /// The first of `pointers` that may lead to a hidden field, or into one.
     pub fn first_hidden<'p>(&self, pointers: &'p [String]) -> Option<&'p String> {
-        let shape = self.shape();
-        pointers.iter().find(|pointer| matches!(shape.reach(pointer), Reach::Hidden { .. }))
+        let paths = self.paths();
+        pointers.iter().find(|pointer| matches!(paths.target(pointer), Target::Hidden { .. }))
     }
 
-    fn shape(&self) -> Shape<'_> {
-        let mut shape = Shape::default();
-        shape.absorb(&self.root);
-        shape
+    fn paths(&self) -> HiddenPaths<'_> {
+        let mut paths = HiddenPaths::default();
+        paths.add(&self.root);
+        paths
     }
 }
 
@@ -79,46 +86,42 @@ impl<'a> Hidden<'a> {
 type Placeholders = HashSet<*const u8>;
 
 fn restore(
-    marked: &Marked,
+    split: &Split,
     edited: &Node,
     placeholders: &Placeholders,
 ) -> Result<Node, ResendReason> {
-    if edited.shallow_eq(&marked.visible) {
-        return Ok(marked.whole.clone());
+    if edited.shallow_eq(&split.visible) {
+        return Ok(split.whole.clone());
     }
     let mut restored = edited.clone();
-    if marked.fields.is_empty()
-        && marked.below_fields.is_empty()
-        && marked.below_elements.is_empty()
-    {
+    if split.fields.is_empty() && split.in_fields.is_empty() && split.in_elements.is_empty() {
         return Ok(restored);
     }
-    match (marked.visible.children()?, restored.children_mut()?) {
+    match (split.visible.children()?, restored.children_mut()?) {
         (Some(Children::Object(_)), Some(Children::Object(fields))) => {
             let is_placeholder =
                 |value: &Node| value.raw().is_some_and(|raw| placeholders.contains(&raw.as_ptr()));
-            for hidden in &marked.fields {
+            for hidden in &split.fields {
                 if fields.get(&hidden.name).is_some_and(|written| !is_placeholder(written)) {
                     return Err(ResendReason::HiddenOverwritten);
                 }
                 fields.insert(&hidden.name, hidden.value.clone());
             }
-            for (name, below) in &marked.below_fields {
+            for (name, below) in &split.in_fields {
                 let child = fields.get_mut(name).ok_or(ResendReason::ParentGone)?;
                 *child = restore(below, child, placeholders)?;
             }
         }
-        (Some(Children::Array(_)), _) if edited.equals(&marked.visible)? => {
-            return Ok(marked.whole.clone());
+        (Some(Children::Array(_)), _) if edited.equals(&split.visible)? => {
+            return Ok(split.whole.clone());
         }
         (Some(Children::Array(before)), Some(Children::Array(elements))) => {
-            let fates = follow(before, elements)?;
-            let places = marked
-                .below_elements
-                .iter()
-                .map(|(from, below)| place_after(&below.visible, *from, fates[*from], elements));
+            let positions = follow(before, elements)?;
+            let places = split.in_elements.iter().map(|(from, below)| {
+                place_after(&below.visible, *from, positions[*from], elements)
+            });
             let places = places.collect::<Result<Vec<_>, _>>()?;
-            for ((_, below), to) in marked.below_elements.iter().zip(places) {
+            for ((_, below), to) in split.in_elements.iter().zip(places) {
                 let child = elements.get_mut(to).ok_or(ResendReason::ParentGone)?;
                 *child = restore(below, child, placeholders)?;
             }
@@ -128,20 +131,22 @@ fn restore(
     Ok(restored)
 }
 
-/// The index in `after` of the element that was at `from`, if that is beyond doubt.
+/// The index in `after` of the element that was at `from`, if that is certain.
 fn place_after(
     element: &Node,
     from: usize,
-    fate: Fate,
+    position: Position,
     after: &Elements,
 ) -> Result<usize, ResendReason> {
     let at = |index| after.get(index).ok_or(ResendReason::ParentGone);
-    match fate {
-        Fate::Gone => Err(ResendReason::ParentGone),
-        Fate::Named(to) | Fate::Alike(to) if to == from || at(to)?.ptr_eq(element) => Ok(to),
+    match position {
+        Position::Removed => Err(ResendReason::ParentGone),
+        Position::ByName(to) | Position::ByContent(to) if to == from || at(to)?.ptr_eq(element) => {
+            Ok(to)
+        }
         // Two elements that traded places look the same as two that traded their visible values.
-        Fate::Alike(_) | Fate::Unclear => Err(ResendReason::IdentityUnclear),
-        Fate::Named(to) => match after.get(from) {
+        Position::ByContent(_) | Position::Unclear => Err(ResendReason::IdentityUnclear),
+        Position::ByName(to) => match after.get(from) {
             // It may have been renamed where it stood, and its name given to a newcomer.
             Some(other) if distance(element, other)? < distance(element, at(to)?)? => {
                 Err(ResendReason::IdentityUnclear)
@@ -154,51 +159,52 @@ fn place_after(
 /// The paths of the hidden fields, with all elements of an array taken as one, because indices
 /// shift while a patch runs.
 #[derive(Default)]
-struct Shape<'a> {
+struct HiddenPaths<'a> {
     /// Set on a hidden field, to whether the user's rules hid it.
     by_rule: Option<bool>,
-    fields: HashMap<&'a str, Shape<'a>>,
-    elements: Option<Box<Shape<'a>>>,
+    fields: HashMap<&'a str, HiddenPaths<'a>>,
+    elements: Option<Box<HiddenPaths<'a>>>,
 }
 
-enum Reach {
+enum Target {
     Elsewhere,
     Ancestor { in_array: bool },
     Hidden { exactly: bool, by_rule: bool, in_array: bool },
 }
 
-impl<'a> Shape<'a> {
-    fn absorb(&mut self, marked: &'a Marked) {
-        for hidden in &marked.fields {
+impl<'a> HiddenPaths<'a> {
+    fn add(&mut self, split: &'a Split) {
+        for hidden in &split.fields {
             self.fields.entry(&hidden.name).or_default().by_rule = Some(hidden.by_rule);
         }
-        for (name, below) in &marked.below_fields {
-            self.fields.entry(name).or_default().absorb(below);
+        for (name, below) in &split.in_fields {
+            self.fields.entry(name).or_default().add(below);
         }
-        for (_, below) in &marked.below_elements {
-            self.elements.get_or_insert_default().absorb(below);
+        for (_, below) in &split.in_elements {
+            self.elements.get_or_insert_default().add(below);
         }
     }
 
     /// Refuses an op whose effect would have depended on what is hidden.
-    fn screen(&self, op: &Op, placeholders: &mut Placeholders) -> Result<(), ResendReason> {
+    fn check(&self, op: &Op, placeholders: &mut Placeholders) -> Result<(), ResendReason> {
         if let Op::Move { from, .. } | Op::Copy { from, .. } = op {
-            match self.reach(from) {
-                Reach::Elsewhere => {}
-                Reach::Ancestor { .. } => return Err(ResendReason::AncestorMoved),
-                Reach::Hidden { .. } => return Err(ResendReason::HiddenField),
+            match self.target(from) {
+                Target::Elsewhere => {}
+                Target::Ancestor { .. } => return Err(ResendReason::AncestorMoved),
+                Target::Hidden { .. } => return Err(ResendReason::HiddenField),
             }
         }
-        let (exactly, by_rule, in_array) = match (self.reach(op.path()), op) {
-            (Reach::Hidden { exactly, by_rule, in_array }, _) => (exactly, by_rule, in_array),
+        let (exactly, by_rule, in_array) = match (self.target(op.path()), op) {
+            (Target::Hidden { exactly, by_rule, in_array }, _) => (exactly, by_rule, in_array),
             // Even if a later op makes another: what it held was meant to go.
-            (Reach::Ancestor { in_array: false }, Op::Remove { .. }) => {
+            (Target::Ancestor { in_array: false }, Op::Remove { .. }) => {
                 return Err(ResendReason::ParentGone);
             }
             _ => return Ok(()),
         };
+        let is_data = |node: &Node| !matches!(node.kind(), Kind::Null | Kind::Object);
         match op {
-            Op::Add { value, .. } if exactly && by_rule && is_hollow(value)? => {
+            Op::Add { value, .. } if exactly && by_rule && !value.any(is_data)? => {
                 placeholders.extend(value.raw().map(<[u8]>::as_ptr));
                 Ok(())
             }
@@ -208,37 +214,22 @@ impl<'a> Shape<'a> {
         }
     }
 
-    fn reach(&self, path: &str) -> Reach {
+    fn target(&self, path: &str) -> Target {
         let mut tokens = pointer::tokens(path);
-        let (mut shape, mut in_array) = (self, false);
+        let (mut paths, mut in_array) = (self, false);
         while let Some(token) = tokens.next() {
-            shape = match (shape.fields.get(&*token), &shape.elements) {
+            paths = match (paths.fields.get(&*token), &paths.elements) {
                 (Some(field), _) => field,
                 (None, Some(element)) => {
                     in_array = true;
                     element
                 }
-                (None, None) => return Reach::Elsewhere,
+                (None, None) => return Target::Elsewhere,
             };
-            if let Some(by_rule) = shape.by_rule {
-                return Reach::Hidden { exactly: tokens.next().is_none(), by_rule, in_array };
+            if let Some(by_rule) = paths.by_rule {
+                return Target::Hidden { exactly: tokens.next().is_none(), by_rule, in_array };
             }
         }
-        Reach::Ancestor { in_array }
+        Target::Ancestor { in_array }
     }
-}
-
-/// Whether the value holds nothing but `{}` and `null`.
-fn is_hollow(value: &Node) -> Result<bool, Malformed> {
-    let mut pending = vec![value];
-    while let Some(node) = pending.pop() {
-        match node.kind() {
-            Kind::Null => {}
-            Kind::Object => {
-                pending.extend(node.fields()?.iter().flat_map(|it| it.iter()).map(|(_, it)| it));
-            }
-            _ => return Ok(false),
-        }
-    }
-    Ok(true)
 }

@@ -1,14 +1,14 @@
 //! A longest common subsequence in O(n log n), after Hunt and Szymanski.
 
-/// A token's k-th occurrence may match the other side's (k ± REACH)-th. This is what bounds the
+/// A token's k-th occurrence may match the other side's (k ± WINDOW)-th. This is what bounds the
 /// time; the result is exact unless a token repeats more often than this.
-const REACH: usize = 16;
-/// Each candidate match can take memory until the end, so in long arrays the reach shrinks.
+const WINDOW: usize = 16;
+/// Each candidate match can take memory until the end, so in long arrays the window shrinks.
 const MAX_CANDIDATES: usize = 1 << 18;
 
 /// Index pairs of equal tokens, ascending on both sides.
 pub fn common_subsequence(left: &[u64], right: &[u64]) -> Vec<(usize, usize)> {
-    let reach = REACH.min(MAX_CANDIDATES / 2 / (left.len() + 1));
+    let radius = WINDOW.min(MAX_CANDIDATES / 2 / (left.len() + 1));
     let mut occurrences: Vec<(u64, usize)> = right.iter().copied().zip(0..).collect();
     occurrences.sort_unstable();
     // Indexed by a token's first place in `occurrences`.
@@ -24,8 +24,8 @@ pub fn common_subsequence(left: &[u64], right: &[u64]) -> Vec<(usize, usize)> {
         }
         let nth = seen[first];
         seen[first] += 1;
-        let window = occurrences.get(first + nth.saturating_sub(reach)..).unwrap_or_default();
-        let candidates = window.iter().take(2 * reach + 1).take_while(|it| it.0 == token).count();
+        let window = occurrences.get(first + nth.saturating_sub(radius)..).unwrap_or_default();
+        let candidates = window.iter().take(2 * radius + 1).take_while(|it| it.0 == token).count();
 
         // Descending, so that one left token never extends its own match.
         for &(_, right_index) in window[..candidates].iter().rev() {
@@ -76,7 +76,7 @@ mod tests {
         for _ in 0..2000 {
             let alphabet = random.u64(1..12);
             let mut tokens = || -> Vec<u64> {
-                (0..random.usize(..=REACH)).map(|_| random.u64(..alphabet)).collect()
+                (0..random.usize(..=WINDOW)).map(|_| random.u64(..alphabet)).collect()
             };
             let (left, right) = (tokens(), tokens());
             let pairs = common_subsequence(&left, &right);

@@ -8,20 +8,20 @@ mod edits;
 mod follow;
 mod hidden;
 mod lcs;
-mod marked;
+mod matching;
 mod op;
-mod partners;
 mod protect;
+mod split;
 
 pub use ancestors::Ancestors;
 pub use apply::apply;
 pub use diff::{Diff, diff};
 pub use follow::distance;
 pub use hidden::Hidden;
-pub use marked::Mark;
+pub use matching::{Names, Similarity, match_elements};
 pub use op::{Op, parse};
-pub use partners::{Names, Similarity, partners};
 pub use protect::protect;
+pub use split::Mark;
 
 use crate::engine::json::Malformed;
 

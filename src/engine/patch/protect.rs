@@ -1,7 +1,7 @@
 //! Puts back fields that a webhook removed and may not remove.
 
-use super::marked::{Mark, Marked};
-use super::partners::{Names, Similarity, partners};
+use super::matching::{Names, Similarity, match_elements};
+use super::split::{Mark, Split};
 use crate::engine::json::{Children, Kind, Malformed, Node};
 
 /// Restores each marked field of `original` that `result` lacks or has set to `null`, and
@@ -11,26 +11,26 @@ pub fn protect(original: &Node, marks: &[Mark], result: &mut Node) -> Result<usi
     if marks.is_empty() {
         return Ok(0);
     }
-    put_back(&Marked::new(original, marks)?, result)
+    put_back(&Split::new(original, marks)?, result)
 }
 
-fn put_back(marked: &Marked, result: &mut Node) -> Result<usize, Malformed> {
-    if result.shallow_eq(&marked.whole) {
+fn put_back(split: &Split, result: &mut Node) -> Result<usize, Malformed> {
+    if result.shallow_eq(&split.whole) {
         return Ok(0);
     }
     let mut count = 0;
     let mut repaired = result.clone();
     let is_present = |value: &&Node| value.kind() != Kind::Null;
-    match (marked.whole.children()?, repaired.children_mut()?) {
+    match (split.whole.children()?, repaired.children_mut()?) {
         (Some(Children::Object(_)), Some(Children::Object(fields))) => {
-            for field in &marked.fields {
+            for field in &split.fields {
                 let kept = |now: &Node| is_present(&now) || !is_present(&&field.value);
                 if !fields.get(&field.name).is_some_and(kept) {
                     fields.insert(&field.name, field.value.clone());
                     count += 1;
                 }
             }
-            for (name, below) in &marked.below_fields {
+            for (name, below) in &split.in_fields {
                 let mut child =
                     fields.get(name).filter(is_present).cloned().unwrap_or_else(Node::empty_object);
                 let restored = put_back(below, &mut child)?;
@@ -41,10 +41,12 @@ fn put_back(marked: &Marked, result: &mut Node) -> Result<usize, Malformed> {
             }
         }
         (Some(Children::Array(before)), Some(Children::Array(elements))) => {
-            for (element, from) in partners(before, elements, is_edit)?.into_iter().enumerate() {
-                let find = |from| marked.below_elements.binary_search_by_key(&from, |it| it.0).ok();
+            for (element, from) in
+                match_elements(before, elements, is_edit)?.into_iter().enumerate()
+            {
+                let find = |from| split.in_elements.binary_search_by_key(&from, |it| it.0).ok();
                 if let Some((found, element)) = from.and_then(find).zip(elements.get_mut(element)) {
-                    count += put_back(&marked.below_elements[found].1, element)?;
+                    count += put_back(&split.in_elements[found].1, element)?;
                 }
             }
         }
@@ -57,10 +59,13 @@ fn put_back(marked: &Marked, result: &mut Node) -> Result<usize, Malformed> {
 }
 
 /// Strict, since a field put into the wrong element is worse than one that is not put back.
-fn is_edit(kin: &Similarity) -> bool {
-    match kin.names {
+fn is_edit(similarity: &Similarity) -> bool {
+    match similarity.names {
         Names::Same => true,
-        Names::Absent => kin.shared > kin.differing || (kin.in_turn && kin.differing == 0),
+        Names::Absent => {
+            similarity.shared > similarity.differing
+                || (similarity.same_rank && similarity.differing == 0)
+        }
         Names::OnlyDifference | Names::Different => false,
     }
 }

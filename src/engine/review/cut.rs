@@ -1,4 +1,11 @@
 //! The trimming pass: walks an object only as deep as the rules go, and notes what to leave out.
+//!
+//! ```text
+//! drop /a, /b/*/x   {"a":1,"b":[{"n":2,"x":3}],"c":{...}}
+//! spans              ^^^^^^           ^^^^^^                 each field with one comma
+//! marks                  ^                 ^                 where its value starts
+//! remainder         {"b":[{"n":2}],"c":{...}}                `c` is skipped, never parsed
+//! ```
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -7,7 +14,7 @@ use bytes::Bytes;
 
 use crate::engine::json::{Malformed, Reader};
 use crate::engine::patch::Mark;
-use crate::engine::rules::{ManagedFields, RulePath, Rules};
+use crate::engine::rules::{ManagedFields, Matcher, RulePath, Rules};
 
 /// What one pass over a text found.
 #[derive(Default)]
@@ -34,25 +41,25 @@ impl Cuts {
         &mut self,
         reader: &mut Reader<'_>,
         rules: &Rules,
-        spare_status: bool,
+        show_status: bool,
     ) -> Result<(), Malformed> {
-        let drops = built_in(rules).map(|path| (path.tokens(), false)).into_iter();
-        let drops = drops.chain(rules.drop.iter().map(|path| (path.tokens(), true))).collect();
+        let drops = built_in(rules).map(|path| (path.matcher(), false)).into_iter();
+        let drops = drops.chain(rules.drop.iter().map(|path| (path.matcher(), true))).collect();
         let keeps = (!rules.keep.is_empty())
-            .then(|| rules.keep.iter().chain(&*ALWAYS_KEPT).map(RulePath::tokens).collect());
-        self.value(reader, &Scope { drops, keeps, spare_status })
+            .then(|| rules.keep.iter().chain(&*ALWAYS_KEPT).map(RulePath::matcher).collect());
+        self.value(reader, &Scope { drops, keeps, show_status })
     }
 
     /// Every path along which `rules` can hide a field.
-    pub fn paths(rules: &Rules) -> Vec<&[String]> {
+    pub fn paths(rules: &Rules) -> Vec<Matcher<'_>> {
         let paths = built_in(rules).into_iter().chain(&rules.drop).chain(&rules.keep);
-        paths.map(RulePath::tokens).collect()
+        paths.map(RulePath::matcher).collect()
     }
 
     /// Marks the fields at `path` in the object at `reader`.
     pub fn find(reader: &mut Reader<'_>, path: &RulePath) -> Result<Vec<Mark>, Malformed> {
         let mut cuts = Self::default();
-        cuts.value(reader, &Scope { drops: vec![(path.tokens(), true)], ..Scope::default() })?;
+        cuts.value(reader, &Scope { drops: vec![(path.matcher(), true)], ..Scope::default() })?;
         Ok(cuts.marks)
     }
 
@@ -121,14 +128,15 @@ impl Cuts {
     }
 }
 
-/// The rest of each path that leads into the value in hand.
+/// The rest of each path that leads into the current value.
 #[derive(Default)]
 struct Scope<'r> {
     /// Each with whether it is one of the user's rules.
-    drops: Vec<(&'r [String], bool)>,
+    drops: Vec<(Matcher<'r>, bool)>,
     /// If set, fields that none of these lead into are hidden.
-    keeps: Option<Vec<&'r [String]>>,
-    spare_status: bool,
+    keeps: Option<Vec<Matcher<'r>>>,
+    /// Show `status` whatever the paths say. Set only at the root.
+    show_status: bool,
 }
 
 enum Step<'r> {
@@ -142,15 +150,14 @@ impl<'r> Scope<'r> {
     }
 
     fn field(&self, name: &str) -> Step<'r> {
-        if self.spare_status && name == "status" {
+        if self.show_status && name == "status" {
             return Step::Show(Scope::default());
         }
-        let is_name = |token: &str| token == name;
-        let ends_here = |path| advance(path, is_name).is_some_and(<[_]>::is_empty);
+        let ends_here = |path: &Matcher<'_>| path.field(name).is_some_and(Matcher::is_done);
         if let Some(&(_, by_rule)) = self.drops.iter().find(|(path, _)| ends_here(path)) {
             return Step::Hide { by_rule };
         }
-        let inner = self.enter(is_name);
+        let inner = self.enter(|path| path.field(name));
         if inner.keeps.as_ref().is_some_and(Vec::is_empty) {
             return Step::Hide { by_rule: true };
         }
@@ -159,21 +166,21 @@ impl<'r> Scope<'r> {
 
     /// An element cannot be hidden, so one that no kept path leads into is left whole.
     fn element(&self, index: usize) -> Self {
-        let mut inner = self.enter(|token| token.parse() == Ok(index));
+        let mut inner = self.enter(|path| path.element(index));
         inner.keeps.take_if(|keeps| keeps.is_empty());
         inner
     }
 
-    fn enter(&self, is_token: impl Fn(&str) -> bool + Copy) -> Self {
+    fn enter(&self, step: impl Fn(Matcher<'r>) -> Option<Matcher<'r>>) -> Self {
         let drops = self.drops.iter().filter_map(|&(path, by_rule)| {
-            advance(path, is_token).filter(|rest| !rest.is_empty()).map(|rest| (rest, by_rule))
+            step(path).filter(|rest| !rest.is_done()).map(|rest| (rest, by_rule))
         });
         // A kept path that ends here lifts the restriction for all that is beneath it.
         let keeps = self.keeps.as_ref().and_then(|keeps| {
-            let rests = keeps.iter().filter_map(|path| advance(path, is_token));
-            rests.map(|rest| (!rest.is_empty()).then_some(rest)).collect()
+            let rests = keeps.iter().filter_map(|&path| step(path));
+            rests.map(|rest| (!rest.is_done()).then_some(rest)).collect()
         });
-        Self { drops: drops.collect(), keeps, spare_status: false }
+        Self { drops: drops.collect(), keeps, show_status: false }
     }
 }
 
@@ -183,9 +190,4 @@ fn built_in<'a>(rules: &Rules) -> Option<&'a RulePath> {
         ManagedFields::Owners => Some(&*FIELD_SETS),
         ManagedFields::Keep => None,
     }
-}
-
-fn advance(path: &[String], is_token: impl Fn(&str) -> bool) -> Option<&[String]> {
-    let (token, rest) = path.split_first()?;
-    (token == "*" || is_token(token)).then_some(rest)
 }

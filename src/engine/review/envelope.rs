@@ -154,8 +154,8 @@ impl Review {
     }
 
     /// A copy of the text for [`Review::object_in`], in which only so many nodes can be opened.
-    pub(super) fn rationed(&self, nodes: usize) -> Arc<Text> {
-        self.text.rationed(nodes)
+    pub(super) fn with_node_limit(&self, nodes: usize) -> Arc<Text> {
+        self.text.with_node_limit(nodes)
     }
 
     pub(in crate::engine) fn object_in(

@@ -86,9 +86,9 @@ impl Review {
         nodes: usize,
         work: impl FnOnce(&Arc<Text>) -> Result<T, ResendReason>,
     ) -> Result<T, ResendReason> {
-        let text = self.rationed(nodes);
+        let text = self.with_node_limit(nodes);
         let result = work(&text);
-        if text.allowance() == 0 { Err(ResendReason::TooCostly) } else { result }
+        if text.nodes_left() == 0 { Err(ResendReason::TooCostly) } else { result }
     }
 
     fn settle(

@@ -10,7 +10,7 @@ mod write;
 #[cfg(feature = "cli")]
 pub use self::book::OPERATIONS;
 pub use self::book::{Match, RuleBook, Subject};
-pub use self::path::RulePath;
+pub use self::path::{Matcher, RulePath};
 #[cfg(feature = "cli")]
 pub use self::write::{FileEntry, to_yaml};
 use crate::engine::Error;

@@ -23,6 +23,46 @@ impl RulePath {
     pub fn tokens(&self) -> &[String] {
         &self.0
     }
+
+    /// Starts a match at the root of an object.
+    pub fn matcher(&self) -> Matcher<'_> {
+        Matcher(self.tokens())
+    }
+
+    /// Whether the JSON Pointer is at or beneath this path.
+    #[cfg_attr(not(test), expect(dead_code))]
+    pub fn covers(&self, pointer: &str) -> bool {
+        let mut tokens = pointer::tokens(pointer).take(self.0.len());
+        tokens
+            .try_fold(self.matcher(), |rest, token| rest.field(&token))
+            .is_some_and(Matcher::is_done)
+    }
+}
+
+/// The part of a path that is still to be matched, on the way down an object.
+#[derive(Clone, Copy)]
+pub struct Matcher<'p>(&'p [String]);
+
+impl Matcher<'_> {
+    /// Steps into a field, if the path leads there.
+    pub fn field(self, name: &str) -> Option<Self> {
+        self.step(|token| token == name)
+    }
+
+    /// Steps into an array element, if the path leads there.
+    pub fn element(self, index: usize) -> Option<Self> {
+        self.step(|token| token.parse() == Ok(index))
+    }
+
+    /// Whether the path ends at the value that was stepped into.
+    pub fn is_done(self) -> bool {
+        self.0.is_empty()
+    }
+
+    fn step(self, matches: impl Fn(&str) -> bool) -> Option<Self> {
+        let (token, rest) = self.0.split_first()?;
+        (token == "*" || matches(token)).then_some(Self(rest))
+    }
 }
 
 impl FromStr for RulePath {

@@ -79,10 +79,10 @@ pub fn edit(marked: &mut Value, random: &mut Rng) {
         }
         Value::Array(list) => {
             let shown: Vec<_> = list.iter().map(visible).collect();
-            // A webhook cannot tell twins apart, so neither can its patch.
-            let has_twins = (1..shown.len()).any(|at| shown[..at].contains(&shown[at]));
+            // A webhook cannot tell equal elements apart, so neither can its patch.
+            let has_equals = (1..shown.len()).any(|at| shown[..at].contains(&shown[at]));
             match random.u8(..3) {
-                _ if has_twins && !list.iter().all(is_free) => {}
+                _ if has_equals && !list.iter().all(is_free) => {}
                 0 => random.shuffle(list),
                 1 if list.last().is_some_and(is_free) => drop(list.pop()),
                 _ => list.insert(random.usize(..=list.len()), element(random, 2)),

@@ -3,7 +3,7 @@
 use super::*;
 
 #[test]
-fn an_op_that_depends_on_a_hidden_field_is_a_doubt() {
+fn an_op_that_depends_on_a_hidden_field_is_asked_again() {
     let hidden = "/metadata/managedFields";
     for (op, reason) in [
         (json!({"op": "add", "path": hidden, "value": null}), ResendReason::HiddenField),
@@ -47,8 +47,8 @@ fn what_typed_structs_emit_for_a_hidden_field_is_discarded() {
             json!([{"op": "add", "path": "/status", "value": value}]),
         )
     };
-    for hollow in [json!({}), json!(null), json!({"loadBalancer": {}, "time": null})] {
-        assert_eq!(added(hollow), Ok(json!([])));
+    for empty in [json!({}), json!(null), json!({"loadBalancer": {}, "time": null})] {
+        assert_eq!(added(empty), Ok(json!([])));
     }
     for real in [json!({"ready": false}), json!({"count": 0}), json!({"list": []}), json!("")] {
         assert_eq!(added(real), Err(ResendReason::HiddenField));
@@ -83,7 +83,7 @@ fn an_empty_field_of_a_new_element_is_not_taken_for_a_placeholder() {
 }
 
 #[test]
-fn an_element_that_cannot_be_told_from_another_is_a_doubt() {
+fn an_element_that_cannot_be_told_from_another_is_asked_again() {
     let rules = dropping("/list/*/secret");
     let append = json!([{"op": "add", "path": "/list/-", "value": {"name": "a"}}]);
     for (list, patch, reason) in [

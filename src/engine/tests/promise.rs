@@ -45,7 +45,7 @@ fn the_promise_holds_for_random_objects_rules_and_edits() {
                 usize::from(rules.drop.iter().any(|it| it.to_string().contains("/*/")));
         }
     }
-    // Doubting everything would keep the promise too.
+    // Asking again every time would keep the promise too.
     assert!(answered > SEEDS * 2 * 4 / 5, "{answered} were answered");
     assert!(with_hidden_in_arrays > 1000, "{with_hidden_in_arrays}");
 }

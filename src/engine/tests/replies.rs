@@ -46,7 +46,7 @@ fn v1beta1_needs_no_uid_kind_or_patch_type() {
 }
 
 #[test]
-fn a_reply_that_cannot_be_read_is_a_doubt_only_if_something_was_hidden() {
+fn a_reply_that_cannot_be_read_is_asked_again_only_if_something_was_hidden() {
     let twice = String::from_utf8(reply_with(LABEL).into())
         .unwrap()
         .replace(r#""uid""#, r#""patch":"W10=","uid""#);

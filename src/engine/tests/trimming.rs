@@ -128,3 +128,10 @@ fn no_damage_to_a_review_causes_a_panic() {
     }
     assert!(answered > 1000);
 }
+
+#[test]
+fn a_path_covers_the_pointers_at_and_beneath_it() {
+    let path: crate::engine::rules::RulePath = "/a/*/b~1c".parse().unwrap();
+    let pointers = ["/a/0/b~1c", "/a/x/b~1c/d", "/a/0", "/a/0/b~1cd", "/a/0/b/c", ""];
+    assert_eq!(pointers.map(|it| path.covers(it)), [true, true, false, false, false, false]);
+}

@@ -1,6 +1,14 @@
-//! Finds where a string, object or array ends, 64 bytes a step.
+//! Finds where a string, object or array ends, 64 bytes a step, with one bit for each byte.
 //!
-//! The scanner follows quotes, escapes and nesting. It does not validate what it passes over.
+//! ```text
+//! text          {"a\"}":[1]},
+//! real quotes   .1....1......   those that no backslash escapes
+//! in a string   .11111.......   the running XOR of that
+//! opens         1.......1....   outside strings
+//! closes        ..........11.   the second brings the depth to zero
+//! ```
+//!
+//! The scanner does not validate what it passes over.
 
 mod blocks;
 mod portable;

@@ -1,4 +1,4 @@
-//! Some fields of a value, with the containers that lead to them.
+//! A value split into some marked fields and the rest, along the containers that lead to them.
 
 use crate::engine::json::{Children, Malformed, Node};
 
@@ -11,13 +11,14 @@ pub struct Mark {
 }
 
 /// A container with marked fields in it or beneath it. It is as deep as the rules that marked it.
-pub struct Marked {
+pub struct Split {
     pub whole: Node,
     /// `whole` without the marked fields.
     pub visible: Node,
     pub fields: Vec<MarkedField>,
-    pub below_fields: Vec<(String, Marked)>,
-    pub below_elements: Vec<(usize, Marked)>,
+    /// The children with marked fields further down, by name or by index.
+    pub in_fields: Vec<(String, Split)>,
+    pub in_elements: Vec<(usize, Split)>,
 }
 
 pub struct MarkedField {
@@ -26,19 +27,14 @@ pub struct MarkedField {
     pub by_rule: bool,
 }
 
-impl Marked {
+impl Split {
     /// `marks` are in order, and refer to the text that `node` was read from.
     pub fn new(node: &Node, marks: &[Mark]) -> Result<Self, Malformed> {
-        let mut marked = Self {
-            whole: node.clone(),
-            visible: node.clone(),
-            fields: Vec::new(),
-            below_fields: Vec::new(),
-            below_elements: Vec::new(),
-        };
-        let Some(children) = node.children()?.filter(|_| !marks.is_empty()) else {
-            return Ok(marked);
-        };
+        // Opened before it is cloned, so that nobody opens this level again.
+        let children = node.children()?;
+        let (whole, (fields, in_fields, in_elements)) = (node.clone(), Default::default());
+        let mut split = Self { visible: whole.clone(), whole, fields, in_fields, in_elements };
+        let Some(children) = children.filter(|_| !marks.is_empty()) else { return Ok(split) };
         let mut visible = children.clone();
         match (children, &mut visible) {
             (Children::Object(fields), Children::Object(visible)) => {
@@ -50,12 +46,12 @@ impl Marked {
                         {
                             visible.remove(name);
                             let (name, value) = (name.into(), value.clone());
-                            marked.fields.push(MarkedField { name, value, by_rule: mark.by_rule });
+                            split.fields.push(MarkedField { name, value, by_rule: mark.by_rule });
                         }
                         inner => {
                             let below = Self::new(value, inner)?;
                             visible.insert(name, below.visible.clone());
-                            marked.below_fields.push((name.into(), below));
+                            split.in_fields.push((name.into(), below));
                         }
                     }
                 }
@@ -66,16 +62,14 @@ impl Marked {
                     if let inner @ [_, ..] = within(element, marks) {
                         let below = Self::new(element, inner)?;
                         *shown = below.visible.clone();
-                        marked.below_elements.push((index, below));
+                        split.in_elements.push((index, below));
                     }
                 }
             }
             _ => {}
         }
-        // Cloned after opening, so that nobody opens these levels again.
-        marked.whole = node.clone();
-        marked.visible = visible.into();
-        Ok(marked)
+        split.visible = visible.into();
+        Ok(split)
     }
 }
 

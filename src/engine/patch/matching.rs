@@ -1,21 +1,21 @@
 //! Works out which element of an edited array is which element of the array before.
 //!
-//! A partner hands down fields that the editor did not know. So unlike in a diff, where any pair
-//! will do, two elements pair only if they seem to be the same thing.
+//! An element inherits from its match the fields that the editor did not know. So unlike in a diff,
+//! where any pair will do, two elements match only if they seem to be the same thing.
 
 use std::cmp::Reverse;
 
 use foldhash::HashMap;
 
-use super::follow::{Fate, distance, follow};
+use super::follow::{Position, distance, follow};
 use crate::engine::json::{Children, Elements, Kind, Malformed, Node};
 
-/// How far among the unrecognised elements a partner is looked for. This keeps the time linear.
-const REACH: usize = 32;
+/// How far among the unrecognised elements a match is looked for. This keeps the time linear.
+const WINDOW: usize = 32;
 
 /// For each element of `after`, its index in `before`. Of the elements that neither name nor
-/// content identifies, those pair that `is_edit` takes for one, the likest first.
-pub fn partners(
+/// content identifies, those pair that `is_edit` takes for one, the most similar first.
+pub fn match_elements(
     before: &Elements,
     after: &Elements,
     is_edit: impl Fn(&Similarity) -> bool,
@@ -23,32 +23,32 @@ pub fn partners(
     let mut pairing = Pairing {
         old: before.iter().collect(),
         new: after.iter().collect(),
-        partners: vec![None; after.len()],
+        matches: vec![None; after.len()],
         taken: vec![false; before.len()],
     };
-    for (from, fate) in follow(before, after)?.into_iter().enumerate() {
-        if let Fate::Named(to) | Fate::Alike(to) = fate {
+    for (from, position) in follow(before, after)?.into_iter().enumerate() {
+        if let Position::ByName(to) | Position::ByContent(to) = position {
             pairing.pair(from, to);
         }
     }
     pairing.pair_unmoved()?;
     pairing.pair_equals()?;
     pairing.pair_edited(is_edit)?;
-    Ok(pairing.partners)
+    Ok(pairing.matches)
 }
 
 struct Pairing<'a> {
     old: Vec<&'a Node>,
     new: Vec<&'a Node>,
-    partners: Vec<Option<usize>>,
+    matches: Vec<Option<usize>>,
     taken: Vec<bool>,
 }
 
 impl Pairing<'_> {
     /// Does nothing if either is paired already.
     fn pair(&mut self, from: usize, to: usize) {
-        if !self.taken[from] && self.partners[to].is_none() {
-            (self.partners[to], self.taken[from]) = (Some(from), true);
+        if !self.taken[from] && self.matches[to].is_none() {
+            (self.matches[to], self.taken[from]) = (Some(from), true);
         }
     }
 
@@ -63,7 +63,7 @@ impl Pairing<'_> {
     fn unpaired(&self) -> (Vec<usize>, Vec<usize>) {
         (
             (0..self.old.len()).filter(|&from| !self.taken[from]).collect(),
-            (0..self.new.len()).filter(|&to| self.partners[to].is_none()).collect(),
+            (0..self.new.len()).filter(|&to| self.matches[to].is_none()).collect(),
         )
     }
 
@@ -100,15 +100,16 @@ impl Pairing<'_> {
     fn pair_edited(&mut self, is_edit: impl Fn(&Similarity) -> bool) -> Result<(), Malformed> {
         let (old, new) = self.unpaired();
         let mut candidates = Vec::new();
-        for (turn, &to) in new.iter().enumerate() {
-            let near = old.iter().enumerate().take(turn + REACH).skip(turn.saturating_sub(REACH));
-            for (old_turn, &from) in near {
-                let kin = Similarity {
-                    in_turn: old_turn == turn,
+        for (rank, &to) in new.iter().enumerate() {
+            let near = old.iter().enumerate().take(rank + WINDOW).skip(rank.saturating_sub(WINDOW));
+            for (old_rank, &from) in near {
+                let similarity = Similarity {
+                    same_rank: old_rank == rank,
                     ..Similarity::of(self.old[from], self.new[to])?
                 };
-                if is_edit(&kin) {
-                    let strength = (kin.names == Names::Same, kin.shared, kin.in_turn);
+                if is_edit(&similarity) {
+                    let strength =
+                        (similarity.names == Names::Same, similarity.shared, similarity.same_rank);
                     candidates.push((Reverse(strength), from, to));
                 }
             }
@@ -130,7 +131,7 @@ pub struct Similarity {
     /// Those that it lacks.
     pub missing: usize,
     /// The two have the same place among the elements that are not yet paired.
-    pub in_turn: bool,
+    pub same_rank: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
