@@ -1,9 +1,11 @@
 //! Measures one target, or several in turns, on each of a list of workloads.
 
-mod judge;
+mod check;
+pub mod html;
 mod load;
 pub mod report;
-mod tally;
+mod stats;
+pub mod text;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -14,7 +16,7 @@ use tokio::task::JoinHandle;
 pub use self::load::Extent;
 use self::load::Load;
 use self::report::{Comparison, Ratio, Report, Speedup, TargetResult, Threshold, WorkloadResult};
-use self::tally::{Speed, Tally};
+use self::stats::{Speed, Stats};
 use crate::engine::compare::{self, Differences};
 use crate::tools::replay::client::Target;
 use crate::tools::replay::sample::Workload;
@@ -55,27 +57,29 @@ impl Plan {
         shares: u32,
         progress: &ProgressBar,
     ) -> WorkloadResult {
-        let mut lanes: Vec<Lane> =
-            targets.iter().map(|target| Lane::new(Load::new(target.clone(), workload))).collect();
-        let turns = shares * lanes.len() as u32;
+        let mut runs: Vec<TargetRun> = targets
+            .iter()
+            .map(|target| TargetRun::new(Load::new(target.clone(), workload)))
+            .collect();
+        let parts = shares * runs.len() as u32;
         if !self.warmup.is_zero() {
-            for lane in &mut lanes {
-                lane.warmup_requests =
-                    self.burst(lane, Extent::Time(self.warmup / turns)).await.sent();
+            for run in &mut runs {
+                run.warmup_requests =
+                    self.batch(run, Extent::Time(self.warmup / parts)).await.sent();
                 // The faster target got further, and both are to be measured on the same reviews.
-                lane.load.rewind();
+                run.load.rewind();
             }
         }
 
-        let (start, rounds) = (Instant::now(), self.rounds(turns, lanes.len()));
+        let (start, rounds) = (Instant::now(), self.rounds(parts, runs.len()));
         let lone_round = if let [extent] = rounds[..] { self.expected_time(extent) } else { None };
         let ticker = lone_round.map(|time| tokio::spawn(advance(progress.clone(), time)));
         for (round, extent) in rounds.into_iter().enumerate() {
             // A B, then B A: neither target always runs in the other's wake, and a steady drift cancels out.
-            for index in 0..lanes.len() {
-                let index = if round % 2 == 0 { index } else { lanes.len() - 1 - index };
-                let tally = self.burst(&lanes[index], extent).await;
-                lanes[index].record_round(tally);
+            for index in 0..runs.len() {
+                let index = if round % 2 == 0 { index } else { runs.len() - 1 - index };
+                let stats = self.batch(&runs[index], extent).await;
+                runs[index].record_round(stats);
             }
             progress.inc(1);
             // Answers that take longer than a turn would otherwise stretch the run tenfold.
@@ -89,13 +93,13 @@ impl Plan {
             name: workload.name.clone(),
             reviews: workload.samples.len(),
             request_bytes: workload.mean_bytes(),
-            comparisons: lanes[1..].iter().map(|lane| compare(&lanes[0], lane)).collect(),
-            targets: lanes.into_iter().map(Lane::into_result).collect(),
+            comparisons: runs[1..].iter().map(|run| compare(&runs[0], run)).collect(),
+            targets: runs.into_iter().map(TargetRun::into_result).collect(),
         }
     }
 
-    async fn burst(&self, lane: &Lane, extent: Extent) -> Tally {
-        lane.load.burst(extent, self.connections, self.rate).await
+    async fn batch(&self, run: &TargetRun, extent: Extent) -> Stats {
+        run.load.batch(extent, self.connections, self.rate).await
     }
 
     fn expected_time(&self, extent: Extent) -> Option<Duration> {
@@ -107,14 +111,16 @@ impl Plan {
         }
     }
 
-    /// The extent of each turn that a target gets on one workload.
-    fn rounds(&self, turns: u32, targets: usize) -> Vec<Extent> {
+    /// The extent of each turn that a target gets on one workload. A total time is split into `parts`.
+    fn rounds(&self, parts: u32, targets: usize) -> Vec<Extent> {
         // Every turn starts with an empty queue. A lone target keeps its backlog, so that overload shows in full.
-        let most = if self.rate.is_some() && targets == 1 { 1 } else { ROUNDS as u64 };
+        let max_rounds = if self.rate.is_some() && targets == 1 { 1 } else { ROUNDS as u64 };
         match self.extent {
-            Extent::Time(total) => vec![Extent::Time(total / turns / most as u32); most as usize],
+            Extent::Time(total) => {
+                vec![Extent::Time(total / parts / max_rounds as u32); max_rounds as usize]
+            }
             Extent::Requests(total) => {
-                let rounds = (total / self.connections as u64).clamp(1, most);
+                let rounds = (total / self.connections as u64).clamp(1, max_rounds);
                 (0..rounds)
                     .map(|round| {
                         Extent::Requests(total / rounds + u64::from(round < total % rounds))
@@ -136,21 +142,21 @@ async fn advance(progress: ProgressBar, time: Duration) {
 }
 
 /// One target's part in the measurement of a workload.
-struct Lane {
+struct TargetRun {
     load: Arc<Load>,
     warmup_requests: u64,
-    total: Tally,
+    total: Stats,
     rounds: Vec<Speed>,
 }
 
-impl Lane {
+impl TargetRun {
     fn new(load: Arc<Load>) -> Self {
-        Self { load, warmup_requests: 0, total: Tally::default(), rounds: Vec::new() }
+        Self { load, warmup_requests: 0, total: Stats::default(), rounds: Vec::new() }
     }
 
-    fn record_round(&mut self, tally: Tally) {
-        self.rounds.extend(tally.speed());
-        self.total.absorb(tally);
+    fn record_round(&mut self, stats: Stats) {
+        self.rounds.extend(stats.speed());
+        self.total.merge(stats);
     }
 
     fn into_result(self) -> TargetResult {
@@ -158,9 +164,9 @@ impl Lane {
     }
 }
 
-fn compare(first: &Lane, second: &Lane) -> Comparison {
+fn compare(first: &TargetRun, second: &TargetRun) -> Comparison {
     let (mut compared, mut differences, mut varying) = (0, Differences::new(), Differences::new());
-    for (a, b) in first.load.judges.iter().zip(&second.load.judges) {
+    for (a, b) in first.load.checkers.iter().zip(&second.load.checkers) {
         let Some((answer_of_a, answer_of_b)) = a.first().zip(b.first()) else { continue };
         compared += 1;
         differences.extend(answer_of_a.differences(answer_of_b));
@@ -187,7 +193,7 @@ fn compare(first: &Lane, second: &Lane) -> Comparison {
     });
     Comparison {
         same_object: (compared > 0).then_some(differences.is_empty()),
-        not_compared: first.load.judges.len() - compared,
+        not_compared: first.load.checkers.len() - compared,
         differences: compare::names(&differences),
         varying: compare::names(&varying),
         speedup,

@@ -90,6 +90,11 @@ pub struct Threshold {
 }
 
 impl WorkloadResult {
+    /// One distribution for each target.
+    pub fn latencies(&self) -> Vec<&Latencies> {
+        self.targets.iter().map(|target| &target.latencies).collect()
+    }
+
     /// What is wrong with this result. `thresholds` hold for every target.
     pub fn findings(&self, thresholds: &[Threshold]) -> Vec<String> {
         let mut findings = Vec::new();

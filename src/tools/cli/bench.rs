@@ -11,12 +11,11 @@ use clap::{Args, ValueEnum, value_parser};
 use super::target::{TargetArgs, duration, period};
 use super::{Exit, output, samples};
 use crate::tools::bench::report::{Report, Threshold};
-use crate::tools::bench::{Extent, Plan};
+use crate::tools::bench::{Extent, Plan, html, text};
 use crate::tools::files::printable;
 use crate::tools::replay::generate::Shape;
 use crate::tools::replay::latency::Percentile;
 use crate::tools::replay::sample::Workload;
-use crate::tools::report::{html, terminal};
 
 #[derive(Args)]
 pub(super) struct Bench {
@@ -63,7 +62,7 @@ impl Bench {
         let text = if self.output.json {
             serde_json::to_string_pretty(&report)? + "\n"
         } else {
-            terminal::report(&report)
+            text::report(&report)
         };
         output::print(&text)?;
         report.findings.iter().for_each(|finding| eprintln!("hooktrim: {}", printable(finding)));

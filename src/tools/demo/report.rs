@@ -55,7 +55,7 @@ impl Display for Measurement {
                 speedups.next().flatten().map(|it| verdict(it.p50.value)).unwrap_or_default(),
             ]);
         }
-        let histogram = terminal::histogram(&WAYS, &result.targets, 6);
+        let histogram = terminal::histogram(&WAYS, &result.latencies(), 6);
         write!(f, "\n{}\n{}\n{histogram}", result.name, terminal::table(&rows))
     }
 }

@@ -14,7 +14,6 @@ use crate::tools::files::Value;
 use limits::{Level, Usage};
 pub use size::field_size;
 use size::json_size;
-pub use text::bar;
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
@@ -39,7 +38,7 @@ pub struct Report {
     limits: Vec<Usage>,
 }
 
-/// Where an object came from, and what its file may leave unsaid.
+/// Where an object came from, and what its file may leave out.
 pub struct Origin<'a> {
     pub file: &'a str,
     pub line: usize,
@@ -115,20 +114,20 @@ fn largest_subtrees(object: &Value) -> Vec<Subtree> {
     remove(&mut object, "/metadata/annotations", LAST_APPLIED);
     let total = json_size(&object);
 
-    let mut waiting = children(&object, "");
+    let mut pending = children(&object, "");
     let mut found = Vec::new();
-    while let Some((bytes, path, value)) = waiting.pop() {
+    while let Some((bytes, path, value)) = pending.pop() {
         if bytes * 100 < total {
             continue;
         }
         let children = children(value, &path);
         let in_large_children: usize =
             children.iter().map(|child| child.0).filter(|bytes| bytes * 10 >= total).sum();
-        let says_too_little = bytes * 2 > total && value.as_object().is_some();
+        let is_most_of_object = bytes * 2 > total && value.as_object().is_some();
         if in_large_children * 2 > bytes
-            || (says_too_little && children.iter().any(|child| child.0 * 50 >= total))
+            || (is_most_of_object && children.iter().any(|child| child.0 * 50 >= total))
         {
-            waiting.extend(children);
+            pending.extend(children);
         } else {
             found.push(Subtree { path, bytes });
         }

@@ -2,9 +2,12 @@
 
 use std::fmt::{self, Display, Formatter};
 
+use indicatif::HumanCount;
+
 use super::limits::{Level, Limit, Usage};
 use super::{Manager, Report};
 use crate::tools::files::printable;
+use crate::tools::report::terminal::bar;
 
 const BAR_CELLS: usize = 20;
 
@@ -66,12 +69,6 @@ impl Display for Manager {
     }
 }
 
-/// A bar of `cells` characters, to the nearest eighth.
-pub fn bar(cells: f64) -> String {
-    let eighths = (cells * 8.0).round() as usize;
-    "█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8]
-}
-
 /// The label comes last, so that no length or script of it can push the bars out of line.
 fn row(f: &mut Formatter<'_>, bytes: usize, whole: usize, label: &str) -> fmt::Result {
     let share = bytes as f64 / whole as f64;
@@ -89,7 +86,7 @@ fn warning(f: &mut Formatter<'_>, usage: &Usage) -> fmt::Result {
     let Some(remedy) = usage.remedy else { return Ok(()) };
     let verdict = if usage.level == Level::Over { "too large" } else { "near the limit" };
     let about = if usage.exact { "" } else { "about " };
-    let (bytes, limit) = (grouped(usage.bytes), grouped(usage.limit_bytes));
+    let (bytes, limit) = (HumanCount(usage.bytes as u64), HumanCount(usage.limit_bytes as u64));
     writeln!(
         f,
         "\nwarning: {verdict} for {}: {about}{bytes} bytes of {limit}\n  {remedy}",
@@ -109,12 +106,4 @@ fn subject(limit: Limit) -> &'static str {
 
 fn size(bytes: usize) -> String {
     bytesize::ByteSize(bytes as u64).to_string()
-}
-
-fn grouped(number: usize) -> String {
-    if number < 1000 {
-        number.to_string()
-    } else {
-        format!("{},{:03}", grouped(number / 1000), number % 1000)
-    }
 }

@@ -16,7 +16,7 @@ impl Latencies {
         self.0.record(nanos.max(1)).expect("the histogram resizes itself");
     }
 
-    pub fn absorb(&mut self, other: &Self) {
+    pub fn merge(&mut self, other: &Self) {
         self.0.add(&other.0).expect("the histogram resizes itself");
     }
 

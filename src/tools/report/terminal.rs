@@ -1,77 +1,40 @@
 //! Tables and histograms in plain text.
 
-use std::borrow::Cow;
+use comfy_table::{CellAlignment, Table, presets};
 
-use super::{LABELS, units};
-use crate::tools::bench::report::{Report, TargetResult};
+use super::units;
 use crate::tools::files::printable;
-use crate::tools::inspect::bar;
-use crate::tools::replay::latency::{Bins, Percentile};
-
-/// The whole of a benchmark's report but for its findings.
-pub fn report(report: &Report) -> String {
-    let mut text = String::new();
-    for (label, target) in
-        LABELS.iter().zip(report.results.first().map_or(&[][..], |result| &result.targets))
-    {
-        text += &format!("{label}  {}\n", target.url);
-    }
-    text += &format!("{}\n", super::method(report));
-    for result in &report.results {
-        text += &format!("\n{} ({})\n\n", printable(&result.name), super::size(result));
-        let mut rows = vec![[vec![String::new()], super::headings()].concat()];
-        let targets = LABELS.iter().zip(&result.targets);
-        rows.extend(
-            targets.map(|(&label, target)| [vec![label.into()], super::figures(target)].concat()),
-        );
-        text += &format!("{}\n{}", table(&rows), histogram(&LABELS, &result.targets, 10));
-        for comparison in &result.comparisons {
-            text += "\n";
-            text.extend(
-                super::conclusions(comparison)
-                    .iter()
-                    .map(|line| format!("  {}\n", printable(line))),
-            );
-        }
-    }
-    text
-}
+use crate::tools::replay::latency::{Bins, Latencies, Percentile};
 
 /// Indented columns: the first aligned left, the others right.
 pub fn table(rows: &[Vec<String>]) -> String {
-    let rows: Vec<Vec<_>> =
-        rows.iter().map(|row| row.iter().map(|cell| printable(cell)).collect()).collect();
-    let width = |column| {
-        rows.iter()
-            .filter_map(|row| row.get(column))
-            .map(|cell: &Cow<'_, str>| cell.chars().count())
-            .max()
-    };
-    let mut text = String::new();
-    for row in &rows {
-        for (column, cell) in row.iter().enumerate() {
-            let width = width(column).unwrap_or(0);
-            text += &if column == 0 {
-                format!("  {cell:<width$}")
-            } else {
-                format!("  {cell:>width$}")
-            };
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING);
+    table.add_rows(rows.iter().map(|row| row.iter().map(|cell| printable(cell))));
+    for column in table.column_iter_mut() {
+        column.set_padding((2, 0));
+        if column.index > 0 {
+            column.set_cell_alignment(CellAlignment::Right);
         }
-        text.truncate(text.trim_end_matches(' ').len());
-        text += "\n";
     }
-    text
+    table.trim_fmt() + "\n"
 }
 
-/// The targets' latencies side by side, on one logarithmic scale.
+/// A bar of `cells` characters, to the nearest eighth.
+pub fn bar(cells: f64) -> String {
+    let eighths = (cells * 8.0).round() as usize;
+    "█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8]
+}
+
+/// Latency distributions side by side, on one logarithmic scale.
 ///
 /// `rows` bins lead up to the highest p99, so that one stall cannot squeeze the rest into a single
 /// row. One more holds what is slower.
-pub fn histogram(labels: &[&str], targets: &[TargetResult], rows: usize) -> String {
+pub fn histogram(labels: &[&str], latencies: &[&Latencies], rows: usize) -> String {
     // To fit in 80 columns, with room for a count after each bar.
-    let column = 68 / targets.len().max(2) - 2;
+    let column = 68 / latencies.len().max(2) - 2;
     let longest = column - 7;
-    let all = targets.iter().map(|target| &target.latencies);
+    let all = latencies.iter().copied();
     let Some(bins) = Bins::spanning(all.clone(), Percentile::P99, rows) else {
         return String::new();
     };
@@ -80,7 +43,7 @@ pub fn histogram(labels: &[&str], targets: &[TargetResult], rows: usize) -> Stri
     let used = (0..=rows).rfind(|&row| columns.iter().any(|counts| counts[row] > 0)).unwrap_or(0);
 
     let heading: String =
-        labels.iter().take(targets.len()).map(|label| format!("  {label:<column$}")).collect();
+        labels.iter().take(latencies.len()).map(|label| format!("  {label:<column$}")).collect();
     let mut text = format!("  {:>8}{}\n", "up to", heading.trim_end());
     for row in 0..=used {
         let end = if row < rows { bins.edge(row + 1) } else { slowest.as_secs_f64() };

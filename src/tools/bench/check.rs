@@ -10,15 +10,15 @@ use crate::tools::replay::answer::{Answer, Summary};
 use crate::tools::replay::client::{Failure, Reply};
 use crate::tools::replay::sample::{Sample, Uid};
 
-/// The judge of one target's replies to one review.
-pub struct Judge {
+/// Checks one target's replies to one review.
+pub struct Checker {
     sample: Arc<Sample>,
     first: OnceLock<Answer>,
     /// Where later answers differed from the first.
     varying: Mutex<Differences>,
 }
 
-impl Judge {
+impl Checker {
     pub fn new(sample: Arc<Sample>) -> Self {
         Self { sample, first: OnceLock::new(), varying: Mutex::default() }
     }
@@ -44,16 +44,16 @@ impl Judge {
             return Ok(first.summary);
         }
         if self.sample.review().original().len() + reply.len() <= SMALL {
-            return self.examine(reply);
+            return self.read_and_compare(reply);
         }
         // On this thread, the work would hold up other connections and be counted as their latency.
-        let judge = self.clone();
-        tokio::task::spawn_blocking(move || judge.examine(reply))
+        let checker = self.clone();
+        tokio::task::spawn_blocking(move || checker.read_and_compare(reply))
             .await
             .expect("checking a reply does not panic")
     }
 
-    fn examine(&self, reply: Bytes) -> Result<Summary, Failure> {
+    fn read_and_compare(&self, reply: Bytes) -> Result<Summary, Failure> {
         /// A webhook that makes up keys would otherwise fill the memory.
         const MAX_VARYING: usize = 10_000;
         let answer = Answer::read(self.sample.review(), reply)?;

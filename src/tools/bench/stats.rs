@@ -10,7 +10,7 @@ use crate::tools::replay::latency::{Latencies, Percentile};
 
 /// What one target did in a stretch of time.
 #[derive(Default)]
-pub struct Tally {
+pub struct Stats {
     pub elapsed: Duration,
     latencies: Latencies,
     failures: BTreeMap<String, u64>,
@@ -28,8 +28,8 @@ pub struct Speed {
     pub throughput: f64,
 }
 
-impl Tally {
-    pub fn answered(&mut self, latency: Duration, summary: Summary) {
+impl Stats {
+    pub fn record_answer(&mut self, latency: Duration, summary: Summary) {
         self.latencies.record(latency);
         self.denied += u64::from(!summary.allowed);
         self.reply_bytes += summary.reply_bytes as u64;
@@ -37,13 +37,13 @@ impl Tally {
         self.patch_ops += summary.patch_ops as u64;
     }
 
-    pub fn failed(&mut self, failure: &Failure) {
+    pub fn record_failure(&mut self, failure: &Failure) {
         self.count_failures(failure.to_string(), 1);
     }
 
-    pub fn absorb(&mut self, other: Self) {
+    pub fn merge(&mut self, other: Self) {
         self.elapsed += other.elapsed;
-        self.latencies.absorb(&other.latencies);
+        self.latencies.merge(&other.latencies);
         self.denied += other.denied;
         self.reply_bytes += other.reply_bytes;
         self.patch_bytes += other.patch_bytes;
