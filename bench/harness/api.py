@@ -43,14 +43,14 @@ class Api:
     """Keeps one connection per thread, and never retries."""
 
     def __init__(self, address: Address, context: ssl.SSLContext, token: str) -> None:
-        self._address, self._context, self._token = address, context, token
+        self.address, self._context, self._token = address, context, token
         self._local = threading.local()
 
     def request(
         self, method: str, path: str, body: Json | bytes | None = None, content_type: str = "application/json"
     ) -> Reply:
         if not hasattr(self._local, "connection"):
-            self._local.connection = HTTPSConnection(*self._address, context=self._context, timeout=PATIENCE)
+            self._local.connection = HTTPSConnection(*self.address, context=self._context, timeout=PATIENCE)
         connection: HTTPSConnection = self._local.connection
         if time.monotonic() > getattr(self._local, "stale_at", 0):
             connection.close()
@@ -72,6 +72,12 @@ class Api:
 
     def create(self, path: str, body: Json) -> Json:
         return self.request("POST", path, body).expect_ok().json
+
+    def ensure(self, path: str, body: Json) -> None:
+        """Creates an object unless one of that name exists."""
+        reply = self.request("POST", path, body)
+        if reply.status != 409:
+            reply.expect_ok()
 
     def delete(self, path: str) -> None:
         self.request("DELETE", path).expect_ok()

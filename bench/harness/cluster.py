@@ -7,17 +7,16 @@ import secrets
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from .api import Api
 from .certs import Authority
-from .process import Address, free_address, spawn, wait_until
+from .process import Address, Process, free_address, spawn, wait_until
 from .tools import Json, tool
 
 WEBHOOK_NAME = "probe.example.com"
-_CONFIGURATIONS = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"
 
 
 @dataclass(frozen=True)
@@ -53,12 +52,15 @@ class Cluster:
         path: str,
         resources: Sequence[str],
         operations: Sequence[str] = ("*",),
+        validating: bool = False,
         **overrides: object,
     ) -> Iterator[None]:
         """Sends `operations` on `resources` to a Service, failing closed, for exactly the length of the block.
 
-        `overrides` are members of the webhook's entry in its MutatingWebhookConfiguration.
+        `overrides` are fields of the webhook's entry in its configuration.
         """
+        kind = "validating" if validating else "mutating"
+        configurations = f"/apis/admissionregistration.k8s.io/v1/{kind}webhookconfigurations"
         reference = {"name": service.name, "namespace": service.namespace, "port": service.address.port, "path": path}
         ca_bundle = base64.b64encode(self.authority.ca.read_bytes()).decode()
         entry = (
@@ -78,16 +80,16 @@ class Cluster:
             reply = self.api.request("POST", "/api/v1/namespaces/default/limitranges?dryRun=All", probe)
             return f"{name}.example.com".encode() in reply.body
 
-        self.api.create(_CONFIGURATIONS, {"metadata": {"name": name}, "webhooks": [sentinel, entry]})
+        self.api.create(configurations, {"metadata": {"name": name}, "webhooks": [sentinel, entry]})
         try:
             wait_until(loaded, "the webhook configuration to take effect")
             yield
         finally:
-            self.api.delete(f"{_CONFIGURATIONS}/{name}")
+            self.api.delete(f"{configurations}/{name}")
             wait_until(lambda: not loaded(), "the webhook configuration to go")
 
-    def custom_resource(self, kind: str) -> str:
-        """Defines a schemaless kind in example.com/v1, with a status subresource. Returns its path in `default`."""
+    def custom_resource(self, kind: str, group: str = "example.com") -> str:
+        """Defines a schemaless kind in GROUP/v1, with a status subresource. Returns its path in `default`."""
         plural = f"{kind.lower()}s"
         version = {
             "name": "v1",
@@ -97,28 +99,51 @@ class Cluster:
             "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}},
         }
         names = {"kind": kind, "plural": plural}
-        spec = {"group": "example.com", "scope": "Namespaced", "names": names, "versions": [version]}
-        definition = {"metadata": {"name": f"{plural}.example.com"}, "spec": spec}
-        reply = self.api.request("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", definition)
-        if reply.status != 409:
-            reply.expect_ok()
-        path = f"/apis/example.com/v1/namespaces/default/{plural}"
+        spec = {"group": group, "scope": "Namespaced", "names": names, "versions": [version]}
+        definition = {"metadata": {"name": f"{plural}.{group}"}, "spec": spec}
+        self.api.ensure("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", definition)
+        path = f"/apis/{group}/v1/namespaces/default/{plural}"
         wait_until(lambda: self.api.request("GET", path).ok, f"{plural} to be served")
         return path
 
+    def as_controller(self, name: str) -> Api:
+        """A client with a token of one of kube-controller-manager's accounts, such as `replicaset-controller`."""
+        accounts = "/api/v1/namespaces/kube-system/serviceaccounts"
+        self.api.ensure(accounts, {"metadata": {"name": name}})
+        token = self.api.create(f"{accounts}/{name}/token", {"spec": {}})["status"]["token"]
+        return Api(self.api.address, self.authority.client_context(), token)
+
+    def controller_manager(self, *flags: str) -> AbstractContextManager[Process]:
+        """Runs the controllers that make pods, each under its own service account, as kubeadm sets them up."""
+        return spawn(
+            [
+                tool("kube-controller-manager"),
+                f"--kubeconfig={self.kubeconfig}",
+                "--controllers=deployment-controller,replicaset-controller,statefulset-controller",
+                "--use-service-account-credentials",
+                "--leader-elect=false",
+                "--secure-port=0",
+                *flags,
+            ]
+        )
+
 
 @contextmanager
-def start_cluster(authority: Authority | None = None) -> Iterator[Cluster]:
+def start_cluster(authority: Authority | None = None, token_volumes: bool = False) -> Iterator[Cluster]:
+    """With `token_volumes` the ServiceAccount plugin is on, and gives each pod a volume with a made-up name."""
+    plugins = [] if token_volumes else ["--disable-admission-plugins=ServiceAccount"]
     with tempfile.TemporaryDirectory(prefix="hooktrim-cluster-") as name:
         directory, address, token = Path(name), free_address(), secrets.token_hex(16)
         authority = authority or Authority(directory / "authority")
         with (
             _start_etcd(directory / "etcd") as etcd,
-            spawn(_apiserver_command(directory, authority, etcd, address, token)) as server,
+            spawn([*_apiserver_command(directory, authority, etcd, address, token), *plugins]) as server,
         ):
             api = Api(address, authority.client_context(), token)
             paths = ("/readyz", "/api/v1/namespaces/default")
             server.wait_until(lambda: all(api.request("GET", path).ok for path in paths), "kube-apiserver")
+            if token_volumes:
+                api.create("/api/v1/namespaces/default/serviceaccounts", {"metadata": {"name": "default"}})
             kubeconfig = directory / "kubeconfig"
             kubeconfig.touch(mode=0o600)
             kubeconfig.write_text(json.dumps(_kubeconfig(address, authority, token)))
@@ -158,12 +183,12 @@ def _apiserver_command(directory: Path, authority: Authority, etcd: Address, add
         f"--tls-private-key-file={key}",
         f"--token-auth-file={tokens}",
         "--authorization-mode=RBAC",
+        "--allow-privileged",
         "--service-account-issuer=https://kubernetes.default.svc",
         f"--service-account-key-file={certificate}",
         f"--service-account-signing-key-file={key}",
         f"--service-cluster-ip-range=127.{second}.{third}.0/24",
         "--endpoint-reconciler-type=none",
-        "--disable-admission-plugins=ServiceAccount",
         # Gives pods a field that the types in examples/sidecar.rs do not know.
         "--feature-gates=ContainerRestartRules=true",
     ]

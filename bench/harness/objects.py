@@ -20,6 +20,34 @@ def corpus_object(name: str, member: str = "object") -> Json:
     return body
 
 
+def forbidden_pods() -> dict[str, Json]:
+    """`pod-create`, changed to break each rule of the OPA and Pepr peers. A denial has `NAME:` in its message."""
+    in_spec: Json = {
+        "host-pid": {"hostPID": True},
+        "host-ipc": {"hostIPC": True},
+        "host-network": {"hostNetwork": True},
+        "host-path": {"volumes": [{"name": "config", "hostPath": {"path": "/etc"}}]},
+        "sysctl": {"securityContext": {"sysctls": [{"name": "kernel.msgmax", "value": "65536"}]}},
+        "seccomp": {"securityContext": {"seccompProfile": {"type": "Unconfined"}}},
+    }
+    in_container: Json = {
+        "privileged": {"securityContext": {"privileged": True}},
+        "escalation": {"securityContext": {"allowPrivilegeEscalation": True}},
+        "capabilities": {"securityContext": {"capabilities": {"add": ["SYS_ADMIN"]}}},
+        "root": {"securityContext": {"runAsUser": 0}},
+        "host-port": {"ports": [{"containerPort": 8080, "hostPort": 8080}]},
+        "registry": {"image": "elsewhere.example.org/app:1"},
+    }
+    pods = {rule: corpus_object("pod-create") for rule in in_spec | in_container}
+    for rule, fields in in_spec.items():
+        pods[rule]["spec"] |= fields
+    for rule, fields in in_container.items():
+        pods[rule]["spec"]["containers"][-1] |= fields
+    # On the host's network, two containers cannot have the same port.
+    del pods["host-network"]["spec"]["containers"][-1]["ports"]
+    return pods
+
+
 def comparable(stored: Json) -> Json:
     """A stored object without what differs between two runs: its uid, its version and the server's clock."""
     metadata = {key: value for key, value in stored["metadata"].items() if key not in _SET_BY_SERVER}

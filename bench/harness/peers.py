@@ -5,17 +5,28 @@
 | controller-runtime | `/sidecar`, `/witness`, `/label`, `/sidecar-old-diff`, `/reads-managers`, `/reads-spec` |
 | kopf, kube-rs | `/sidecar`, `/witness` |
 | hooktrim's Mutator | `/sidecar`, `/sidecar-typed` |
+| OPA, Pepr | `OPA_PATH`, `PEPR_PATH`: the same pod security rules, each of which `objects.forbidden_pods` breaks |
 """
 
+import hashlib
+import shutil
+import socket
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
+from http.client import HTTPSConnection
 from pathlib import Path
 
+from .balancer import start_unix_relay
 from .cluster import Cluster
-from .process import Address, Process, spawn
-from .tools import ROOT, go_binary, rust_binary, tool
+from .process import PATIENCE, Address, Process, spawn
+from .tools import ROOT, TOOLS, go_binary, rust_binary, tool
 
 LABEL = "hooktrim.test/mutated"
+OPA_PATH = "/validate"
+# Pepr knows its caller by a token of 64 hex digits in the path.
+PEPR_TOKEN = hashlib.sha256(b"not a secret").hexdigest()
+PEPR_PATH = f"/validate/{PEPR_TOKEN}"
 
 
 def start_controller_runtime(certs: Path, address: Address) -> AbstractContextManager[Process]:
@@ -36,6 +47,51 @@ def start_kopf(cluster: Cluster, address: Address) -> AbstractContextManager[Pro
     }
     command = [tool("kopf"), "run", "--quiet", "--standalone", "--all-namespaces", ROOT / "bench/kopf/webhook.py"]
     return listening(command, address, environment)
+
+
+def start_opa(certs: Path, address: Address) -> AbstractContextManager[Process]:
+    return listening([go_binary("opa"), "-host", address.host, "-port", address.port, "-certs", certs], address)
+
+
+@contextmanager
+def start_pepr(cluster: Cluster, address: Address) -> Iterator[Process]:
+    """Pepr has no setting for the interface to listen on, so it gets a network namespace, and one socket from here.
+
+    It needs a cluster, and serves no review until it has made its store there.
+    """
+    cluster.api.ensure("/api/v1/namespaces", {"metadata": {"name": "pepr-system"}})
+    cluster.custom_resource("PeprStore", "pepr.dev")
+
+    def ready() -> bool:
+        context = cluster.authority.client_context()
+        context.check_hostname = False
+        with closing(HTTPSConnection(*address, context=context, timeout=PATIENCE)) as connection:
+            connection.request("GET", "/healthz")
+            return connection.getresponse().status == 200
+
+    with tempfile.TemporaryDirectory(prefix="hooktrim-pepr-") as name, socket.create_server(address) as listener:
+        # Node looks for packages beside the module.
+        module = shutil.copytree(ROOT / "bench/pepr", Path(name, "module"))
+        (module / "node_modules").symlink_to(TOOLS / "pepr/node_modules")
+        environment = {
+            "KUBECONFIG": str(cluster.kubeconfig),
+            "SSL_CERT_PATH": str(cluster.authority.pair / "tls.crt"),
+            "SSL_KEY_PATH": str(cluster.authority.pair / "tls.key"),
+            "PEPR_API_PATH": PEPR_TOKEN,
+            "LISTEN_FD": str(listener.fileno()),
+            "API_SOCKET": f"{name}/api",
+            "API_PORT": str(cluster.api.address.port),
+        }
+        isolated = [tool("unshare"), "--map-root-user", "--net", "sh", "-c", '"$0" link set lo up && exec "$@"']
+        command = [*isolated, tool("ip"), tool("node"), module / "server.js"]
+        with (
+            start_unix_relay(Path(name, "api"), cluster.api.address),
+            spawn(command, environment, pass_fds=[listener.fileno()]) as process,
+        ):
+            # Left open here, the socket would go on taking connections if Pepr failed.
+            listener.close()
+            process.wait_until(ready, "Pepr to be ready")
+            yield process
 
 
 def start_mutator(certs: Path, address: Address) -> AbstractContextManager[Process]:

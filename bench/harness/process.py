@@ -79,12 +79,16 @@ def free_address(host: str = "127.0.0.1") -> Address:
 
 
 @contextmanager
-def spawn(command: Sequence[object], env: Mapping[str, str] | None = None) -> Iterator[Process]:
+def spawn(
+    command: Sequence[object], env: Mapping[str, str] | None = None, pass_fds: Sequence[int] = ()
+) -> Iterator[Process]:
     """Runs a command for the length of the block. An exception from the block carries the end of its log."""
     arguments = [str(argument) for argument in command]
     with tempfile.NamedTemporaryFile(prefix="hooktrim-", suffix=".log") as log:
         environment = {**os.environ, **(env or {})}
-        popen = subprocess.Popen(arguments, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        popen = subprocess.Popen(
+            arguments, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log, pass_fds=pass_fds
+        )
         process = Process(popen, Path(log.name))
         try:
             yield process

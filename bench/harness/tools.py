@@ -38,9 +38,13 @@ def example_binary(name: str) -> Path:
     return cargo_build(ROOT, None, "--examples") / "examples" / name
 
 
+@functools.cache
 def go_binary(name: str) -> Path:
     """A build of the command `bench/go/NAME`."""
-    return _go_build() / name
+    output = TOOLS / "peers" / name
+    command = [tool("go"), "build", "-trimpath", "-buildvcs=false", "-o", str(output), f"./{name}"]
+    subprocess.run(command, cwd=ROOT / "bench/go", check=True)
+    return output
 
 
 def rust_binary(name: str) -> Path:
@@ -71,10 +75,3 @@ def corpus_review(name: str) -> bytes:
     """A review from the corpus, as kube-apiserver sent it."""
     plain = CORPUS / f"{name}.json"
     return plain.read_bytes() if plain.exists() else gzip.decompress((CORPUS / f"{name}.json.gz").read_bytes())
-
-
-@functools.cache
-def _go_build() -> Path:
-    output = TOOLS / "peers"
-    subprocess.run([tool("go"), "build", "-trimpath", "-o", f"{output}/", "./..."], cwd=ROOT / "bench/go", check=True)
-    return output
