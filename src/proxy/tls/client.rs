@@ -5,9 +5,9 @@ use std::sync::{Arc, Mutex};
 
 use rustls::ClientConfig;
 
-use super::material::{self, Identity, KeyPairFiles, Roots};
-use super::verify::Verifier;
-use super::{DEFAULT_VERSIONS, provider};
+use super::pem::{self, Identity, KeyPairFiles, Roots};
+use super::provider::{HAS_BOTH_VERSIONS, provider};
+use super::verify::ServerVerifier;
 use crate::proxy::reload::{FileError, Watched};
 use crate::proxy::sync::Locked;
 use crate::proxy::telemetry::Metrics;
@@ -50,8 +50,8 @@ impl ClientTls {
 
     /// Looks at the files again, blocking, and says whether the settings changed.
     pub(crate) fn refresh(&self, metrics: &Metrics) -> bool {
-        let roots = material::refresh(self.roots.as_ref(), "upstream_ca", metrics);
-        let identity = material::refresh(self.identity.as_ref(), "upstream_client", metrics);
+        let roots = pem::refresh(self.roots.as_ref(), "upstream_ca", metrics);
+        let identity = pem::refresh(self.identity.as_ref(), "upstream_client", metrics);
         if roots || identity {
             *self.config.locked() = self.build();
         }
@@ -65,9 +65,9 @@ impl ClientTls {
         };
         let builder = ClientConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()
-            .expect(DEFAULT_VERSIONS)
+            .expect(HAS_BOTH_VERSIONS)
             .dangerous()
-            .with_custom_certificate_verifier(Arc::new(Verifier::new(roots)));
+            .with_custom_certificate_verifier(Arc::new(ServerVerifier::new(roots)));
         let mut config = match &self.identity {
             Some(identity) => builder.with_client_cert_resolver(identity.current()?.resolver()),
             None => builder.with_no_client_auth(),

@@ -9,7 +9,7 @@ use rcgen::{
 };
 use rustls::pki_types::ServerName;
 
-use super::KeyPairFiles;
+use super::pem::KeyPairFiles;
 use crate::proxy::atomic_file::{self, Readers};
 use crate::proxy::reload::FileError;
 

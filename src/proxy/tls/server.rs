@@ -6,9 +6,9 @@ use std::sync::{Arc, Mutex};
 use rustls::ServerConfig;
 use rustls::server::WebPkiClientVerifier;
 
-use super::material::{self, Identity, KeyPairFiles, Roots};
+use super::pem::{self, Identity, KeyPairFiles, Roots};
+use super::provider::{HAS_BOTH_VERSIONS, provider};
 use super::verify::ClientVerifier;
-use super::{DEFAULT_VERSIONS, provider};
 use crate::proxy::reload::{FileError, Watched};
 use crate::proxy::sync::Locked;
 use crate::proxy::telemetry::Metrics;
@@ -43,8 +43,8 @@ impl ServerTls {
 
     /// Looks at the files again, blocking.
     pub(crate) fn refresh(&self, metrics: &Metrics) {
-        let identity = material::refresh(Some(&self.identity), "serving", metrics);
-        let roots = material::refresh(self.client_roots.as_ref(), "client_ca", metrics);
+        let identity = pem::refresh(Some(&self.identity), "serving", metrics);
+        let roots = pem::refresh(self.client_roots.as_ref(), "client_ca", metrics);
         if identity || roots {
             // A new config has a new session cache, so no resumption outlives the old roots.
             *self.config.locked() = self.build();
@@ -58,7 +58,7 @@ impl ServerTls {
         };
         let mut config = ServerConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()
-            .expect(DEFAULT_VERSIONS)
+            .expect(HAS_BOTH_VERSIONS)
             .with_client_cert_verifier(clients)
             .with_cert_resolver(self.identity.current()?.resolver());
         // HTTP/1.1 first: it is all that the API server speaks to a Service, and it is faster.

@@ -1,7 +1,6 @@
 //! Checks of a peer's certificate.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
@@ -9,29 +8,27 @@ use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_t
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use rustls::server::{ParsedCertificate, WebPkiClientVerifier};
-use rustls::{
-    CertificateError, DigitallySignedStruct, DistinguishedName, Error, RootCertStore,
-    SignatureScheme,
-};
+use rustls::{DigitallySignedStruct, DistinguishedName, Error, SignatureScheme};
 
-use super::material::Roots;
-use super::provider;
+use super::pem::Roots;
+use super::provider::provider;
+use super::validity::Validity;
 
-/// Unlike webpki, and like Go, it takes a leaf that is itself a root. Without roots it accepts any
-/// certificate whose key the server holds.
+/// Verifies a webhook's certificate. Like Go, and unlike webpki, it accepts a leaf that is itself
+/// one of the roots. Without roots it accepts any certificate whose key the server holds.
 #[derive(Debug)]
-pub(super) struct Verifier {
+pub(super) struct ServerVerifier {
     roots: Option<Arc<Roots>>,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
-impl Verifier {
+impl ServerVerifier {
     pub(super) fn new(roots: Option<Arc<Roots>>) -> Self {
         Self { roots, algorithms: provider().signature_verification_algorithms }
     }
 }
 
-impl ServerCertVerifier for Verifier {
+impl ServerCertVerifier for ServerVerifier {
     fn verify_server_cert(
         &self,
         leaf: &CertificateDer<'_>,
@@ -44,7 +41,7 @@ impl ServerCertVerifier for Verifier {
         let parsed = ParsedCertificate::try_from(leaf)?;
         if roots.certificates.contains(leaf) {
             // A leaf that is itself a root needs no chain, and may say CA:TRUE.
-            check_dates(&parsed, now)?;
+            Validity::of(leaf)?.check(now)?;
         } else {
             let all = self.algorithms.all;
             verify_server_cert_signed_by_trust_anchor(
@@ -82,23 +79,23 @@ impl ServerCertVerifier for Verifier {
     }
 }
 
-/// Demands a client certificate. One that is itself a root needs no chain here either.
+/// Requires a client certificate. One that is itself a root needs no chain here either.
 #[derive(Debug)]
 pub(super) struct ClientVerifier {
     roots: Arc<Roots>,
-    chains: Arc<dyn ClientCertVerifier>,
+    webpki: Arc<dyn ClientCertVerifier>,
 }
 
 impl ClientVerifier {
     pub(super) fn new(roots: Arc<Roots>) -> Option<Self> {
-        let chains = WebPkiClientVerifier::builder_with_provider(roots.store.clone(), provider());
-        Some(Self { roots, chains: chains.build().ok()? })
+        let webpki = WebPkiClientVerifier::builder_with_provider(roots.store.clone(), provider());
+        Some(Self { roots, webpki: webpki.build().ok()? })
     }
 }
 
 impl ClientCertVerifier for ClientVerifier {
     fn root_hint_subjects(&self) -> &[DistinguishedName] {
-        self.chains.root_hint_subjects()
+        self.webpki.root_hint_subjects()
     }
 
     fn verify_client_cert(
@@ -108,9 +105,9 @@ impl ClientCertVerifier for ClientVerifier {
         now: UnixTime,
     ) -> Result<ClientCertVerified, Error> {
         if !self.roots.certificates.contains(leaf) {
-            return self.chains.verify_client_cert(leaf, intermediates, now);
+            return self.webpki.verify_client_cert(leaf, intermediates, now);
         }
-        check_dates(&ParsedCertificate::try_from(leaf)?, now)?;
+        Validity::of(leaf)?.check(now)?;
         Ok(ClientCertVerified::assertion())
     }
 
@@ -120,7 +117,7 @@ impl ClientCertVerifier for ClientVerifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.chains.verify_tls12_signature(message, certificate, signature)
+        self.webpki.verify_tls12_signature(message, certificate, signature)
     }
 
     fn verify_tls13_signature(
@@ -129,35 +126,10 @@ impl ClientCertVerifier for ClientVerifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.chains.verify_tls13_signature(message, certificate, signature)
+        self.webpki.verify_tls13_signature(message, certificate, signature)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.chains.supported_verify_schemes()
-    }
-}
-
-/// When the certificate expires, in seconds since 1970.
-pub(super) fn expiry(certificate: &CertificateDer<'_>) -> Option<u64> {
-    // Asked about the end of time, webpki names the date. That saves a second X.509 parser.
-    let end_of_time = UnixTime::since_unix_epoch(Duration::from_secs(u64::MAX));
-    match check_dates(&ParsedCertificate::try_from(certificate).ok()?, end_of_time) {
-        Err(CertificateError::ExpiredContext { not_after, .. }) => Some(not_after.as_secs()),
-        _ => None,
-    }
-}
-
-/// webpki checks the dates before all else, so any other complaint means that they are fine.
-fn check_dates(certificate: &ParsedCertificate<'_>, now: UnixTime) -> Result<(), CertificateError> {
-    let no_roots = RootCertStore::empty();
-    match verify_server_cert_signed_by_trust_anchor(certificate, &no_roots, &[], now, &[]) {
-        Err(Error::InvalidCertificate(
-            error @ (CertificateError::Expired
-            | CertificateError::ExpiredContext { .. }
-            | CertificateError::NotValidYet
-            | CertificateError::NotValidYetContext { .. }
-            | CertificateError::BadEncoding),
-        )) => Err(error),
-        _ => Ok(()),
+        self.webpki.supported_verify_schemes()
     }
 }

@@ -8,7 +8,8 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{Error, InconsistentKeys, RootCertStore};
 
-use super::{provider, verify};
+use super::provider::provider;
+use super::validity::Validity;
 use crate::proxy::reload::{Content, FileError, Refresh, Watched};
 use crate::proxy::telemetry::Metrics;
 
@@ -37,7 +38,7 @@ impl Identity {
         let (chain_file, key_file) = (&files[0], &files[1]);
         let chain = certificates(chain_file)?;
         // The parser's own errors can quote the file, which is a key.
-        let key = PrivateKeyDer::from_pem_slice(pem(key_file)).map_err(|_| {
+        let key = PrivateKeyDer::from_pem_slice(without_bom(key_file)).map_err(|_| {
             key_file.error("no unencrypted private key in PEM form (PKCS#1, SEC1 or PKCS#8)")
         })?;
         match CertifiedKey::from_der(chain, key, &provider()) {
@@ -78,42 +79,42 @@ impl Roots {
     }
 }
 
-/// Material that stops working on some day.
-pub(super) trait Expiring {
-    /// That day, in seconds since 1970.
-    fn expiry(&self) -> Option<u64>;
+/// Certificates whose dates go into the metrics.
+pub(super) trait HasValidity {
+    fn validity(&self) -> Option<Validity>;
 }
 
-impl Expiring for Identity {
-    fn expiry(&self) -> Option<u64> {
-        verify::expiry(self.key.cert.first()?)
+impl HasValidity for Identity {
+    fn validity(&self) -> Option<Validity> {
+        Validity::of(self.key.cert.first()?).ok()
     }
 }
 
-impl Expiring for Roots {
-    /// The last one counts: during a rotation a bundle holds the old root beside the new.
-    fn expiry(&self) -> Option<u64> {
-        self.certificates.iter().filter_map(verify::expiry).max()
+impl HasValidity for Roots {
+    /// The last to expire counts: during a rotation a bundle holds the old root beside the new.
+    fn validity(&self) -> Option<Validity> {
+        let all = self.certificates.iter().filter_map(|root| Validity::of(root).ok());
+        all.max_by_key(|validity| validity.not_after)
     }
 }
 
-/// Looks at the material's files, reports on it as `role`, and says whether it changed.
-pub(super) fn refresh<T: Expiring>(
-    material: Option<&Watched<T>>,
+/// Reloads the files, updates the metrics labelled `role`, and says whether anything changed.
+pub(super) fn refresh<T: HasValidity>(
+    watched: Option<&Watched<T>>,
     role: &'static str,
     metrics: &Metrics,
 ) -> bool {
-    let Some(material) = material else { return false };
-    let refresh = material.refresh();
+    let Some(watched) = watched else { return false };
+    let refresh = watched.refresh();
     metrics.reload_failures(role).increment((refresh == Refresh::Failed).into());
-    if let Some(expiry) = material.current().and_then(|material| material.expiry()) {
-        metrics.certificate_expiry(role).set(expiry as f64);
+    if let Some(validity) = watched.current().and_then(|value| value.validity()) {
+        metrics.certificate_expiry(role).set(validity.not_after.as_secs() as f64);
     }
     refresh == Refresh::Reloaded
 }
 
 fn certificates(file: &Content) -> Result<Vec<CertificateDer<'static>>, FileError> {
-    match CertificateDer::pem_slice_iter(pem(file)).collect::<Result<Vec<_>, _>>() {
+    match CertificateDer::pem_slice_iter(without_bom(file)).collect::<Result<Vec<_>, _>>() {
         Ok(certificates) if certificates.is_empty() => {
             Err(file.error("no certificate in PEM form"))
         }
@@ -122,6 +123,6 @@ fn certificates(file: &Content) -> Result<Vec<CertificateDer<'static>>, FileErro
     }
 }
 
-fn pem(file: &Content) -> &[u8] {
+fn without_bom(file: &Content) -> &[u8] {
     file.bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&file.bytes)
 }
