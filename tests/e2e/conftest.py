@@ -14,6 +14,11 @@ def pytest_sessionstart():
     unwind_on_sigterm()
 
 
+def pytest_itemcollected(item):
+    if "outside" in item.fixturenames:
+        item.add_marker("outside")
+
+
 @pytest.fixture(scope="session")
 def cluster():
     with start_cluster() as running:
