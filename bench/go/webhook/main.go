@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	logf "sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager/signals"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 )
@@ -31,7 +32,11 @@ func main() {
 	flag.StringVar(&options.Host, "host", "127.0.0.1", "address to listen on")
 	flag.IntVar(&options.Port, "port", 9443, "port to listen on")
 	flag.StringVar(&options.CertDir, "certs", ".", "directory with tls.crt and tls.key")
+	secret := flag.String("secret", "", "NAMESPACE/NAME of a Secret to read through the API, instead of -certs")
 	flag.Parse()
+	if *secret != "" {
+		options.TLSOpts = append(options.TLSOpts, certificateFromSecret(*secret))
+	}
 	logf.SetLogger(funcr.New(func(prefix, args string) { log.Println(prefix, args) }, funcr.Options{}))
 
 	server := webhook.NewServer(options)
@@ -45,7 +50,9 @@ func main() {
 	} {
 		server.Register(path, &admission.Webhook{Handler: handler})
 	}
-	log.Fatal(server.Start(context.Background()))
+	if err := server.Start(signals.SetupSignalHandler()); err != nil {
+		log.Fatal(err)
+	}
 }
 
 // label labels an object of any kind.
