@@ -42,7 +42,7 @@ pub fn scanners() -> Vec<(&'static str, Scanner)> {
     scanners
 }
 
-/// [`value_end`] a byte at a time: the definition that the vector scanners are tested against.
+/// `value_end` a byte at a time: the definition that the vector scanners are tested against.
 pub fn scalar_value_end(text: &[u8], start: usize) -> Option<usize> {
     let (mut depth, mut in_string, mut escaped) = (0_usize, false, false);
     if !matches!(text.get(start)?, b'"' | b'{' | b'[') {
