@@ -3,7 +3,6 @@
 //! Nothing here recurses on the input's nesting, and no number passes through a float.
 
 mod compare;
-mod fields;
 mod node;
 pub mod pointer;
 mod reader;
@@ -12,11 +11,10 @@ mod sequence;
 mod text;
 mod write;
 
-pub use fields::Fields;
-pub use node::{Children, Elements, Kind, Node};
+pub use node::{Children, Elements, Fields, Kind, Node};
 pub use reader::{Key, Reader, decode_string};
-pub use text::{Span, Text, validate};
-pub use write::{compact, escape, write_string};
+pub use text::{Span, Text, compact, validate};
+pub use write::{escape, write_string};
 
 /// The text is not JSON, or an object names a field twice. It carries no part of the text, which may be a secret.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]

@@ -14,6 +14,21 @@ pub fn validate(text: &[u8]) -> Result<(), serde_json::Error> {
     serde_json::from_slice::<IgnoredAny>(text).map(drop)
 }
 
+/// Drops the whitespace between the tokens of valid JSON.
+pub fn compact(text: Bytes) -> Bytes {
+    let text = text.slice_ref(text.trim_ascii());
+    let (mut out, mut copied) = (Vec::new(), 0);
+    scan::for_each_gap(&text, |gap| {
+        out.extend_from_slice(&text[copied..gap.start]);
+        copied = gap.end;
+    });
+    if copied == 0 {
+        return text;
+    }
+    out.extend_from_slice(&text[copied..]);
+    out.into()
+}
+
 pub struct Text {
     bytes: Bytes,
     /// Values whose ends an earlier pass found, in order.

@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use bytes::Bytes;
 use serde_json::Value;
 
-use super::{Children, Node, scan};
+use super::{Children, Node};
 
 impl Node {
     pub fn write(&self, out: &mut Vec<u8>) {
@@ -83,21 +83,6 @@ pub fn escape(text: &str) -> Cow<'_, str> {
     }
     let quoted = Value::from(text).to_string();
     quoted[1..quoted.len() - 1].to_owned().into()
-}
-
-/// Drops the whitespace between the tokens of valid JSON.
-pub fn compact(text: Bytes) -> Bytes {
-    let text = text.slice_ref(text.trim_ascii());
-    let (mut out, mut copied) = (Vec::new(), 0);
-    scan::for_each_gap(&text, |gap| {
-        out.extend_from_slice(&text[copied..gap.start]);
-        copied = gap.end;
-    });
-    if copied == 0 {
-        return text;
-    }
-    out.extend_from_slice(&text[copied..]);
-    out.into()
 }
 
 struct Unfinished<'a> {

@@ -2,8 +2,9 @@
 
 use compact_str::CompactString;
 
-use super::sequence::Sequence;
-use super::{Malformed, Node};
+use super::Node;
+use crate::engine::json::Malformed;
+use crate::engine::json::sequence::Sequence;
 
 #[derive(Clone, Default)]
 pub struct Fields(Sequence<(CompactString, Node)>);

@@ -1,5 +1,7 @@
 //! A JSON value that stays text until someone looks inside it.
 
+mod fields;
+
 use std::borrow::Cow;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
@@ -7,7 +9,8 @@ use std::sync::{Arc, OnceLock};
 use bytes::Bytes;
 
 use super::sequence::Sequence;
-use super::{Fields, Malformed, Reader, Span, Text, compact, decode_string, scan, validate};
+use super::{Malformed, Reader, Span, Text, compact, decode_string, scan, validate};
+pub use fields::Fields;
 
 /// Clones are cheap and share what has been opened. An edit copies only the path to it.
 #[derive(Clone)]
