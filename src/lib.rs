@@ -13,9 +13,6 @@
 //!
 //! The default feature `cli` builds the `hooktrim` program. Turn it off to use only the library.
 
-// The command line uses more of the inner modules than the library does, and is where this is checked.
-#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
-
 mod api;
 mod engine;
 mod proxy;
@@ -25,10 +22,11 @@ mod tools;
 #[doc(hidden)]
 pub use api::internals;
 pub use api::{
-    Admission, BoxError, Mutator, Object, Operation, Patch, Request, Response, Server, User,
-    Webhook, admit, diff, trim,
+    Admission, BoxError, Mutator, Object, Patch, Request, Response, Server, Webhook, admit, diff,
+    trim,
 };
 pub use engine::Error;
+pub use engine::review::{Operation, User};
 pub use engine::rules::{ManagedFields, Rules};
 #[cfg(feature = "cli")]
 #[doc(hidden)]

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{BoxError, Mutator, Request, answer};
+use super::{BoxError, Mutator, Request, Response};
 use crate::engine::compare::Answer;
-use crate::engine::review::{KIND, Review, View};
+use crate::engine::review::{AdmissionRequest, Attempt, KIND, Review, View, ask_with_resend};
 use crate::{Error, Patch, Rules};
 
 /// What the API server would make of a mutator's answer.
@@ -62,20 +62,19 @@ pub async fn admit(
     let rules = Arc::new(rules.clone());
     let review = Review::read(body.to_string().into(), |_| &rules)?;
 
-    let ask = async |view| {
-        let request = Request::read(&review, view)
+    let review = &review;
+    let ask = |view| async move {
+        let request = AdmissionRequest::read(review, view)
             .map_err(|cause| Error::new(format_args!("not a usable review: {cause}")))?;
-        let reply = answer(&review, view, mutator.mutate(request).await?)?;
-        let rewritten = review.rewrite(&reply, view);
-        Ok::<_, BoxError>(rewritten.map(|rewritten| rewritten.body.unwrap_or(reply)))
+        let Response(decision) = mutator.mutate(Request::new(request)).await?;
+        let reply = decision.into_reply(review, view)?.done();
+        let sent = reply.and_then(|reply| Ok(review.rewrite(&reply, view)?.body.unwrap_or(reply)));
+        Ok::<_, BoxError>(sent.map_or_else(Attempt::Resend, Attempt::Done))
     };
-    let reply = match ask(View::Trimmed).await? {
-        Ok(reply) => reply,
-        Err(_) => ask(View::Original).await??,
-    };
+    let reply = ask_with_resend(View::Trimmed, ask, |_| Ok(())).await?;
 
     let Answer { object, status, warnings, audit_annotations } =
-        Answer::read(&review, View::Original, &reply)?;
+        Answer::read(review, View::Original, &reply)?;
     Ok(Admission {
         allowed: object.is_some(),
         code: status["code"].as_u64().and_then(|code| code.try_into().ok()),

@@ -1,10 +1,10 @@
-//! Mutation logic written in Rust: the trait, and its view of a request.
+//! What a webhook's author sees. The crate's root exports all of it.
 
 mod admit;
-mod answer;
 #[doc(hidden)]
 pub mod internals;
 mod merge;
+mod mutator;
 mod object;
 mod objects;
 mod request;
@@ -15,51 +15,9 @@ mod typed;
 mod webhook;
 
 pub use admit::{Admission, admit};
-pub(crate) use answer::answer;
+pub use mutator::{BoxError, Mutator};
 pub use object::Object;
 pub use objects::{Patch, diff, trim};
-pub use request::{Operation, Request, User};
+pub use request::Request;
 pub use response::Response;
 pub use webhook::{Server, Webhook};
-
-/// Any error. `?` makes one from all that implements [`std::error::Error`], and from a string.
-pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
-
-/// Decides on a request, and edits its object.
-///
-/// An `async fn` or a closure from [`Request`] to `Result<Response, BoxError>` is a mutator.
-/// Implement the trait to keep state in a type of your own.
-///
-/// An error or a panic answers this one request with status 500, so the webhook's `failurePolicy`
-/// decides. The error's text is logged and reaches the user, so keep secrets out of it.
-///
-/// A mutator whose edit touches a hidden field is called a second time, with nothing hidden.
-///
-/// ```
-/// use hooktrim::{BoxError, Mutator, Request, Response};
-///
-/// struct Team(String);
-///
-/// impl Mutator for Team {
-///     async fn mutate(&self, mut request: Request) -> Result<Response, BoxError> {
-///         if let Some(object) = &mut request.object {
-///             object.set("/metadata/labels/team", &self.0)?;
-///         }
-///         Ok(request.allow())
-///     }
-/// }
-/// ```
-pub trait Mutator: Send + Sync + 'static {
-    /// The future is dropped if the API server stops waiting.
-    fn mutate(&self, request: Request) -> impl Future<Output = Result<Response, BoxError>> + Send;
-}
-
-impl<Function, Answer> Mutator for Function
-where
-    Function: Fn(Request) -> Answer + Send + Sync + 'static,
-    Answer: Future<Output = Result<Response, BoxError>> + Send,
-{
-    fn mutate(&self, request: Request) -> impl Future<Output = Result<Response, BoxError>> + Send {
-        self(request)
-    }
-}

@@ -6,8 +6,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::typed::{self, decode, encode};
-use crate::Error;
+use crate::engine::Error;
 use crate::engine::json::{Children, Elements, Kind, Node, pointer};
+use crate::engine::review::Edit;
 
 /// A Kubernetes object, parsed only where it is touched.
 ///
@@ -29,7 +30,6 @@ pub struct Object {
     root: Node,
     /// Pointers at which `remove` found nothing, perhaps because it is hidden.
     missed_removals: Vec<String>,
-    may_hold_filler: bool,
 }
 
 impl Object {
@@ -135,25 +135,12 @@ impl Object {
         Ok(result)
     }
 
-    pub(crate) fn new(root: Node) -> Self {
-        Self { root, missed_removals: Vec::new(), may_hold_filler: false }
+    pub(super) fn new(root: Node) -> Self {
+        Self { root, missed_removals: Vec::new() }
     }
 
-    /// An object that other code encoded, perhaps from a struct that writes `{}` for what it lacks.
-    pub(crate) fn encoded_elsewhere(root: Node) -> Self {
-        Self { may_hold_filler: true, ..Self::new(root) }
-    }
-
-    pub(super) fn may_hold_filler(&self) -> bool {
-        self.may_hold_filler
-    }
-
-    pub(super) fn root(&self) -> &Node {
-        &self.root
-    }
-
-    pub(super) fn missed_removals(&self) -> &[String] {
-        &self.missed_removals
+    pub(super) fn into_edit(self) -> Edit {
+        Edit { object: self.root, missed_removals: self.missed_removals, may_hold_filler: false }
     }
 
     fn put(&mut self, pointer: &str, value: Node) -> Result<(), Error> {

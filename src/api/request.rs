@@ -1,14 +1,9 @@
 //! What a mutator is asked.
 
-use std::collections::BTreeMap;
-
-use serde::Deserialize;
-
-use super::response::Verdict;
-use super::{Object, Response};
-use crate::Error;
-use crate::engine::json::{Kind, Node};
-use crate::engine::review::{Review, View};
+use super::object::Object;
+use super::response::Response;
+use crate::engine::json::Node;
+use crate::engine::review::{AdmissionRequest, Operation, Ruling, User};
 
 /// An admission request. Edit its `object`, then [`allow`](Self::allow) or [`deny`](Self::deny) it.
 #[derive(Debug)]
@@ -45,39 +40,12 @@ pub struct Request {
     shown: Option<Node>,
 }
 
-/// What a request does to its object. A PATCH or an apply arrives as `Create` or `Update`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Operation {
-    /// There is an object and no old one.
-    Create,
-    /// There are both.
-    Update,
-    /// There is only the old object.
-    Delete,
-    /// An exec, attach, port-forward or proxy call.
-    Connect,
-}
-
-/// The authenticated sender of a request.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct User {
-    /// Such as `system:serviceaccount:default:deployer`.
-    pub username: String,
-    /// Tells apart two users who had one name at different times.
-    pub uid: String,
-    /// Such as `system:authenticated`.
-    pub groups: Vec<String>,
-    /// Whatever else the authenticator knows.
-    pub extra: BTreeMap<String, Vec<String>>,
-}
-
 impl Request {
     /// Admits the request, with the edits made to `object`.
     pub fn allow(self) -> Response {
-        Response::new(Verdict::Allowed { shown: self.shown, edited: self.object })
+        Response(
+            Ruling::Allow { shown: self.shown, edit: self.object.map(Object::into_edit) }.into(),
+        )
     }
 
     /// Refuses the request with code 403. The user sees `message`.
@@ -87,42 +55,28 @@ impl Request {
 
     /// Refuses the request with another HTTP code, such as 422.
     pub fn deny_with_code(self, code: u16, message: impl Into<String>) -> Response {
-        Response::new(Verdict::Denied { code, message: message.into() })
+        Response(Ruling::Deny { code, message: message.into() }.into())
     }
 
-    pub(crate) fn read(review: &Review, view: View) -> Result<Self, Error> {
-        let request = review.request().ok_or_else(|| Error::new("it has no request"))?;
-        let (facts, trimmed) = (review.facts(), view == View::Trimmed);
-        let present = |node: &Node| (node.kind() == Kind::Object).then(|| node.clone());
-        let field = |name| request.field(name).map(|node| node.and_then(present));
-        let shown = present(review.object(trimmed)?.trimmed());
-        let resource = field("resource")?.unwrap_or_else(Node::empty_object);
-        let user = field("userInfo")?.map(|user| serde_json::from_slice(&user.to_bytes()));
-        Ok(Self {
-            uid: facts.uid.to_string(),
-            operation: match facts.operation.as_str() {
-                "CREATE" => Operation::Create,
-                "UPDATE" => Operation::Update,
-                "DELETE" => Operation::Delete,
-                "CONNECT" => Operation::Connect,
-                _ => return Err(Error::new("its operation is missing or unknown")),
-            },
-            group: facts.group.to_string(),
-            version: facts.version.to_string(),
-            kind: facts.kind.to_string(),
-            resource: resource.field("resource")?.and_then(Node::as_str).unwrap_or_default().into(),
-            sub_resource: facts.sub_resource.to_string(),
-            namespace: facts.namespace.to_string(),
-            name: facts.name.to_string(),
+    pub(super) fn new(request: AdmissionRequest) -> Self {
+        let AdmissionRequest { facts, operation, resource, user, object, old_object, options } =
+            request;
+        Self {
+            uid: facts.uid.into(),
+            operation,
+            group: facts.group.into(),
+            version: facts.version.into(),
+            kind: facts.kind.into(),
+            resource,
+            sub_resource: facts.sub_resource.into(),
+            namespace: facts.namespace.into(),
+            name: facts.name.into(),
             dry_run: facts.dry_run,
-            user: user
-                .transpose()
-                .map_err(|_| Error::new("its userInfo is malformed"))?
-                .unwrap_or_default(),
-            object: shown.clone().map(Object::new),
-            old_object: present(review.old_object(trimmed)?.trimmed()).map(Object::new),
-            options: field("options")?.map(Object::new),
-            shown,
-        })
+            user,
+            object: object.clone().map(Object::new),
+            old_object: old_object.map(Object::new),
+            options: options.map(Object::new),
+            shown: object,
+        }
     }
 }

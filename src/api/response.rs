@@ -1,12 +1,9 @@
 //! What a mutator answers.
 
-use std::collections::BTreeMap;
+use crate::engine::review::Decision;
 
-use super::Object;
-use crate::engine::json::Node;
-
-/// A verdict, from [`Request::allow`](super::Request::allow) or
-/// [`Request::deny`](super::Request::deny).
+/// A verdict, from [`Request::allow`](crate::Request::allow) or
+/// [`Request::deny`](crate::Request::deny).
 ///
 /// ```
 /// # async fn mutate(request: hooktrim::Request) -> hooktrim::Response {
@@ -15,22 +12,12 @@ use crate::engine::json::Node;
 /// ```
 #[derive(Debug)]
 #[must_use]
-pub struct Response {
-    pub(super) verdict: Verdict,
-    pub(super) warnings: Vec<String>,
-    pub(super) audit_annotations: BTreeMap<String, String>,
-}
-
-#[derive(Debug)]
-pub(super) enum Verdict {
-    Allowed { shown: Option<Node>, edited: Option<Object> },
-    Denied { code: u16, message: String },
-}
+pub struct Response(pub(super) Decision);
 
 impl Response {
     /// Adds a warning, which kubectl prints. The server drops one with a line break in it.
     pub fn with_warning(mut self, warning: impl Into<String>) -> Self {
-        self.warnings.push(warning.into());
+        self.0.warnings.push(warning.into());
         self
     }
 
@@ -40,11 +27,7 @@ impl Response {
         key: impl Into<String>,
         value: impl Into<String>,
     ) -> Self {
-        self.audit_annotations.insert(key.into(), value.into());
+        self.0.audit_annotations.insert(key.into(), value.into());
         self
-    }
-
-    pub(super) fn new(verdict: Verdict) -> Self {
-        Self { verdict, warnings: Vec::new(), audit_annotations: BTreeMap::new() }
     }
 }

@@ -6,12 +6,16 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
+
 use crate::engine::rules::{Match, RuleBook};
-use crate::proxy::exchange::{Backend, Mutators, RuleSource};
-use crate::proxy::server::{self, Config};
+use crate::proxy::backend::{Backend, Mutators};
+use crate::proxy::config::Config;
+use crate::proxy::rule_source::RuleSource;
+use crate::proxy::server;
 use crate::proxy::telemetry::Causes;
 use crate::proxy::tls::KeyPairFiles;
-use crate::{Error, Mutator, Rules};
+use crate::{Error, Mutator, Request, Rules};
 
 /// Builds an admission webhook from [`Mutator`]s.
 ///
@@ -46,7 +50,7 @@ impl Webhook {
     pub fn new(certificate: impl Into<PathBuf>, key: impl Into<PathBuf>) -> Self {
         let identity = KeyPairFiles { certificate: certificate.into(), key: key.into() };
         Self {
-            config: Config::new(identity, Backend::Logic(Arc::new(Mutators::default()))),
+            config: Config::new(identity, Backend::Mutators(Mutators::default())),
             mutators: Mutators::default(),
             rules: Vec::new(),
             #[cfg(feature = "rules-file")]
@@ -81,9 +85,14 @@ impl Webhook {
 
     /// Serves a mutator at a URL path, with its own rules for what is hidden and protected.
     pub fn route_with(mut self, path: &str, mutator: impl Mutator, rules: Rules) -> Self {
+        let mutator = Arc::new(mutator);
+        let mutate = move |request| {
+            let mutator = mutator.clone();
+            async move { Ok(mutator.mutate(Request::new(request)).await?.0) }.boxed()
+        };
         if !path.starts_with('/') {
             self.mistake.get_or_insert(Error::new(format!("{path:?} does not start with `/`")));
-        } else if !self.mutators.insert(path, mutator) {
+        } else if !self.mutators.insert(path, mutate) {
             self.mistake.get_or_insert(Error::new(format!("{path:?} has two mutators")));
         }
         self.rules.push((Match { paths: vec![path.to_owned()], ..Match::default() }, rules));
@@ -140,7 +149,7 @@ impl Webhook {
             return Err(Error::new("the webhook has no route"));
         }
         let mut config = self.config;
-        config.exchange.backend = Backend::Logic(Arc::new(self.mutators));
+        config.exchange.backend = Backend::Mutators(self.mutators);
         let routes = Arc::new(RuleBook::new(self.rules));
         config.exchange.rules = RuleSource::Fixed(routes.clone());
         #[cfg(feature = "rules-file")]

@@ -1,12 +1,18 @@
-//! The server that stands between kube-apiserver and a backend.
+//! The server that stands between kube-apiserver and a backend. Begin reading at [`exchange`].
 
 pub(crate) mod atomic_file;
-pub(crate) mod exchange;
+pub(crate) mod backend;
+pub(crate) mod config;
+mod exchange;
+mod fault;
 pub(crate) mod reload;
+mod resources;
+pub(crate) mod rule_source;
 pub(crate) mod sampling;
 pub(crate) mod server;
 pub(crate) mod sync;
 pub(crate) mod telemetry;
 pub(crate) mod tls;
+#[cfg(feature = "cli")]
 pub(crate) mod upstream;
 pub(crate) mod wire;

@@ -306,6 +306,16 @@ async fn a_stale_pooled_connection_is_retried_once_on_a_fresh_one() {
 }
 
 #[tokio::test]
+async fn what_is_not_a_review_never_reaches_the_webhook_twice() {
+    let webhook = answers_once_a_connection(false, usize::MAX);
+    let proxy = Proxy::start(&webhook, &[]).await;
+    assert_eq!(proxy.review(&pod()).await.patch(), rename());
+    // A second try would get a new connection, and so an answer.
+    let conversion = str::from_utf8(&pod()).unwrap().replace("AdmissionReview", "ConversionReview");
+    proxy.post("/convert", conversion).await.assert_fault(502, "no HTTP reply");
+}
+
+#[tokio::test]
 async fn no_resend_forbids_that_retry() {
     let webhook = answers_once_a_connection(false, usize::MAX);
     let proxy = Proxy::start(&webhook, &["--no-resend"]).await;

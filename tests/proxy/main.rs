@@ -17,4 +17,5 @@ mod rules;
 mod startup;
 mod telemetry;
 mod transparency;
+mod upstream_protocols;
 mod upstream_tls;

@@ -95,6 +95,7 @@ impl Review {
     }
 
     /// The text of the object, or else of the old object, in pieces. Empty if there is neither.
+    #[cfg(feature = "cli")]
     pub fn subject(&self, trimmed: bool) -> Vec<Bytes> {
         let text = self.original();
         let mut places = [&self.places.object, &self.places.old_object].into_iter().flatten();

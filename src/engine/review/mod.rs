@@ -1,14 +1,19 @@
 //! An AdmissionReview and its reply, as bytes: what to cut from one and splice into the other.
 
 mod cut;
+mod decision;
 mod envelope;
 mod reply;
+mod request;
+mod resend;
 mod rewrite;
 
 pub use cut::Cuts;
+pub use decision::{Decision, Edit, Ruling};
 pub use envelope::{Facts, KIND, NotAReview, Review, announces_review};
-pub use reply::encode_patch;
 pub(super) use reply::{Reply, Verdict};
+pub use request::{AdmissionRequest, Operation, User};
+pub use resend::{Attempt, ask_with_resend};
 pub(super) use rewrite::MAX_NODES;
 pub use rewrite::{PatchSize, Rewritten, View};
 

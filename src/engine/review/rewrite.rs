@@ -91,7 +91,8 @@ impl Review {
         if text.nodes_left() == 0 { Err(ResendReason::TooCostly) } else { result }
     }
 
-    fn settle(
+    /// Drops a reason to resend where that would show the webhook nothing new.
+    pub fn settle(
         &self,
         rewritten: Result<Rewritten, ResendReason>,
         view: View,

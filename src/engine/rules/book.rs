@@ -46,6 +46,7 @@ impl RuleBook {
         Self { otherwise: rules.into(), ..self }
     }
 
+    #[cfg(feature = "rules-file")]
     pub fn entries(&self) -> impl Iterator<Item = (&Match, &Rules)> {
         self.entries.iter().map(|(when, rules)| (when, &**rules))
     }

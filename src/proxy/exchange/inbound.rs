@@ -7,16 +7,13 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::header::HOST;
 use http::request::Parts;
-use http::{HeaderValue, Request, Uri};
+use http::{Request, Uri};
 use http_body::{Body, Frame, SizeHint};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use tokio::runtime::Handle;
 
-use crate::proxy::wire::{BoxError, Payload, headers};
-
-/// Twice the longest that the API server asks for.
-pub(crate) const MAX_TIMEOUT: Duration = Duration::from_secs(60);
+use crate::proxy::wire::{BoxError, MAX_TIMEOUT, Payload, headers};
 
 /// How long before the deadline a wait for budget ends, so that its cause is the one reported.
 pub(super) const TIME_TO_ANSWER: Duration = Duration::from_millis(10);
@@ -31,12 +28,14 @@ pub(super) fn timeout(uri: &Uri) -> Duration {
 }
 
 /// The protocol that the client would like to switch to, kept in the head's extensions.
+#[cfg(feature = "cli")]
 #[derive(Clone)]
-pub(super) struct WantedUpgrade(pub(super) HeaderValue);
+pub(super) struct WantedUpgrade(pub(super) http::HeaderValue);
 
 /// Splits a request into a head that is fit to forward, and its body.
 pub(super) fn receive(request: Request<Incoming>) -> (Parts, Payload) {
     let (mut head, body) = request.into_parts();
+    #[cfg(feature = "cli")]
     if let Some(protocol) = headers::upgrade(&head.headers) {
         head.extensions.insert(WantedUpgrade(protocol));
     }

@@ -1,13 +1,14 @@
 //! One exchange's metrics and log line.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use compact_str::CompactString;
 use http::Uri;
 
-use super::Fault;
-use crate::engine::review::{Review, Rewritten};
+use crate::engine::review::{ResendReason, Review, Rewritten};
+use crate::proxy::fault::Fault;
+use crate::proxy::sync::Locked;
 use crate::proxy::telemetry::{
     Causes, Metrics, Outcome, Report, ReviewReport, Route, RouteLabels, throttled,
 };
@@ -21,7 +22,7 @@ pub(super) struct Meter {
     /// Set once the request is known to be a review.
     route: Option<Arc<Route>>,
     uid: CompactString,
-    review: ReviewReport,
+    review: Mutex<ReviewReport>,
 }
 
 impl Meter {
@@ -33,7 +34,7 @@ impl Meter {
             start: Instant::now(),
             route: None,
             uid: CompactString::default(),
-            review: ReviewReport::default(),
+            review: Mutex::default(),
         }
     }
 
@@ -42,27 +43,29 @@ impl Meter {
         let (path, kind, operation) = (self.uri.path(), &*facts.kind, &*facts.operation);
         self.route = Some(self.metrics.route(RouteLabels { path, kind, operation }));
         self.uid = facts.uid.get(..facts.uid.len().min(64)).unwrap_or_default().into();
-        self.review.trim = took;
-        self.review.original_bytes = review.original().len();
-        self.review.trimmed_bytes = review.trimmed_len();
+        let mut report = self.review.locked();
+        report.trim = took;
+        report.original_bytes = review.original().len();
+        report.trimmed_bytes = review.trimmed_len();
     }
 
-    pub(super) fn rewrote(&mut self, took: Duration) {
-        *self.review.rewrite.get_or_insert_default() += took;
+    pub(super) fn rewrote(&self, took: Duration) {
+        *self.review.locked().rewrite.get_or_insert_default() += took;
     }
 
     /// Counts the time until the guard is dropped as the backend's.
-    pub(super) fn upstream(&mut self) -> Stopwatch<'_> {
-        Stopwatch { start: Instant::now(), total: &mut self.review.upstream }
+    pub(super) fn upstream(&self) -> Stopwatch<'_> {
+        Stopwatch { start: Instant::now(), report: &self.review }
     }
 
-    pub(super) fn resending(&self, reason: &'static str) {
+    pub(super) fn resending(&self, reason: ResendReason) {
+        let reason = reason.reason();
         self.metrics.resends(reason).increment(1);
         tracing::debug!(uid = self.uid.as_str(), reason, "asking again with the original review");
     }
 
     pub(super) fn answered(&mut self, rewritten: &Rewritten) -> Outcome {
-        self.review.patch = rewritten.received.zip(rewritten.sent);
+        self.review.locked().patch = rewritten.received.zip(rewritten.sent);
         if rewritten.protected > 0 {
             self.metrics.protected.increment(rewritten.protected as u64);
         }
@@ -107,8 +110,8 @@ impl Meter {
 
 impl Drop for Meter {
     fn drop(&mut self) {
-        let (duration, review) =
-            (self.start.elapsed(), self.route.is_some().then_some(self.review));
+        let (duration, report) = (self.start.elapsed(), *self.review.locked());
+        let review = self.route.is_some().then_some(report);
         let route = self.route.take().unwrap_or_else(|| self.route());
         tracing::debug!(
             path = &*route.path,
@@ -117,7 +120,7 @@ impl Drop for Meter {
             uid = self.uid.as_str(),
             outcome = self.outcome.label(),
             seconds = duration.as_secs_f64(),
-            upstream_seconds = self.review.upstream.as_secs_f64(),
+            upstream_seconds = report.upstream.as_secs_f64(),
             "request"
         );
         self.metrics.report(Report { route, outcome: self.outcome, duration, review });
@@ -126,11 +129,11 @@ impl Drop for Meter {
 
 pub(super) struct Stopwatch<'a> {
     start: Instant,
-    total: &'a mut Duration,
+    report: &'a Mutex<ReviewReport>,
 }
 
 impl Drop for Stopwatch<'_> {
     fn drop(&mut self) {
-        *self.total += self.start.elapsed();
+        self.report.locked().upstream += self.start.elapsed();
     }
 }

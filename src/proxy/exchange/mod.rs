@@ -1,16 +1,11 @@
-//! One request from start to end.
+//! One request from start to end: hold the body, trim it, ask the backend, rewrite its reply.
 
-mod backend;
-mod fault;
-mod function;
 mod inbound;
 mod meter;
-mod mutators;
+#[cfg(feature = "cli")]
 mod passthrough;
-mod proxy;
-mod reply;
+mod shared;
 mod streamed;
-mod verify;
 
 use std::sync::Arc;
 
@@ -20,18 +15,14 @@ use http::{Method, Request, Response};
 use hyper::body::Incoming;
 use tokio::time::{Instant, timeout_at};
 
-pub(crate) use self::backend::Backend;
-pub(crate) use self::fault::{Fault, plain_text};
-pub(crate) use self::function::Function;
-pub(crate) use self::inbound::MAX_TIMEOUT;
 use self::meter::Meter;
-pub(crate) use self::mutators::Mutators;
-use self::proxy::catch_fault;
-pub(crate) use self::proxy::{ExchangeConfig, Proxy, RuleSource};
-use self::reply::{Reply, ReplyText};
-#[cfg(feature = "cli")]
-pub(crate) use self::verify::random_uid;
-use crate::engine::review::{NotAReview, Review, Rewritten, View, announces_review};
+pub(crate) use self::shared::Proxy;
+use crate::engine::review::{
+    Attempt, NotAReview, Review, Rewritten, View, announces_review, ask_with_resend,
+};
+use crate::proxy::backend::{Reply, ReplyText};
+use crate::proxy::fault::Fault;
+use crate::proxy::resources::{HEAVY_REPLY, HEAVY_REVIEW, Resources, timed};
 use crate::proxy::wire::{BufferError, Claim, Payload, SMALL_BODY};
 
 impl Proxy {
@@ -67,9 +58,7 @@ struct Exchange<'a> {
 impl Exchange<'_> {
     async fn run(&mut self, mut body: Payload) -> Answer {
         let proxy = self.proxy;
-        if let Backend::Logic(logic) = &proxy.backend
-            && !logic.serves(self.head.uri.path())
-        {
+        if !proxy.caller.backend.serves(self.head.uri.path()) {
             return Err(Fault::NotFound);
         }
         if self.head.method != Method::POST {
@@ -78,16 +67,16 @@ impl Exchange<'_> {
 
         let text = match self.hold(&mut body).await {
             Ok(text) => text,
-            Err(BufferError::Broken(error)) => return Err(Fault::BrokenRequest(error)),
             Err(BufferError::NoBudget) => return self.pass_through(body, Passed::NoBudget).await,
             Err(BufferError::TooLarge) => {
                 let start = body.peek(256).await.map_err(Fault::BrokenRequest)?;
                 return match (announces_review(&start), proxy.observe) {
-                    (true, false) => Err(Fault::TooLarge(proxy.max_body)),
+                    (true, false) => Err(Fault::TooLarge(proxy.caller.resources.max_body)),
                     (true, true) => self.pass_through(body, Passed::TooLarge).await,
                     (false, _) => self.pass_through(body, Passed::NotAReview).await,
                 };
             }
+            Err(BufferError::Broken(error)) => return Err(Fault::BrokenRequest(error)),
         };
         let review = match self.trim(text).await? {
             Ok(review) => review,
@@ -106,39 +95,53 @@ impl Exchange<'_> {
     }
 
     /// Asks with the trimmed review. In doubt, asks once more with the original.
-    async fn admit(&mut self, review: &Arc<Review>) -> Result<(Reply, Rewritten), Fault> {
-        let reply = self.ask(review, View::Trimmed).await?;
-        let reason = match self.rewrite(review, reply.text(), View::Trimmed).await? {
-            Ok(rewritten) => {
-                verify::sample(self.proxy, &self.head, review, &reply, View::Trimmed);
-                return Ok((reply, rewritten));
+    async fn admit(&self, review: &Arc<Review>) -> Result<(Reply, Rewritten), Fault> {
+        let ask = |view| async move {
+            let reply = match self.ask(review, view).await? {
+                Attempt::Done(reply) => reply,
+                Attempt::Resend(reason) => return Ok(Attempt::Resend(reason)),
+            };
+            let rewritten = self.rewrite(review, reply.text.clone(), view).await?;
+            if let (Attempt::Done(_), View::Trimmed, Some(verifier)) =
+                (&rewritten, view, &self.proxy.verifier)
+            {
+                verifier.sample(&self.head, review, &reply, view);
             }
-            Err(_) if !review.hides_anything() => return Ok((reply, Rewritten::unread(review))),
-            Err(reason) if !self.proxy.resend => return Err(Fault::NeedsResend(reason)),
-            Err(reason) => reason,
+            Ok(rewritten.map(|rewritten| (reply, rewritten)))
         };
-        drop(reply);
-        self.meter.resending(reason);
-        let reply = self.ask(review, View::Original).await?;
-        let rewritten = self.rewrite(review, reply.text(), View::Original).await?;
-        Ok((reply, rewritten.unwrap_or_else(|_| Rewritten::unread(review))))
+        let before_resend = |reason| {
+            let resend = self.proxy.caller.resend.then(|| self.meter.resending(reason));
+            resend.ok_or(Fault::from(reason))
+        };
+        ask_with_resend(View::Trimmed, ask, before_resend).await
     }
 
     /// Asks with the original and relays the reply. The rewriting is for the metrics alone.
-    async fn observe(&mut self, review: &Arc<Review>) -> Result<(Reply, Rewritten), Fault> {
-        let reply = self.ask(review, View::Original).await?;
-        verify::sample(self.proxy, &self.head, review, &reply, View::Original);
-        let would_be = match self.rewrite(review, reply.text(), View::Trimmed).await? {
-            Ok(rewritten) => rewritten,
-            Err(_) => self.rewrite(review, reply.text(), View::Original).await?.unwrap_or_default(),
-        };
+    async fn observe(&self, review: &Arc<Review>) -> Result<(Reply, Rewritten), Fault> {
+        let reply = self.ask(review, View::Original).await?.done()?;
+        if let Some(verifier) = &self.proxy.verifier {
+            verifier.sample(&self.head, review, &reply, View::Original);
+        }
+        let text = &reply.text.clone();
+        let rewrite = |view| self.rewrite(review, text.clone(), view);
+        let would_be = ask_with_resend(View::Trimmed, rewrite, |_| Ok(())).await?;
         Ok((reply, Rewritten { body: None, ..would_be }))
+    }
+
+    /// Only a webhook can be sent what is not a review, or a review that could not be held.
+    async fn pass_through(&mut self, body: Payload, why: Passed) -> Answer {
+        #[cfg(feature = "cli")]
+        if let crate::proxy::backend::Backend::Webhook(webhook) = &self.proxy.caller.backend {
+            return self.relay(webhook, body, why).await;
+        }
+        drop(body);
+        Err(if why == Passed::NoBudget { Fault::NoBudget } else { Fault::NotAReview })
     }
 
     /// A webhook's request never waits for budget, since it can stream through instead.
     async fn hold(&self, body: &mut Payload) -> Result<Bytes, BufferError> {
-        let Proxy { backend, budget, max_body, .. } = &**self.proxy;
-        if matches!(backend, Backend::Webhook(_)) {
+        let Resources { budget, max_body, .. } = &self.proxy.caller.resources;
+        if self.proxy.caller.backend.takes_any_request() {
             return body.hold(budget, Claim::Review, *max_body).await;
         }
         if body.length().is_none() {
@@ -159,39 +162,42 @@ impl Exchange<'_> {
         let (rules, uri, heavy) =
             (self.proxy.rules.current(), self.head.uri.clone(), text.len() > HEAVY_REVIEW);
         let trim = move || Review::read(text, |facts| rules.choose(facts.at(uri.path())));
-        let (review, took) = self.proxy.compute(heavy, trim).await?;
+        let (review, took) = self.proxy.caller.resources.compute(heavy, trim).await?;
         Ok(review.inspect(|review| self.meter.trimmed(review, took)).map(Arc::new))
     }
 
-    async fn ask(&mut self, review: &Arc<Review>, view: View) -> Result<Reply, Fault> {
+    async fn ask(&self, review: &Arc<Review>, view: View) -> Result<Attempt<Reply>, Fault> {
         let _waiting = self.meter.upstream();
-        self.proxy.ask(&self.head, review, view).await
+        self.proxy.caller.ask(&self.head, review, view).await
     }
 
-    /// The inner error is the reason why this reply cannot stand for one to the whole review.
     async fn rewrite(
-        &mut self,
+        &self,
         review: &Arc<Review>,
         reply: ReplyText,
         view: View,
-    ) -> Result<Result<Rewritten, &'static str>, Fault> {
-        let text = match reply {
-            Ok(Some(text)) => text,
-            Ok(None) => return Ok(Ok(Rewritten::default())),
-            Err(reason) => return Ok(Err(reason)),
-        };
-        let start = std::time::Instant::now();
-        let is_small = text.len() <= HEAVY_REPLY && review.original().len() <= HEAVY_REVIEW;
-        let light = || is_small.then(|| review.rewrite_if_light(&text, view)).flatten();
-        let (rewritten, took) = match catch_fault(light)? {
-            Some(rewritten) => (rewritten, start.elapsed()),
-            None => {
-                let review = review.clone();
-                self.proxy.compute(true, move || review.rewrite(&text, view)).await?
+    ) -> Result<Attempt<Rewritten>, Fault> {
+        let rewritten = match reply {
+            ReplyText::Read(text) => {
+                let is_small = text.len() <= HEAVY_REPLY && review.original().len() <= HEAVY_REVIEW;
+                let light = || is_small.then(|| review.rewrite_if_light(&text, view)).flatten();
+                let (rewritten, took) = match timed(light)? {
+                    (Some(rewritten), took) => (rewritten, took),
+                    (None, _) => {
+                        let review = review.clone();
+                        let heavy = move || review.rewrite(&text, view);
+                        self.proxy.caller.resources.compute(true, heavy).await?
+                    }
+                };
+                self.meter.rewrote(took);
+                rewritten
             }
+            #[cfg(feature = "cli")]
+            ReplyText::Unread(reason) => review.settle(Err(reason), view),
+            #[cfg(feature = "cli")]
+            ReplyText::HttpError => Ok(Rewritten::default()),
         };
-        self.meter.rewrote(took);
-        Ok(rewritten.map_err(|reason| reason.reason()))
+        Ok(rewritten.map_or_else(Attempt::Resend, Attempt::Done))
     }
 }
 
@@ -204,8 +210,3 @@ enum Passed {
     /// Only while observing, when nothing is refused.
     TooLarge,
 }
-
-// Below these sizes the work takes about a millisecond at most, and a hop to another thread would
-// cost more than it spares other requests.
-const HEAVY_REVIEW: usize = 4 << 20;
-const HEAVY_REPLY: usize = 32 << 10;

@@ -3,23 +3,25 @@
 use http::{Response, StatusCode};
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
-use tokio::io::AsyncWriteExt;
 
 use super::inbound::WantedUpgrade;
-use super::{Answer, Backend, Exchange, Fault, Passed};
+use super::{Answer, Exchange, Passed};
+use crate::proxy::fault::{Fault, relayed};
 use crate::proxy::telemetry::Outcome;
-use crate::proxy::upstream::Switched;
+use crate::proxy::upstream::{Retry, Upstream};
 use crate::proxy::wire::{Payload, SMALL_BODY, headers};
 
 impl Exchange<'_> {
     /// Streams a request to the webhook and its reply back, untouched.
-    pub(super) async fn pass_through(&mut self, mut body: Payload, why: Passed) -> Answer {
-        let Backend::Webhook(upstream) = &self.proxy.backend else {
-            return Err(if why == Passed::NoBudget { Fault::NoBudget } else { Fault::NotAReview });
-        };
+    pub(super) async fn relay(
+        &mut self,
+        webhook: &Upstream,
+        mut body: Payload,
+        why: Passed,
+    ) -> Answer {
         self.proxy.metrics.passthrough(why.reason()).increment(1);
 
-        // A body that has arrived whole can use a pooled connection, since it can be sent twice.
+        // A body that has arrived whole can use a pooled connection.
         if body.length().is_some_and(|length| length <= SMALL_BODY) {
             body.peek(SMALL_BODY).await.map_err(Fault::BrokenRequest)?;
         }
@@ -29,7 +31,7 @@ impl Exchange<'_> {
             headers::set_upgrade(&mut self.head.headers, protocol.clone());
         }
 
-        let response = upstream.send(&self.head, body).await?;
+        let response = webhook.send(&self.head, body, Retry::Never).await?;
         let response = match client {
             Some((_, client)) if response.status() == StatusCode::SWITCHING_PROTOCOLS => {
                 tunnel(client, response)
@@ -44,15 +46,6 @@ impl Exchange<'_> {
     }
 }
 
-/// An upstream's reply, without what belongs to the upstream's connection.
-pub(super) fn relayed(mut response: Response<Payload>) -> Answer {
-    if response.status() == StatusCode::SWITCHING_PROTOCOLS {
-        return Err(Fault::UnaskedUpgrade);
-    }
-    headers::remove_hop_by_hop(response.headers_mut());
-    Ok(response)
-}
-
 impl Passed {
     fn reason(self) -> &'static str {
         match self {
@@ -65,13 +58,12 @@ impl Passed {
 }
 
 fn tunnel(client: OnUpgrade, mut response: Response<Payload>) -> Response<Payload> {
-    let upstream = response.extensions_mut().remove().and_then(Switched::take);
+    let upstream = hyper::upgrade::on(&mut response);
     // Either side's error ends the tunnel, which is all that the other could be told.
     tokio::spawn(async move {
-        let (early_bytes, mut upstream) = upstream?;
-        let mut client = TokioIo::new(client.await.ok()?);
-        client.write_all(&early_bytes).await.and(client.flush().await).ok()?;
-        tokio::io::copy_bidirectional(&mut client, &mut upstream).await.ok()
+        let (client, upstream) = tokio::try_join!(client, upstream).ok()?;
+        let [client, upstream] = &mut [client, upstream].map(TokioIo::new);
+        tokio::io::copy_bidirectional(client, upstream).await.ok()
     });
     response
 }

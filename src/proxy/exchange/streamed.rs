@@ -6,7 +6,8 @@ use std::task::{Context, Poll, ready};
 use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
 
-use super::{Fault, Meter};
+use super::meter::Meter;
+use crate::proxy::fault::Fault;
 use crate::proxy::telemetry::Outcome;
 use crate::proxy::wire::{BoxError, Late, Payload};
 

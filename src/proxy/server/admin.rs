@@ -15,7 +15,7 @@ use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
 use super::{Shared, listen};
-use crate::proxy::exchange::plain_text;
+use crate::proxy::fault::plain_text;
 use crate::proxy::telemetry::Causes;
 use crate::proxy::wire::{HTTP_BUFFER, Payload, Socket};
 

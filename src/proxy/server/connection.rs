@@ -21,10 +21,9 @@ use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 
 use super::{Shared, wakes};
-use crate::proxy::exchange::MAX_TIMEOUT;
 use crate::proxy::telemetry::{Causes, throttled};
 use crate::proxy::tls;
-use crate::proxy::wire::{HTTP_BUFFER, Socket};
+use crate::proxy::wire::{HTTP_BUFFER, MAX_TIMEOUT, Socket};
 
 pub(super) async fn serve(stream: TcpStream, peer: SocketAddr, shared: Arc<Shared>) {
     let _open = Open::count(&shared.metrics.connections);

@@ -3,7 +3,6 @@
 //! A `Config` becomes a bound `Server`, which is where start-up can fail, and then a running one.
 
 mod admin;
-mod config;
 mod connection;
 mod listen;
 mod signal;
@@ -21,12 +20,13 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use self::config::Config;
 use self::signal::Signals;
-use crate::proxy::exchange::{MAX_TIMEOUT, Proxy};
+use crate::proxy::config::Config;
+use crate::proxy::exchange::Proxy;
 use crate::proxy::reload::FileError;
 use crate::proxy::telemetry::Metrics;
 use crate::proxy::tls::ServerTls;
+use crate::proxy::wire::MAX_TIMEOUT;
 
 /// A server that has read its files and bound its ports.
 pub(crate) struct Server {

@@ -48,6 +48,7 @@ pub(crate) struct Metrics {
     pub(crate) unprotected: Counter,
     pub(crate) connections: Gauge,
     pub(crate) handshake_failures: Counter,
+    #[cfg(feature = "cli")]
     pub(crate) upstream_idle_connections: Gauge,
     pub(crate) buffered_bytes: Gauge,
     routes: Routes,
@@ -75,6 +76,7 @@ impl Metrics {
             unprotected: registry.counter(UNPROTECTED, &[]),
             connections: registry.gauge(CONNECTIONS, &[]),
             handshake_failures: registry.counter(HANDSHAKE_FAILURES, &[]),
+            #[cfg(feature = "cli")]
             upstream_idle_connections: registry.gauge(UPSTREAM_IDLE_CONNECTIONS, &[]),
             buffered_bytes: registry.gauge(BUFFERED_BYTES, &[]),
             routes: Routes::default(),
@@ -95,6 +97,7 @@ impl Metrics {
         self.registry.counter(RESENDS, &[("reason", reason)])
     }
 
+    #[cfg(feature = "cli")]
     pub(crate) fn passthrough(&self, reason: &'static str) -> Counter {
         self.registry.counter(PASSTHROUGH, &[("reason", reason)])
     }
@@ -168,6 +171,7 @@ const PATCH_BYTES: Family =
     Family("hooktrim_patch_bytes", "The size of a patch before and after rewriting.");
 const RESENDS: Family =
     Family("hooktrim_resends_total", "Reviews that were asked again with their original bytes.");
+#[cfg(feature = "cli")]
 const PASSTHROUGH: Family =
     Family("hooktrim_passthrough_total", "Requests that streamed through untouched.");
 const PROTECTED: Family =
@@ -184,6 +188,7 @@ const RELOAD_FAILURES: Family =
 const CONNECTIONS: Family = Family("hooktrim_connections", "Open connections from clients.");
 const HANDSHAKE_FAILURES: Family =
     Family("hooktrim_handshake_failures_total", "Clients that began a TLS handshake and failed.");
+#[cfg(feature = "cli")]
 const UPSTREAM_IDLE_CONNECTIONS: Family =
     Family("hooktrim_upstream_idle_connections", "Pooled connections to the upstream.");
 const BUFFERED_BYTES: Family =

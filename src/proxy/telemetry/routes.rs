@@ -27,6 +27,7 @@ pub(crate) enum Outcome {
     Denied,
     /// The reply was an HTTP error or could not be understood, and went back as it came.
     Relayed,
+    #[cfg(feature = "cli")]
     Passthrough,
     /// A 4xx of the proxy's own.
     Refused,
@@ -46,6 +47,7 @@ impl Outcome {
             Self::Unchanged => "unchanged",
             Self::Denied => "denied",
             Self::Relayed => "relayed",
+            #[cfg(feature = "cli")]
             Self::Passthrough => "passthrough",
             Self::Refused => "refused",
             Self::Failed => "failed",

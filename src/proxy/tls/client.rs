@@ -3,11 +3,16 @@
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use rustls::ClientConfig;
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
+use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::server::ParsedCertificate;
+use rustls::{ClientConfig, DigitallySignedStruct, Error, SignatureScheme};
 
 use super::pem::{self, Identity, KeyPairFiles, Roots};
 use super::provider::{HAS_BOTH_VERSIONS, provider};
-use super::verify::ServerVerifier;
+use super::validity::Validity;
 use crate::proxy::reload::{FileError, Watched};
 use crate::proxy::sync::Locked;
 use crate::proxy::telemetry::Metrics;
@@ -74,5 +79,70 @@ impl ClientTls {
         };
         config.alpn_protocols = vec![b"http/1.1".to_vec()];
         Some(Arc::new(config))
+    }
+}
+
+/// Verifies a webhook's certificate. Like Go, and unlike webpki, it accepts a leaf that is itself
+/// one of the roots. Without roots it accepts any certificate whose key the server holds.
+#[derive(Debug)]
+struct ServerVerifier {
+    roots: Option<Arc<Roots>>,
+    algorithms: WebPkiSupportedAlgorithms,
+}
+
+impl ServerVerifier {
+    fn new(roots: Option<Arc<Roots>>) -> Self {
+        Self { roots, algorithms: provider().signature_verification_algorithms }
+    }
+}
+
+impl ServerCertVerifier for ServerVerifier {
+    fn verify_server_cert(
+        &self,
+        leaf: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        _ocsp: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        let Some(roots) = &self.roots else { return Ok(ServerCertVerified::assertion()) };
+        let parsed = ParsedCertificate::try_from(leaf)?;
+        if roots.certificates.contains(leaf) {
+            // A leaf that is itself a root needs no chain, and may say CA:TRUE.
+            Validity::of(leaf)?.check(now)?;
+        } else {
+            let all = self.algorithms.all;
+            verify_server_cert_signed_by_trust_anchor(
+                &parsed,
+                &roots.store,
+                intermediates,
+                now,
+                all,
+            )?;
+        }
+        verify_server_name(&parsed, name)?;
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        verify_tls12_signature(message, certificate, signature, &self.algorithms)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        verify_tls13_signature(message, certificate, signature, &self.algorithms)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.algorithms.supported_schemes()
     }
 }

@@ -1,5 +1,6 @@
 //! TLS identities, trust roots and their reloading, for both sides of the proxy.
 
+#[cfg(feature = "cli")]
 mod client;
 #[cfg(feature = "cli")]
 mod generate;
@@ -9,6 +10,7 @@ mod server;
 mod validity;
 mod verify;
 
+#[cfg(feature = "cli")]
 pub(crate) use self::client::{ClientTls, ClientTlsConfig};
 #[cfg(feature = "cli")]
 pub(crate) use self::generate::{Generated, generate};

@@ -1,41 +1,45 @@
-//! Pooled HTTP/1.1 connections to a webhook or a function.
+//! A pooled HTTP client for one webhook or function.
 
-mod link;
+mod connection;
+mod error;
 mod pool;
-mod request;
-mod response;
+mod stream;
 mod target;
 
 use std::io;
-use std::sync::Arc;
 use std::time::Duration;
 
 use http::header::HOST;
 use http::request::Parts;
 use http::{Response, Uri};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use http_body_util::BodyExt;
+use tokio::time::timeout;
 
-use self::link::Link;
-pub(crate) use self::link::Switched;
-use self::pool::Pool;
-use self::request::{BrokenBody, Outgoing};
+use self::connection::{Progress, SendError};
+pub(crate) use self::error::{SetupError, UpstreamError};
+use self::pool::{Pool, Pooled};
 use self::target::Target;
-pub(crate) use self::target::{SetupError, UpstreamConfig};
+pub(crate) use self::target::UpstreamConfig;
 use crate::proxy::telemetry::Metrics;
-use crate::proxy::wire::{BoxError, Payload};
+use crate::proxy::wire::Payload;
 
-/// A client for one server.
 pub(crate) struct Upstream {
     target: Target,
-    pool: Arc<Pool>,
-    retry_stale: bool,
+    pool: Pool,
+}
+
+/// Whether a request is sent again if a pooled connection closes before any byte of a reply. The
+/// upstream may have acted on it, so only a review can be.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Retry {
+    Once,
+    Never,
 }
 
 impl Upstream {
     /// Checks the URL and reads the TLS files. Nothing is dialled yet.
     pub(crate) fn new(config: &UpstreamConfig) -> Result<Self, SetupError> {
-        let target = Target::new(config)?;
-        Ok(Self { target, pool: Arc::default(), retry_stale: config.retry_stale })
+        Ok(Self { target: Target::new(config)?, pool: Pool::default() })
     }
 
     /// The URL as it was configured.
@@ -44,37 +48,41 @@ impl Upstream {
     }
 
     /// Sends a request with `head`'s method, path, query and headers. Dropping the future, or the
-    /// reply before its end, closes the connection, which is how HTTP/1.1 cancels.
+    /// reply before its end, cancels the call.
     pub(crate) async fn send(
         &self,
         head: &Parts,
         body: Payload,
+        retry: Retry,
     ) -> Result<Response<Payload>, UpstreamError> {
         // Any pooled connection may prove stale, so a body that streams by only once gets a new one.
         if let Some(copy) = body.try_clone()
-            && let Some(link) = self.pool.take().await
+            && let Some(pooled) = self.pool.take()
         {
-            match link.send(&head.method, self.request(head, copy), &self.pool).await {
-                Ok(reply) => return Ok(reply),
-                Err(failure) if failure.unanswered && self.retry_stale => {
+            match self.send_on(pooled, head, copy).await {
+                Err(SendError { progress: Progress::NotSent, .. }) => {}
+                Err(SendError { progress: Progress::Unanswered, .. }) if retry == Retry::Once => {
                     tracing::debug!("a pooled connection was stale; trying a new one");
                 }
-                Err(failure) => return Err(UpstreamError::Http(failure.error)),
+                sent => return sent.map_err(|failed| failed.error.into()),
             }
         }
-        let link = self.connect().await?;
-        let reply = link.send(&head.method, self.request(head, body), &self.pool).await;
-        reply.map_err(|failure| match failure.error.downcast() {
-            Ok(BrokenBody(cause)) => UpstreamError::BrokenRequest(cause),
-            Err(error) => UpstreamError::Http(error),
-        })
+        // Boxed, since a handshake's state is large and most requests need none.
+        let sending = self.send_on(Box::pin(self.connect()).await?, head, body);
+        let sent = if self.target.tls.is_some() {
+            sending.await
+        } else {
+            Box::pin(self.pool.wait_to_be_served(sending)).await
+        };
+        sent.map_err(|failed| failed.error.into())
     }
 
     /// Dials until `count` connections are idle, so that no request has to wait for a handshake.
-    #[cfg(feature = "cli")]
     pub(crate) async fn open_idle(&self, count: usize) -> Result<(), UpstreamError> {
         for _ in self.pool.sweep()..count {
-            self.pool.answered(Some(self.connect().await?));
+            let mut pooled = self.connect().await?;
+            pooled.connection.ready().await?;
+            self.pool.put(pooled);
         }
         Ok(())
     }
@@ -82,21 +90,17 @@ impl Upstream {
     /// Whether a request could be sent now.
     pub(crate) async fn probe(&self) -> Result<(), UpstreamError> {
         // A busy webhook can be slow to accept. Turning unready then would only load its peers.
-        if self.pool.answered_within(Duration::from_secs(1)) {
+        let is_busy = self.pool.replied_within(Duration::from_secs(1));
+        // One that serves a connection at a time accepts none during a call. Without TLS, a probe
+        // that it did not accept would go unnoticed, and fill its backlog.
+        let is_in_call = self.pool.sweep() == 0;
+        if is_busy || self.pool.has_one_served() && (is_in_call || self.target.tls.is_none()) {
             return Ok(());
         }
         // Inside the one second that the kubelet gives a probe by default.
-        let probe = tokio::time::timeout(Duration::from_millis(900), self.target.dial()).await;
-        let mut stream =
-            probe.map_err(|_| UpstreamError::Connect(io::ErrorKind::TimedOut.into()))??;
-        let _ = stream.shutdown().await;
-        // In TLS 1.3 a server refuses a client's certificate only after the handshake.
-        match tokio::time::timeout(Duration::from_millis(50), stream.read_u8()).await {
-            Ok(Err(error)) if error.kind() == io::ErrorKind::InvalidData => {
-                Err(UpstreamError::Handshake(error))
-            }
-            _ => Ok(()),
-        }
+        let probe =
+            timeout(Duration::from_millis(900), self.pool.wait_to_be_served(self.target.probe()));
+        probe.await.map_err(|_| UpstreamError::Connect(io::ErrorKind::TimedOut.into()))?
     }
 
     /// Reloads the TLS files and closes dead or long-idle connections, blocking.
@@ -107,30 +111,23 @@ impl Upstream {
         metrics.upstream_idle_connections.set(self.pool.sweep() as f64);
     }
 
-    async fn connect(&self) -> Result<Link, UpstreamError> {
+    async fn connect(&self) -> Result<Pooled, UpstreamError> {
         let generation = self.pool.generation();
-        // Boxed, since a handshake's state is large and most requests need none.
-        Ok(Link::new(Box::pin(self.target.dial()).await?, generation))
+        let connection = self.pool.wait_to_be_served(self.target.connect()).await?;
+        Ok(self.pool.adopt(connection, generation, self.target.tls.is_some()))
     }
 
-    fn request(&self, head: &Parts, body: Payload) -> Outgoing {
+    async fn send_on(
+        &self,
+        mut pooled: Pooled,
+        head: &Parts,
+        body: Payload,
+    ) -> Result<Response<Payload>, SendError> {
         // A sidecar stands in for its webhook under one name. A remote host has its own.
         let asked_for = head.headers.get(HOST).filter(|_| self.target.loopback);
-        Outgoing::new(head, asked_for.unwrap_or(&self.target.host_header), body)
+        let host = asked_for.unwrap_or(&self.target.host_header);
+        let reply = pooled.connection.send(head, host, body).await?;
+        self.pool.put(pooled);
+        Ok(reply.map(|body| Payload::streaming(body.map_err(Into::into))))
     }
-}
-
-/// Why no reply came. None of these holds a header or a body.
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum UpstreamError {
-    #[error("the TLS files for the upstream are not there yet")]
-    NoTlsFiles,
-    #[error("cannot connect to the upstream")]
-    Connect(#[source] io::Error),
-    #[error("the TLS handshake with the upstream failed")]
-    Handshake(#[source] io::Error),
-    #[error("the upstream gave no HTTP reply")]
-    Http(#[source] io::Error),
-    #[error("the request's body broke off")]
-    BrokenRequest(#[source] BoxError),
 }

@@ -1,17 +1,23 @@
 //! Where the upstream is, and how it is dialled.
 
+use std::io::ErrorKind;
 use std::net::IpAddr;
+use std::time::Duration;
 
-use http::{HeaderValue, Uri};
+use http::{HeaderValue, Request, Uri};
 use rustls::pki_types::ServerName;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
+use tokio::sync::OnceCell;
+use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
 
-use super::UpstreamError;
-use super::link::Stream;
-use crate::proxy::reload::FileError;
+use super::connection::Connection;
+use super::error::{SetupError, UpstreamError};
+use super::stream::Stream;
 use crate::proxy::tls::{self, ClientTls, ClientTlsConfig};
-use crate::proxy::wire::Socket;
+use crate::proxy::wire::{Payload, Socket};
 
 #[derive(Clone, Debug)]
 pub(crate) struct UpstreamConfig {
@@ -23,8 +29,6 @@ pub(crate) struct UpstreamConfig {
     pub(crate) insecure: bool,
     /// Missing TLS files are awaited, and are no error.
     pub(crate) wait_for_files: bool,
-    /// Sends a request again if a pooled connection closes before any byte of a reply.
-    pub(crate) retry_stale: bool,
 }
 
 impl UpstreamConfig {
@@ -35,27 +39,8 @@ impl UpstreamConfig {
             server_name: None,
             insecure: false,
             wait_for_files: false,
-            retry_stale: true,
         }
     }
-}
-
-/// An upstream that cannot be used as it was described.
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum SetupError {
-    // The URL is not quoted, since it may hold a password.
-    #[error("bad upstream URL: {0}")]
-    Url(&'static str),
-    #[error("{0:?} is neither a DNS name nor an IP address")]
-    ServerName(String),
-    #[error("plain HTTP to {0} would expose objects: use https, or pass --upstream-insecure")]
-    Plain(String),
-    #[error("{0} would not be verified: pass --upstream-ca, or --upstream-insecure")]
-    Unverified(String),
-    #[error("a CA, a server name or a client certificate needs an https URL")]
-    TlsUnused,
-    #[error(transparent)]
-    File(#[from] FileError),
 }
 
 pub(super) struct Target {
@@ -65,6 +50,8 @@ pub(super) struct Target {
     pub(super) tls: Option<TargetTls>,
     host: String,
     port: u16,
+    /// Whether a server that offers HTTP/2 speaks HTTP/1.1 too, once that is known.
+    speaks_both: OnceCell<bool>,
 }
 
 pub(super) struct TargetTls {
@@ -84,15 +71,10 @@ impl Target {
         if authority.as_str().contains('@') {
             return Err(SetupError::Url("it must not hold a user name or password"));
         }
+        let default_port = if https { 443 } else { 80 };
         let port = match authority.port_u16() {
             Some(port) if port != 0 => port,
-            None if authority.as_str() == authority.host() => {
-                if https {
-                    443
-                } else {
-                    80
-                }
-            }
+            None if authority.as_str() == authority.host() => default_port,
             _ => return Err(SetupError::Url("the port must be from 1 to 65535")),
         };
         let host = authority.host().trim_matches(['[', ']']).to_owned();
@@ -118,23 +100,77 @@ impl Target {
             None
         };
         let host_header = authority.as_str().parse().map_err(|_| FORM)?;
-        Ok(Self { url, host_header, loopback, tls, host, port })
+        Ok(Self { url, host_header, loopback, tls, host, port, speaks_both: OnceCell::new() })
     }
 
-    pub(super) async fn dial(&self) -> Result<Box<dyn Stream>, UpstreamError> {
-        let Some(tls) = &self.tls else { return Ok(Box::new(self.connect().await?)) };
-        let config = tls.files.current().ok_or(UpstreamError::NoTlsFiles)?;
-        let handshake = TlsConnector::from(config).connect(tls.name.clone(), self.connect().await?);
+    /// Speaks HTTP/1.1 wherever the server does, as kube-apiserver would, and else HTTP/2.
+    pub(super) async fn connect(&self) -> Result<Connection, UpstreamError> {
+        let Some(tls) = &self.tls else {
+            return Ok(Connection::http1(Stream::new(self.dial().await?)).await?);
+        };
+        if self.speaks_both.get() != Some(&true) {
+            let stream = self.handshake(tls, &[HTTP_1, HTTP_2]).await?;
+            if stream.get_ref().1.alpn_protocol() != Some(HTTP_2) {
+                return Ok(Connection::http1(Stream::new(stream)).await?);
+            }
+            let http2 = Connection::http2(Stream::new(stream)).await?;
+            if !*self.speaks_both.get_or_init(|| self.answers_http1(tls)).await {
+                return Ok(http2);
+            }
+        }
+        Ok(Connection::http1(Stream::new(self.handshake(tls, &[HTTP_1]).await?)).await?)
+    }
+
+    /// Connects and leaves.
+    pub(super) async fn probe(&self) -> Result<(), UpstreamError> {
+        let Some(tls) = &self.tls else { return self.dial().await.map(drop) };
+        let both = self.speaks_both.get() == Some(&true);
+        let mut stream =
+            self.handshake(tls, if both { &[HTTP_1] } else { &[HTTP_1, HTTP_2] }).await?;
+        let _ = stream.shutdown().await;
+        // In TLS 1.3 a server refuses a client's certificate only after the handshake.
+        match timeout(Duration::from_millis(50), stream.read_u8()).await {
+            Ok(Err(error)) if error.kind() == ErrorKind::InvalidData => {
+                Err(UpstreamError::Handshake(error))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// ALPN alone cannot tell: Go's servers name no protocol both when they fall back to HTTP/1.1
+    /// and when they refuse it. `OPTIONS *` asks the server itself, and reaches no handler there.
+    async fn answers_http1(&self, tls: &TargetTls) -> bool {
+        let Ok(stream) = self.handshake(tls, &[HTTP_1]).await else { return false };
+        if stream.get_ref().1.alpn_protocol() == Some(HTTP_1) {
+            return true;
+        }
+        let Ok(mut connection) = Connection::http1(Stream::new(stream)).await else { return false };
+        let (head, ()) = Request::options("*").body(()).unwrap_or_default().into_parts();
+        connection.send(&head, &self.host_header, Payload::default()).await.is_ok()
+    }
+
+    async fn handshake(
+        &self,
+        tls: &TargetTls,
+        protocols: &[&[u8]],
+    ) -> Result<TlsStream<Socket>, UpstreamError> {
+        let connector = TlsConnector::from(tls.files.current().ok_or(UpstreamError::NoTlsFiles)?);
+        let protocols = protocols.iter().map(|name| name.to_vec()).collect();
+        let handshake =
+            connector.with_alpn(protocols).connect(tls.name.clone(), self.dial().await?);
         let mut stream = handshake.await.map_err(UpstreamError::Handshake)?;
         stream.get_mut().1.set_buffer_limit(Some(tls::SEND_BUFFER));
-        Ok(Box::new(stream))
+        Ok(stream)
     }
 
-    async fn connect(&self) -> Result<Socket, UpstreamError> {
+    async fn dial(&self) -> Result<Socket, UpstreamError> {
         let stream = TcpStream::connect((self.host.as_str(), self.port)).await;
         stream.map(Socket::new).map_err(UpstreamError::Connect)
     }
 }
+
+const HTTP_1: &[u8] = b"http/1.1";
+const HTTP_2: &[u8] = b"h2";
 
 fn is_loopback(host: &str) -> bool {
     host.eq_ignore_ascii_case("localhost")

@@ -1,7 +1,7 @@
 //! Which headers cross the proxy.
 
 use http::HeaderMap;
-use http::header::{self, HeaderName, HeaderValue};
+use http::header::{self, HeaderName};
 
 /// Removes the headers that belong to one connection. All others are forwarded as they are.
 pub(crate) fn remove_hop_by_hop(headers: &mut HeaderMap) {
@@ -19,14 +19,16 @@ pub(crate) fn remove_hop_by_hop(headers: &mut HeaderMap) {
 }
 
 /// The protocol that the message asks to switch to, or has switched to.
-pub(crate) fn upgrade(headers: &HeaderMap) -> Option<HeaderValue> {
+#[cfg(feature = "cli")]
+pub(crate) fn upgrade(headers: &HeaderMap) -> Option<header::HeaderValue> {
     let protocol = headers.get(header::UPGRADE)?;
     let asked = connection_options(headers).any(|option| option.eq_ignore_ascii_case("upgrade"));
     asked.then(|| protocol.clone())
 }
 
-pub(crate) fn set_upgrade(headers: &mut HeaderMap, protocol: HeaderValue) {
-    headers.insert(header::CONNECTION, HeaderValue::from_static("Upgrade"));
+#[cfg(feature = "cli")]
+pub(crate) fn set_upgrade(headers: &mut HeaderMap, protocol: header::HeaderValue) {
+    headers.insert(header::CONNECTION, header::HeaderValue::from_static("Upgrade"));
     headers.insert(header::UPGRADE, protocol);
 }
 

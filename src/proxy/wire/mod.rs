@@ -11,3 +11,6 @@ pub(crate) use self::socket::Socket;
 
 /// The most that hyper buffers for a connection in each direction, and so the largest head.
 pub(crate) const HTTP_BUFFER: usize = 64 << 10;
+
+/// Twice the longest timeout that the API server asks for.
+pub(crate) const MAX_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(60);

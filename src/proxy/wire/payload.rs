@@ -66,6 +66,7 @@ impl Payload {
     }
 
     /// The same body again, if all of it has arrived.
+    #[cfg(feature = "cli")]
     pub(crate) fn try_clone(&self) -> Option<Self> {
         self.has_arrived().then(|| Self {
             arrived: self.arrived.clone(),
@@ -109,10 +110,6 @@ impl Payload {
     ) -> Result<Bytes, BufferError> {
         let expected = match self.length() {
             Some(length) if length > limit => return Err(BufferError::TooLarge),
-            // It would fit whatever the budget says, and it is in one piece already.
-            Some(..=SMALL_BODY) if claim == Claim::Reply && self.is_one_piece() => {
-                return Ok(self.arrived[0].clone());
-            }
             Some(length) => length,
             None => limit.min(FIRST_GUESS),
         };
@@ -137,10 +134,6 @@ impl Payload {
         let held = buffer.freeze();
         self.put_back(held.clone());
         error.map_or(Ok(held), Err)
-    }
-
-    fn is_one_piece(&self) -> bool {
-        self.has_arrived() && self.arrived.len() == 1
     }
 
     async fn next_chunk(&mut self) -> Result<Option<Bytes>, BoxError> {

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use clap::{Args, ValueEnum};
 
 use crate::engine::rules::{ManagedFields, RuleBook, RulePath, Rules};
-use crate::proxy::exchange::RuleSource;
 use crate::proxy::reload::FileError;
+use crate::proxy::rule_source::RuleSource;
 
 #[derive(Args, Debug)]
 #[command(next_help_heading = "What to hide")]

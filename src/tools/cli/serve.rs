@@ -2,18 +2,19 @@
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
 use bytesize::ByteSize;
 use clap::builder::BoolishValueParser;
 use clap::{ArgGroup, Args, FromArgMatches};
+use humantime::format_duration;
 
 use super::Exit;
 use super::logs::LogArgs;
 use super::rules::RuleArgs;
-use crate::proxy::exchange::{Backend, ExchangeConfig, Function};
-use crate::proxy::server::{Config, Server};
+use crate::proxy::backend::Backend;
+use crate::proxy::config::{self, Config, ExchangeConfig};
+use crate::proxy::server::Server;
 use crate::proxy::tls::{ClientTlsConfig, KeyPairFiles};
 use crate::proxy::upstream::{Upstream, UpstreamConfig};
 
@@ -94,12 +95,13 @@ struct ListenerArgs {
     tls_key: PathBuf,
 
     /// Where the API server connects. Port 0 takes a free one, which is logged.
-    #[arg(long, value_name = "ADDRESS", env = "HOOKTRIM_LISTEN", default_value = "0.0.0.0:7443")]
+    #[arg(long, value_name = "ADDRESS", env = "HOOKTRIM_LISTEN")]
+    #[arg(default_value_t = config::DEFAULT_LISTEN)]
     listen: SocketAddr,
 
     /// Where /metrics, /livez and /readyz are served, over plain HTTP.
     #[arg(long, value_name = "ADDRESS", env = "HOOKTRIM_ADMIN_LISTEN")]
-    #[arg(default_value = "0.0.0.0:7080")]
+    #[arg(default_value_t = config::DEFAULT_ADMIN_LISTEN)]
     admin_listen: SocketAddr,
 
     /// Accept only clients whose certificate one of these CAs signed.
@@ -167,10 +169,9 @@ impl BackendArgs {
             server_name: self.upstream_server_name,
             insecure: self.upstream_insecure,
             wait_for_files,
-            retry_stale: !self.no_resend,
         })?;
         if is_function {
-            return Ok(Backend::Logic(Arc::new(Function(upstream))));
+            return Ok(Backend::Function(Box::new(upstream)));
         }
         anyhow::ensure!(
             upstream.url().path_and_query().is_none_or(|path| path == "/"),
@@ -205,29 +206,35 @@ struct EvidenceArgs {
 #[command(next_help_heading = "Limits")]
 struct LimitArgs {
     /// Answer 413 to a larger review. Other traffic streams through at any size.
-    #[arg(long, value_name = "SIZE", env = "HOOKTRIM_MAX_BODY", default_value = "64MiB")]
-    #[arg(value_parser = size)]
+    #[arg(long, value_name = "SIZE", env = "HOOKTRIM_MAX_BODY")]
+    #[arg(default_value = mebibytes(config::DEFAULT_MAX_BODY), value_parser = size)]
     max_body: usize,
 
     /// The most bytes of reviews and replies to hold. Past it, reviews stream through untrimmed.
-    #[arg(long, value_name = "SIZE", env = "HOOKTRIM_MEMORY_BUDGET", default_value = "128MiB")]
-    #[arg(value_parser = size)]
+    #[arg(long, value_name = "SIZE", env = "HOOKTRIM_MEMORY_BUDGET")]
+    #[arg(default_value = mebibytes(config::DEFAULT_MEMORY_BUDGET), value_parser = size)]
     memory_budget: usize,
 
     /// After SIGTERM, keep serving this long, while the endpoint is taken out of its Service.
-    #[arg(long, value_name = "DURATION", env = "HOOKTRIM_DRAIN_DELAY", default_value = "5s")]
+    #[arg(long, value_name = "DURATION", env = "HOOKTRIM_DRAIN_DELAY")]
+    #[arg(default_value = format_duration(config::DEFAULT_DRAIN_DELAY).to_string())]
     #[arg(value_parser = humantime::parse_duration)]
     drain_delay: Duration,
 
     /// Ask a client to reconnect once its connection is about this old, so that load spreads.
     #[arg(long, value_name = "DURATION", env = "HOOKTRIM_MAX_CONNECTION_AGE")]
-    #[arg(default_value = "5m", value_parser = humantime::parse_duration)]
+    #[arg(default_value = format_duration(config::DEFAULT_MAX_CONNECTION_AGE).to_string())]
+    #[arg(value_parser = humantime::parse_duration)]
     max_connection_age: Duration,
 }
 
 fn fraction(text: &str) -> Result<f64, &'static str> {
     let fraction = text.parse().ok().filter(|fraction| (0.0..=1.0).contains(fraction));
     fraction.ok_or("expected a number from 0 to 1, such as 0.01")
+}
+
+fn mebibytes(bytes: usize) -> String {
+    format!("{}MiB", bytes >> 20)
 }
 
 fn size(text: &str) -> Result<usize, &'static str> {

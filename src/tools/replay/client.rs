@@ -11,7 +11,7 @@ use http_body_util::{BodyExt, LengthLimitError, Limited};
 
 use crate::engine::compare::NoAnswer;
 use crate::engine::review::ResendReason;
-use crate::proxy::upstream::{SetupError, Upstream, UpstreamConfig, UpstreamError};
+use crate::proxy::upstream::{Retry, SetupError, Upstream, UpstreamConfig, UpstreamError};
 
 /// A webhook's URL, with a pool of HTTP/1.1 connections to it.
 pub struct Target {
@@ -47,8 +47,6 @@ pub enum Failure {
 
 impl Target {
     pub fn new(config: UpstreamConfig, timeout: Duration) -> Result<Self, SetupError> {
-        // The API server does not send a POST again either.
-        let config = UpstreamConfig { retry_stale: false, ..config };
         let upstream = Upstream::new(&config)?;
         let path = upstream.url().path();
         let timeout_parameter = format!("timeout={}s", timeout.as_secs_f64().ceil());
@@ -98,8 +96,12 @@ impl Target {
     }
 
     async fn exchange(&self, body: Vec<Bytes>, start: Instant) -> Result<Reply, Failure> {
-        let (head, payload) =
-            self.upstream.send(&self.head, body.into_iter().collect()).await?.into_parts();
+        // The API server does not send a POST again either.
+        let (head, payload) = self
+            .upstream
+            .send(&self.head, body.into_iter().collect(), Retry::Never)
+            .await?
+            .into_parts();
         let body = match Limited::new(payload, MAX_REPLY).collect().await {
             Ok(body) => body.to_bytes(),
             Err(error) if error.is::<LengthLimitError>() => return Err(Failure::TooLarge),

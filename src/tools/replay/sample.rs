@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use uuid::Uuid;
 
 use super::generate::Subject;
 use crate::engine::review::Review;
 use crate::engine::rules::{ManagedFields, Rules};
-use crate::proxy::exchange::random_uid;
 use crate::tools::files::Value;
 
 /// Reviews that are measured together: those of one file or one directory, or one that was generated.
@@ -51,7 +51,7 @@ impl Sample {
         if review.request().is_none() {
             return Err("this AdmissionReview has no request");
         }
-        Ok(Self::split(read(review.as_dry_run(&random_uid()))?))
+        Ok(Self::split(read(review.as_dry_run(&Uuid::new_v4().to_string()))?))
     }
 
     /// The review of the creation of `object`.
@@ -85,7 +85,7 @@ impl Sample {
 
     /// A fresh uid, and the body of a request that has it.
     pub fn request(&self) -> (Uid, Vec<Bytes>) {
-        let uid = Uid(random_uid());
+        let uid = Uid(Uuid::new_v4().to_string());
         let head = [&self.head, uid.0.as_bytes()].concat().into();
         (uid, std::iter::once(head).chain(self.tail.iter().cloned()).collect())
     }

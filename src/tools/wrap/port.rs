@@ -18,8 +18,8 @@ use crate::tools::files::Value;
 pub const ADMIN_PORT_NAME: &str = "hooktrim-admin";
 /// For the webhook's port, once the sidecar has its name.
 const ORIGIN_PORT_NAME: &str = "hooktrim-origin";
-const FIRST_SPARE_PORT: u16 = 7443;
-const FIRST_ADMIN_PORT: u16 = 7080;
+const FIRST_SPARE_PORT: u16 = crate::proxy::config::DEFAULT_LISTEN.port();
+const FIRST_ADMIN_PORT: u16 = crate::proxy::config::DEFAULT_ADMIN_LISTEN.port();
 const UNPRIVILEGED_PORTS: &str = "net.ipv4.ip_unprivileged_port_start";
 
 /// Settings that hold a webhook's port, alone or after a host. One counts only if it has that port now.

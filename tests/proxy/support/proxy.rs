@@ -46,7 +46,10 @@ impl Proxy {
     pub async fn start_with(ca: String, certs: Mount, webhook: &Webhook, flags: &[&str]) -> Self {
         let mut command = hooktrim();
         let mut usual = serve_flags(&certs, &webhook.url());
-        if flags.iter().any(|flag| flag.starts_with("--function")) {
+        if flags
+            .iter()
+            .any(|flag| flag.starts_with("--function") || flag.starts_with("--upstream="))
+        {
             usual.retain(|flag| !flag.starts_with("--upstream"));
         }
         command.arg("serve").args(usual).args(flags);

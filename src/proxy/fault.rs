@@ -4,8 +4,9 @@ use bytes::Bytes;
 use http::header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use http::{HeaderValue, Response, StatusCode};
 
-use super::function::FunctionError;
+use crate::engine::review::ResendReason;
 use crate::proxy::telemetry::Causes;
+#[cfg(feature = "cli")]
 use crate::proxy::upstream::UpstreamError;
 use crate::proxy::wire::{BoxError, Payload};
 
@@ -13,14 +14,17 @@ use crate::proxy::wire::{BoxError, Payload};
 /// a `Retry-After`, which would make the API server try ten more times, and none quotes a body.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Fault {
+    #[cfg(feature = "cli")]
     #[error(transparent)]
     Upstream(UpstreamError),
     #[error("the upstream's reply broke off")]
     BrokenReply(#[source] BoxError),
+    #[cfg(feature = "cli")]
     #[error("the upstream switched protocols unasked")]
     UnaskedUpgrade,
     #[error("the webhook needs to see the whole review ({0}), and resending is turned off")]
     NeedsResend(&'static str),
+    #[cfg(feature = "cli")]
     #[error(transparent)]
     Function(#[from] FunctionError),
     #[error("the mutator failed")]
@@ -43,24 +47,42 @@ pub(crate) enum Fault {
     UnusableReview(#[source] crate::engine::Error),
 }
 
+/// An answer outside the protocol.
+#[cfg(feature = "cli")]
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum FunctionError {
+    #[error("the function answered with status {0}, and not 200, 204 or 403")]
+    Status(u16),
+    #[error("the function answered 200 with a body that is not a JSON object")]
+    NotAnObject,
+    #[error("the function's answer is larger than the limit of {0} bytes")]
+    TooLarge(usize),
+    #[error("no patch can be made from the function's answer")]
+    NoPatch(#[source] crate::engine::Error),
+}
+
+impl From<ResendReason> for Fault {
+    fn from(reason: ResendReason) -> Self {
+        Self::NeedsResend(reason.reason())
+    }
+}
+
+#[cfg(feature = "cli")]
 impl From<UpstreamError> for Fault {
     fn from(error: UpstreamError) -> Self {
         match error {
-            UpstreamError::BrokenRequest(cause) => Self::BrokenRequest(cause),
+            UpstreamError::BrokenRequest(cause) => Self::BrokenRequest(cause.into()),
             error => Self::Upstream(error),
         }
     }
 }
 
 impl Fault {
-    pub(super) fn status(&self) -> StatusCode {
+    pub(crate) fn status(&self) -> StatusCode {
         match self {
-            Self::Upstream(_)
-            | Self::BrokenReply(_)
-            | Self::UnaskedUpgrade
-            | Self::NeedsResend(_)
-            | Self::Function(_)
-            | Self::Internal => StatusCode::BAD_GATEWAY,
+            #[cfg(feature = "cli")]
+            Self::Upstream(_) | Self::UnaskedUpgrade | Self::Function(_) => StatusCode::BAD_GATEWAY,
+            Self::BrokenReply(_) | Self::NeedsResend(_) | Self::Internal => StatusCode::BAD_GATEWAY,
             Self::Mutator(_) => StatusCode::INTERNAL_SERVER_ERROR,
             Self::NoBudget => StatusCode::SERVICE_UNAVAILABLE,
             Self::Timeout => StatusCode::GATEWAY_TIMEOUT,
@@ -72,9 +94,20 @@ impl Fault {
         }
     }
 
-    pub(super) fn into_response(self) -> Response<Payload> {
+    pub(crate) fn into_response(self) -> Response<Payload> {
         plain_text(self.status(), format!("hooktrim: {}", Causes(&self)))
     }
+}
+
+/// An upstream's reply, without what belongs to the upstream's connection.
+#[cfg(feature = "cli")]
+pub(crate) fn relayed(mut response: Response<Payload>) -> Result<Response<Payload>, Fault> {
+    if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+        return Err(Fault::UnaskedUpgrade);
+    }
+    *response.version_mut() = http::Version::default();
+    super::wire::headers::remove_hop_by_hop(response.headers_mut());
+    Ok(response)
 }
 
 /// A reply of one line. The API server quotes it in the error that a user sees.

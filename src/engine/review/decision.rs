@@ -1,0 +1,145 @@
+//! Writes what a mutator or a function decided as the reply that a webhook would send, so that one
+//! path puts hidden fields back, protects and checks for all three.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use serde::Serialize;
+
+use super::envelope::{KIND, Review};
+use super::reply::encode_patch;
+use super::resend::Attempt;
+use super::rewrite::View;
+use crate::engine::Error;
+use crate::engine::json::{Kind, Node};
+use crate::engine::patch::{self, ResendReason};
+
+#[derive(Debug)]
+pub struct Decision {
+    pub ruling: Ruling,
+    pub warnings: Vec<String>,
+    pub audit_annotations: BTreeMap<String, String>,
+}
+
+#[derive(Debug)]
+pub enum Ruling {
+    /// With the object as it was shown, and as it came back.
+    Allow {
+        shown: Option<Node>,
+        edit: Option<Edit>,
+    },
+    Deny {
+        code: u16,
+        message: String,
+    },
+}
+
+#[derive(Debug)]
+pub struct Edit {
+    pub object: Node,
+    /// Pointers at which a removal found nothing, perhaps because it is hidden.
+    pub missed_removals: Vec<String>,
+    /// Other code encoded the object, perhaps from a struct that writes `{}` for what it lacks.
+    pub may_hold_filler: bool,
+}
+
+impl From<Ruling> for Decision {
+    fn from(ruling: Ruling) -> Self {
+        Self { ruling, warnings: Vec::new(), audit_annotations: BTreeMap::new() }
+    }
+}
+
+impl Decision {
+    /// The AdmissionReview that says this about one view of `review`.
+    pub fn into_reply(self, review: &Review, view: View) -> Result<Attempt<Bytes>, Error> {
+        let Self { ruling, warnings, audit_annotations } = self;
+        let (status, patch) = match ruling {
+            Ruling::Deny { code, message } => (Some(Status { code, message }), None),
+            Ruling::Allow { shown: None, edit: None } => (None, None),
+            Ruling::Allow { shown: Some(shown), edit: Some(edit) } => {
+                if edit.object.kind() != Kind::Object {
+                    return Err(Error::new(
+                        "the object was replaced by something that is not an object",
+                    ));
+                }
+                if view == View::Trimmed
+                    && let Some(reason) = edit.touches_hidden(review)?
+                {
+                    return Ok(Attempt::Resend(reason));
+                }
+                // Only a container that lost a field, or holds one that did, is no longer plain text.
+                let holds_hidden = |node: &Node| node.raw().is_none();
+                let diff = patch::diff(&shown, &edit.object, &holds_hidden).map_err(Error::new)?;
+                (None, (diff.ops > 0).then_some(diff.text))
+            }
+            Ruling::Allow { shown: None, .. } => {
+                return Err(Error::new(
+                    "a request that came without an object cannot be given one",
+                ));
+            }
+            Ruling::Allow { edit: None, .. } => {
+                return Err(Error::new("the object was taken out of the request and not put back"));
+            }
+        };
+        let facts = review.facts();
+        let response = AdmissionResponse {
+            uid: &facts.uid,
+            allowed: status.is_none(),
+            status,
+            warnings,
+            audit_annotations,
+            patch_type: patch.as_ref().map(|_| "JSONPatch"),
+            patch: patch.as_deref().map(encode_patch),
+        };
+        let reply = AdmissionReview { kind: KIND, api_version: &facts.api_version, response };
+        Ok(Attempt::Done(serde_json::to_vec(&reply).map_err(Error::new)?.into()))
+    }
+}
+
+impl Edit {
+    /// Finds the two edits of a hidden field that a diff of the trimmed object would not show.
+    fn touches_hidden(&self, review: &Review) -> Result<Option<ResendReason>, Error> {
+        let by_rule = !(review.rules().drop.is_empty() && review.rules().keep.is_empty());
+        if !by_rule && self.missed_removals.is_empty() {
+            return Ok(None);
+        }
+        let object = review.object(true)?;
+        if object.first_hidden(&self.missed_removals).is_some() {
+            return Ok(Some(ResendReason::HiddenField));
+        }
+        // As an `add`, a `{}` would be taken for a typed struct's filler, and discarded.
+        let restored = (!self.may_hold_filler).then(|| object.restore(&self.object));
+        Ok(restored.and_then(Result::err).filter(|it| *it == ResendReason::HiddenOverwritten))
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct AdmissionReview<'a> {
+    kind: &'a str,
+    api_version: &'a str,
+    response: AdmissionResponse<'a>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct AdmissionResponse<'a> {
+    uid: &'a str,
+    allowed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    status: Option<Status>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    audit_annotations: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch_type: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Status {
+    code: u16,
+    message: String,
+}

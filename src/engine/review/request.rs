@@ -1,0 +1,76 @@
+//! A review's `request`, opened for a mutator or a function.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::envelope::{Facts, Review};
+use super::rewrite::View;
+use crate::engine::Error;
+use crate::engine::json::{Kind, Node};
+
+pub struct AdmissionRequest {
+    pub facts: Facts,
+    pub operation: Operation,
+    pub resource: String,
+    pub user: User,
+    pub object: Option<Node>,
+    pub old_object: Option<Node>,
+    pub options: Option<Node>,
+}
+
+/// What a request does to its object. A PATCH or an apply arrives as `Create` or `Update`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Operation {
+    /// There is an object and no old one.
+    Create,
+    /// There are both.
+    Update,
+    /// There is only the old object.
+    Delete,
+    /// An exec, attach, port-forward or proxy call.
+    Connect,
+}
+
+/// The authenticated sender of a request.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct User {
+    /// Such as `system:serviceaccount:default:deployer`.
+    pub username: String,
+    /// Tells apart two users who had one name at different times.
+    pub uid: String,
+    /// Such as `system:authenticated`.
+    pub groups: Vec<String>,
+    /// Whatever else the authenticator knows.
+    pub extra: BTreeMap<String, Vec<String>>,
+}
+
+impl AdmissionRequest {
+    pub fn read(review: &Review, view: View) -> Result<Self, Error> {
+        let request = review.request().ok_or_else(|| Error::new("it has no request"))?;
+        let (facts, trimmed) = (review.facts().clone(), view == View::Trimmed);
+        let present = |node: &Node| (node.kind() == Kind::Object).then(|| node.clone());
+        let field = |name| request.field(name).map(|node| node.and_then(present));
+        let resource = field("resource")?.unwrap_or_else(Node::empty_object);
+        let user = field("userInfo")?.map(|user| serde_json::from_slice(&user.to_bytes()));
+        let user = user.transpose().map_err(|_| Error::new("its userInfo is malformed"))?;
+        Ok(Self {
+            operation: match facts.operation.as_str() {
+                "CREATE" => Operation::Create,
+                "UPDATE" => Operation::Update,
+                "DELETE" => Operation::Delete,
+                "CONNECT" => Operation::Connect,
+                _ => return Err(Error::new("its operation is missing or unknown")),
+            },
+            facts,
+            resource: resource.field("resource")?.and_then(Node::as_str).unwrap_or_default().into(),
+            user: user.unwrap_or_default(),
+            object: present(review.object(trimmed)?.trimmed()),
+            old_object: present(review.old_object(trimmed)?.trimmed()),
+            options: field("options")?,
+        })
+    }
+}

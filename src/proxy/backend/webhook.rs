@@ -1,0 +1,98 @@
+//! An existing webhook, which is sent the review and answers with one.
+
+use std::io::Read;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use flate2::bufread::MultiGzDecoder;
+use http::Response;
+use http::header::CONTENT_ENCODING;
+
+use super::Call;
+use super::reply::{Reply, ReplyText};
+use crate::engine::review::{ResendReason, View};
+use crate::proxy::fault::{Fault, relayed};
+use crate::proxy::resources::{HEAVY_REPLY, Resources};
+use crate::proxy::upstream::Upstream;
+use crate::proxy::wire::{Budget, BufferError, Claim, Payload, SMALL_BODY};
+
+/// Reads the reply's body if the API server would.
+pub(super) async fn ask(webhook: &Upstream, call: Call<'_>) -> Result<Reply, Fault> {
+    let body = match call.view {
+        View::Trimmed => body_of(call.review.trimmed(), call.resources),
+        View::Original => Payload::from(call.review.original().clone()),
+    };
+    let mut response = relayed(webhook.send(call.head, body, call.retry).await?)?;
+    if !(200..=206).contains(&response.status().as_u16()) {
+        // An error that breaks off can then still be told as a 502.
+        response.body_mut().peek(SMALL_BODY).await.map_err(Fault::BrokenReply)?;
+        return Ok(Reply { response, text: ReplyText::HttpError });
+    }
+    let text = match read_body(&mut response, call.resources).await {
+        Ok(text) => ReplyText::Read(text),
+        Err(BufferError::TooLarge) => ReplyText::Unread(ResendReason::ReplyTooLarge),
+        Err(BufferError::NoBudget) => ReplyText::Unread(ResendReason::MemoryBudget),
+        Err(BufferError::Broken(error)) if error.is::<BadGzip>() => {
+            ReplyText::Unread(ResendReason::Unreadable)
+        }
+        Err(BufferError::Broken(error)) => return Err(Fault::BrokenReply(error)),
+    };
+    Ok(Reply { response, text })
+}
+
+/// Many short pieces are cheaper to copy together than to write, if the budget has room.
+pub(super) fn body_of(pieces: Vec<Bytes>, resources: &Resources) -> Payload {
+    const FEW: usize = 8;
+    const SHORT: usize = 16 << 10;
+    let length = pieces.iter().map(Bytes::len).sum::<usize>();
+    if pieces.len() > FEW
+        && length / pieces.len() < SHORT
+        && let Some(mut joined) = resources.budget.buffer(length, Claim::Review)
+        && pieces.iter().all(|piece| joined.append(piece, length).is_ok())
+    {
+        return joined.freeze().into();
+    }
+    pieces.into_iter().collect()
+}
+
+/// Holds a reply's body and undoes its gzip. Unless it broke off, the reply can still be relayed.
+pub(super) async fn read_body(
+    response: &mut Response<Payload>,
+    resources: &Resources,
+) -> Result<Bytes, BufferError> {
+    let encoding = response.headers().get(CONTENT_ENCODING);
+    let gzipped = encoding.is_some_and(|name| name.as_bytes().eq_ignore_ascii_case(b"gzip"));
+    let (budget, limit) = (&resources.budget, resources.max_body);
+    let body = response.body_mut().hold(budget, Claim::Reply, limit).await?;
+    if !gzipped {
+        return Ok(body);
+    }
+    // It can grow a thousandfold, so only unpacking shows whether it is heavy work.
+    if body.len() <= HEAVY_REPLY
+        && let Ok(text) = gunzip(&body, budget, limit.min(HEAVY_REPLY))
+    {
+        return Ok(text);
+    }
+    let budget = budget.clone();
+    let unpacked = resources.compute(true, move || gunzip(&body, &budget, limit)).await;
+    unpacked.map_err(|fault| BufferError::Broken(fault.into()))?.0
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("its gzip is damaged")]
+struct BadGzip(#[source] std::io::Error);
+
+fn gunzip(packed: &[u8], budget: &Arc<Budget>, limit: usize) -> Result<Bytes, BufferError> {
+    let mut text = budget.buffer(0, Claim::Reply).ok_or(BufferError::NoBudget)?;
+    let mut decoder = MultiGzDecoder::new(packed);
+    let mut chunk = [0; 16 << 10];
+    loop {
+        match decoder
+            .read(&mut chunk)
+            .map_err(|error| BufferError::Broken(BadGzip(error).into()))?
+        {
+            0 => return Ok(text.freeze()),
+            length => text.append(&chunk[..length], limit)?,
+        }
+    }
+}

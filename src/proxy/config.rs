@@ -1,0 +1,76 @@
+//! What a server is made from, and every default.
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::backend::Backend;
+use super::rule_source::RuleSource;
+use super::tls::KeyPairFiles;
+
+pub(crate) const DEFAULT_LISTEN: SocketAddr = SocketAddr::new(ANY_ADDRESS, 7443);
+pub(crate) const DEFAULT_ADMIN_LISTEN: SocketAddr = SocketAddr::new(ANY_ADDRESS, 7080);
+/// Long enough for an endpoint to leave its Service.
+pub(crate) const DEFAULT_DRAIN_DELAY: Duration = Duration::from_secs(5);
+/// The API server never reconnects by itself, so a new replica waits this long for its share.
+pub(crate) const DEFAULT_MAX_CONNECTION_AGE: Duration = Duration::from_secs(300);
+/// Escapes can swell the API server's largest review to 36 MiB.
+pub(crate) const DEFAULT_MAX_BODY: usize = 64 << 20;
+/// Half of the memory limit that `wrap` and the chart set.
+pub(crate) const DEFAULT_MEMORY_BUDGET: usize = 128 << 20;
+
+const ANY_ADDRESS: IpAddr = IpAddr::V4(Ipv4Addr::UNSPECIFIED);
+
+pub(crate) struct Config {
+    pub(crate) listen: SocketAddr,
+    pub(crate) admin_listen: SocketAddr,
+    pub(crate) identity: KeyPairFiles,
+    /// With it, clients must present a certificate from one of these CAs.
+    pub(crate) client_ca: Option<PathBuf>,
+    /// Missing certificate files make the server unready, and are no error.
+    pub(crate) wait_for_certs: bool,
+    /// How long to keep serving once told to stop.
+    pub(crate) drain_delay: Duration,
+    pub(crate) max_connection_age: Duration,
+    pub(crate) exchange: ExchangeConfig,
+}
+
+pub(crate) struct ExchangeConfig {
+    pub(crate) backend: Backend,
+    pub(crate) rules: RuleSource,
+    /// In doubt, ask again with the original bytes. Otherwise answer 502.
+    pub(crate) resend: bool,
+    /// Change nothing, and only measure what would change.
+    pub(crate) observe: bool,
+    /// The fraction of reviews whose answer is compared with the answer to the other view.
+    pub(crate) verify_sample: Option<f64>,
+    /// Where to keep a sample of reviews.
+    pub(crate) record: Option<PathBuf>,
+    pub(crate) max_body: usize,
+    pub(crate) memory_budget: usize,
+}
+
+impl Config {
+    pub(crate) fn new(identity: KeyPairFiles, backend: Backend) -> Self {
+        Self {
+            listen: DEFAULT_LISTEN,
+            admin_listen: DEFAULT_ADMIN_LISTEN,
+            identity,
+            client_ca: None,
+            wait_for_certs: false,
+            drain_delay: DEFAULT_DRAIN_DELAY,
+            max_connection_age: DEFAULT_MAX_CONNECTION_AGE,
+            exchange: ExchangeConfig {
+                backend,
+                rules: RuleSource::Fixed(Arc::default()),
+                resend: true,
+                observe: false,
+                verify_sample: None,
+                record: None,
+                max_body: DEFAULT_MAX_BODY,
+                memory_budget: DEFAULT_MEMORY_BUDGET,
+            },
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! What all exchanges share.
+
+use std::sync::Arc;
+
+use crate::proxy::backend::Caller;
+use crate::proxy::config::ExchangeConfig;
+use crate::proxy::fault::Fault;
+use crate::proxy::reload::FileError;
+use crate::proxy::resources::Resources;
+use crate::proxy::rule_source::RuleSource;
+use crate::proxy::sampling::{Recorder, Verifier};
+use crate::proxy::telemetry::Metrics;
+use crate::proxy::wire::Budget;
+
+pub(crate) struct Proxy {
+    pub(super) caller: Arc<Caller>,
+    pub(super) observe: bool,
+    pub(super) rules: RuleSource,
+    pub(super) verifier: Option<Arc<Verifier>>,
+    pub(super) recorder: Option<Recorder>,
+    pub(super) metrics: Arc<Metrics>,
+}
+
+impl Proxy {
+    pub(crate) fn new(
+        config: ExchangeConfig,
+        metrics: Arc<Metrics>,
+    ) -> Result<Arc<Self>, FileError> {
+        let ExchangeConfig { backend, memory_budget, resend, .. } = config;
+        let budget = Budget::new(memory_budget, backend.room_for_replies(memory_budget));
+        let resources = Resources::new(budget, config.max_body);
+        let caller = Arc::new(Caller { backend, resources, resend });
+        let verifier = |fraction| Verifier::new(fraction, caller.clone(), metrics.clone());
+        Ok(Arc::new(Self {
+            observe: config.observe,
+            rules: config.rules,
+            verifier: config.verify_sample.map(verifier),
+            recorder: config.record.map(|dir| Recorder::open(dir, metrics.clone())).transpose()?,
+            caller,
+            metrics,
+        }))
+    }
+
+    /// Whether the backend can be reached.
+    pub(crate) async fn probe(&self) -> Result<(), Fault> {
+        #[cfg(feature = "cli")]
+        if let Some(upstream) = self.caller.backend.upstream() {
+            upstream.probe().await?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn buffered_bytes(&self) -> usize {
+        self.caller.resources.budget.held()
+    }
+
+    /// Reloads files and gives idle resources back, blocking.
+    pub(crate) fn maintain(&self) {
+        #[cfg(feature = "cli")]
+        if let Some(upstream) = self.caller.backend.upstream() {
+            upstream.maintain(&self.metrics);
+        }
+        self.rules.refresh(&self.metrics);
+        self.caller.resources.budget.release_idle();
+    }
+}
