@@ -13,12 +13,7 @@ use http_body_util::BodyExt;
 use http_body_util::combinators::UnsyncBoxBody;
 use tokio::time::{Instant, Sleep};
 
-use super::{Budget, Buffer, Claim};
-
-pub(crate) type BoxError = Box<dyn std::error::Error + Send + Sync>;
-
-/// A body of at most this size is no more than a connection buffers anyway.
-pub(crate) const SMALL_BODY: usize = 64 << 10;
+use super::{BoxError, Budget, Buffer, BufferError, Claim};
 
 /// The part of a body that has arrived, and the stream of the rest.
 #[derive(Default)]
@@ -28,17 +23,6 @@ pub(crate) struct Payload {
     rest: Option<UnsyncBoxBody<Bytes, BoxError>>,
     trailers: Option<Box<HeaderMap>>,
     deadline: Option<Pin<Box<Sleep>>>,
-}
-
-/// Why a body was not held whole. Unless it broke, the payload can still be streamed.
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum BufferError {
-    #[error("the body is too large")]
-    TooLarge,
-    #[error("the memory budget is full")]
-    NoBudget,
-    #[error("the body broke off")]
-    Broken(#[from] BoxError),
 }
 
 /// The error of a body that was still streaming at its deadline.
