@@ -64,7 +64,7 @@ impl Webhook {
     pub fn from_env() -> Result<Self, Error> {
         let file = |name| env::var_os(name).ok_or_else(|| Error::new(format!("{name} is not set")));
         let mut webhook = Self::new(file("HOOKTRIM_TLS_CERT")?, file("HOOKTRIM_TLS_KEY")?);
-        webhook.config.client_ca = env::var_os("HOOKTRIM_CLIENT_CA").map(PathBuf::from);
+        webhook.config.tls.client_ca = env::var_os("HOOKTRIM_CLIENT_CA").map(PathBuf::from);
         let Config { listen, admin_listen, .. } = &mut webhook.config;
         for (name, address) in
             [("HOOKTRIM_LISTEN", listen), ("HOOKTRIM_ADMIN_LISTEN", admin_listen)]
@@ -120,7 +120,7 @@ impl Webhook {
 
     /// Accepts only clients whose certificate one of the CAs in this PEM file signed.
     pub fn client_ca(mut self, file: impl Into<PathBuf>) -> Self {
-        self.config.client_ca = Some(file.into());
+        self.config.tls.client_ca = Some(file.into());
         self
     }
 

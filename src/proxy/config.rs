@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::backend::Backend;
 use super::rule_source::RuleSource;
-use super::tls::KeyPairFiles;
+use super::tls::{KeyPairFiles, ServerTlsConfig};
 
 pub(crate) const DEFAULT_LISTEN: SocketAddr = SocketAddr::new(ANY_ADDRESS, 7443);
 pub(crate) const DEFAULT_ADMIN_LISTEN: SocketAddr = SocketAddr::new(ANY_ADDRESS, 7080);
@@ -25,11 +25,7 @@ const ANY_ADDRESS: IpAddr = IpAddr::V4(Ipv4Addr::UNSPECIFIED);
 pub(crate) struct Config {
     pub(crate) listen: SocketAddr,
     pub(crate) admin_listen: SocketAddr,
-    pub(crate) identity: KeyPairFiles,
-    /// With it, clients must present a certificate from one of these CAs.
-    pub(crate) client_ca: Option<PathBuf>,
-    /// Missing certificate files make the server unready, and are no error.
-    pub(crate) wait_for_certs: bool,
+    pub(crate) tls: ServerTlsConfig,
     /// How long to keep serving once told to stop.
     pub(crate) drain_delay: Duration,
     pub(crate) max_connection_age: Duration,
@@ -56,9 +52,7 @@ impl Config {
         Self {
             listen: DEFAULT_LISTEN,
             admin_listen: DEFAULT_ADMIN_LISTEN,
-            identity,
-            client_ca: None,
-            wait_for_certs: false,
+            tls: identity.into(),
             drain_delay: DEFAULT_DRAIN_DELAY,
             max_connection_age: DEFAULT_MAX_CONNECTION_AGE,
             exchange: ExchangeConfig {

@@ -119,7 +119,8 @@ fn read_all(paths: &[PathBuf]) -> Result<Vec<Content>, FileError> {
     paths.iter().map(|path| read(path)).collect()
 }
 
-fn read(path: &Path) -> Result<Content, FileError> {
+/// Reads one file, up to a limit on its size.
+pub(crate) fn read(path: &Path) -> Result<Content, FileError> {
     let mut bytes = Vec::new();
     let length = File::open(path)
         .and_then(|file| file.take(MAX_FILE + 1).read_to_end(&mut bytes))

@@ -5,8 +5,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use base64::prelude::*;
+use rustls::pki_types::PrivatePkcs8KeyDer;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
+use rustls::version::{TLS12, TLS13};
 
 use crate::support::*;
 
@@ -20,18 +21,20 @@ async fn swaps_under_load_fail_nothing_and_a_bad_pair_is_skipped() {
     let mut old_connection = proxy.connect().await;
     let expiry = "certificate_expiry_timestamp_seconds file=serving";
     assert_eq!(proxy.metric(expiry).await, 4_133_980_800.0);
+    let not_before = "certificate_not_before_timestamp_seconds file=serving";
+    assert_eq!(proxy.metric(not_before).await, 157_766_400.0);
 
     let rotate = async {
         proxy.certs.swap(&second.files());
-        eventually("the second pair", async || served_leaf(&proxy).await == second.leaf()).await;
+        eventually("the second pair", async || proxy.served_leaf().await == second.leaf()).await;
 
         proxy.certs.swap(&[("tls.crt", &third.chain), ("tls.key", &first.key)]);
         proxy.wait_for_metric("reload_failures_total file=serving", 1).await;
         proxy.wait_for_log("does not match").await;
-        assert_eq!(served_leaf(&proxy).await, second.leaf());
+        assert_eq!(proxy.served_leaf().await, second.leaf());
 
         proxy.certs.swap(&third.files());
-        eventually("the third pair", async || served_leaf(&proxy).await == third.leaf()).await;
+        eventually("the third pair", async || proxy.served_leaf().await == third.leaf()).await;
     };
     let load = async {
         loop {
@@ -67,7 +70,13 @@ async fn chains_sec1_keys_and_untidy_files_are_accepted() {
     let chain = chain + &intermediate.pem();
     let both = format!("{key}{chain}");
     let untidy = |pem: &str| format!("\u{feff}{}# note", pem.replace('\n', "\r\n"));
-    for (chain, key) in [(&chain, &sec1(&key)), (&both, &both), (&untidy(&chain), &untidy(&key))] {
+    let mislabelled = sec1(&key).replace("EC PRIVATE", "PRIVATE");
+    for (chain, key) in [
+        (&chain, &sec1(&key)),
+        (&chain, &mislabelled),
+        (&both, &both),
+        (&untidy(&chain), &untidy(&key)),
+    ] {
         let certs = Mount::new(&[("tls.crt", chain), ("tls.key", key)]);
         let proxy = Proxy::start_with(root.pem(), certs, &webhook, &[]).await;
         assert_eq!(proxy.review(&pod()).await.patch(), rename());
@@ -137,8 +146,17 @@ async fn certs_writes_a_pair_that_serves_and_keeps_its_key_private() {
     assert_eq!(proxy.review(&pod()).await.patch(), rename());
 }
 
-async fn served_leaf(proxy: &Proxy) -> CertificateDer<'static> {
-    proxy.tls().await.get_ref().1.peer_certificates().unwrap()[0].clone()
+#[tokio::test]
+async fn the_minimum_version_is_1_2_unless_raised() {
+    let webhook = Webhook::renaming();
+    for (flags, expected) in [(&[][..], [true, true]), (&["--tls-min-version=1.3"], [false, true])]
+    {
+        let proxy = Proxy::start(&webhook, flags).await;
+        for (version, expected) in [&TLS12, &TLS13].into_iter().zip(expected) {
+            let config = client_config_for(&[version], &proxy.ca, None);
+            assert_eq!(handshake(proxy.address, config).await.is_ok(), expected, "{version:?}");
+        }
+    }
 }
 
 /// A P-256 key in PKCS#8 is its SEC1 form after a fixed header.

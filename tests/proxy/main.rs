@@ -16,6 +16,7 @@ mod mutators;
 mod rules;
 mod startup;
 mod telemetry;
+mod tls_dir;
 mod transparency;
 mod upstream_protocols;
 mod upstream_tls;

@@ -50,6 +50,17 @@ impl Proxy {
         Ok(())
     }
 
+    #[cfg(feature = "cli")]
+    pub(crate) fn upstream(&self) -> Option<&crate::proxy::upstream::Upstream> {
+        self.caller.backend.upstream()
+    }
+
+    /// Whether any of the present rules has a `protect`.
+    #[cfg(feature = "cli")]
+    pub(crate) fn protects_fields(&self) -> bool {
+        self.rules.current().entries().any(|(_, rules)| !rules.protect.is_empty())
+    }
+
     pub(crate) fn buffered_bytes(&self) -> usize {
         self.caller.resources.budget.held()
     }

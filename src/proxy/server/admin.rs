@@ -58,6 +58,7 @@ async fn answer(request: Request<Incoming>, shared: Arc<Shared>) -> Response<Pay
 
 async fn readyz(shared: &Shared) -> Response<Payload> {
     let readiness = readiness(shared).await;
+    shared.metrics.ready().set(u8::from(readiness.is_ok()));
     if shared.was_ready.swap(readiness.is_ok(), Ordering::Relaxed) != readiness.is_ok() {
         match &readiness {
             Ok(()) => tracing::info!("ready"),
@@ -73,6 +74,10 @@ async fn readyz(shared: &Shared) -> Response<Payload> {
 async fn readiness(shared: &Shared) -> Result<(), String> {
     if shared.draining.is_cancelled() {
         return Err("draining".to_owned());
+    }
+    #[cfg(feature = "cli")]
+    if let Some(readiness) = shared.tls_dir.as_ref().and_then(|tls_dir| tls_dir.readiness()) {
+        return readiness;
     }
     if shared.tls.current().is_none() {
         return Err("waiting for the certificate files".to_owned());

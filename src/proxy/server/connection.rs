@@ -14,18 +14,21 @@ use http::{HeaderValue, StatusCode};
 use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
-use metrics::Gauge;
 use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 
 use super::{Shared, wakes};
-use crate::proxy::telemetry::{Causes, throttled};
+use crate::proxy::telemetry::{Causes, Open, throttled};
 use crate::proxy::tls;
 use crate::proxy::wire::{HTTP_BUFFER, MAX_TIMEOUT, Socket};
 
 pub(super) async fn serve(stream: TcpStream, peer: SocketAddr, shared: Arc<Shared>) {
+    #[cfg(feature = "cli")]
+    if let Some(tls_dir) = shared.tls_dir.as_ref().filter(|tls_dir| tls_dir.is_relaying()) {
+        return tls_dir.relay(stream, peer);
+    }
     let _open = Open::count(&shared.metrics.connections);
     let handshake = tokio::select! {
         handshake = Box::pin(handshake(stream, &shared)) => handshake,
@@ -148,19 +151,4 @@ async fn wind_down(
 
 fn is_departure(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::UnexpectedEof | io::ErrorKind::ConnectionReset)
-}
-
-struct Open<'a>(&'a Gauge);
-
-impl<'a> Open<'a> {
-    fn count(gauge: &'a Gauge) -> Self {
-        gauge.increment(1);
-        Self(gauge)
-    }
-}
-
-impl Drop for Open<'_> {
-    fn drop(&mut self) {
-        self.0.decrement(1);
-    }
 }

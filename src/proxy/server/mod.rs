@@ -5,7 +5,11 @@
 mod admin;
 mod connection;
 mod listen;
+#[cfg(feature = "cli")]
+mod relay;
 mod signal;
+#[cfg(feature = "cli")]
+mod tls_dir;
 mod wakes;
 
 use std::io;
@@ -21,10 +25,14 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use self::signal::Signals;
+#[cfg(feature = "cli")]
+use self::tls_dir::TlsDir;
 use crate::proxy::config::Config;
 use crate::proxy::exchange::Proxy;
 use crate::proxy::reload::FileError;
 use crate::proxy::telemetry::Metrics;
+#[cfg(feature = "cli")]
+use crate::proxy::tls::IdentitySource;
 use crate::proxy::tls::ServerTls;
 use crate::proxy::wire::MAX_TIMEOUT;
 
@@ -41,13 +49,23 @@ pub(crate) struct Server {
 impl Server {
     pub(crate) fn bind(config: Config) -> Result<Self, StartError> {
         let metrics = Arc::new(Metrics::new());
-        let tls = ServerTls::load(&config.identity, config.client_ca, config.wait_for_certs)?;
+        let tls = Arc::new(ServerTls::load(&config.tls)?);
         let proxy = Proxy::new(config.exchange, metrics.clone())?;
+        #[cfg(feature = "cli")]
+        let tls_dir = match config.tls.identity {
+            IdentitySource::Files(_) => None,
+            IdentitySource::Directory(dir) => {
+                let wait = config.tls.wait_for_files;
+                Some(TlsDir::open(dir, wait, tls.clone(), proxy.clone(), metrics.clone())?)
+            }
+        };
         let bind = |at| listen::bind(at).map_err(|error| StartError::Listen(at, error));
         let (listener, address) = bind(config.listen)?;
         let (admin_listener, admin_address) = bind(config.admin_listen)?;
         let shared = Arc::new(Shared {
             tls,
+            #[cfg(feature = "cli")]
+            tls_dir,
             proxy,
             metrics,
             max_connection_age: config.max_connection_age,
@@ -94,6 +112,10 @@ impl Server {
         chores.spawn(repeat(shared.clone(), Shared::maintain));
         // On its own, since a look at a file can hang.
         chores.spawn(repeat(shared.clone(), |shared| shared.metrics.upkeep()));
+        #[cfg(feature = "cli")]
+        if let Some(tls_dir) = &shared.tls_dir {
+            chores.spawn(tls_dir.clone().watch());
+        }
 
         // The endpoint stays in its Service for a while after the signal, so serving goes on.
         let mut drained = pin!(async {
@@ -122,6 +144,11 @@ impl Server {
         if timeout(MAX_TIMEOUT, finish(&mut connections)).await.is_err() {
             tracing::warn!(count = connections.len(), "closing connections that did not finish");
         }
+        drop(connections);
+        #[cfg(feature = "cli")]
+        if let Some(tls_dir) = &shared.tls_dir {
+            tls_dir.drain().await;
+        }
         tracing::info!("stopped");
         Ok(())
     }
@@ -138,7 +165,9 @@ pub(crate) enum StartError {
 
 /// What every connection sees.
 struct Shared {
-    tls: ServerTls,
+    tls: Arc<ServerTls>,
+    #[cfg(feature = "cli")]
+    tls_dir: Option<Arc<TlsDir>>,
     proxy: Arc<Proxy>,
     metrics: Arc<Metrics>,
     max_connection_age: Duration,

@@ -114,6 +114,24 @@ impl Metrics {
         self.registry.gauge(CERTIFICATE_EXPIRY, &[("file", file)])
     }
 
+    pub(crate) fn certificate_not_before(&self, file: &'static str) -> Gauge {
+        self.registry.gauge(CERTIFICATE_NOT_BEFORE, &[("file", file)])
+    }
+
+    #[cfg(feature = "cli")]
+    pub(crate) fn tls_dir(&self) -> TlsDirMetrics {
+        TlsDirMetrics {
+            matched: self.registry.gauge(CERTIFICATE_MATCHED, &[]),
+            relays: self.registry.counter(TCP_RELAYS, &[]),
+            open_relays: self.registry.gauge(TCP_RELAYS_OPEN, &[]),
+        }
+    }
+
+    /// It has no series until /readyz is first asked.
+    pub(crate) fn ready(&self) -> Gauge {
+        self.registry.gauge(READY, &[])
+    }
+
     pub(crate) fn reload_failures(&self, file: &'static str) -> Counter {
         self.registry.counter(RELOAD_FAILURES, &[("file", file)])
     }
@@ -153,6 +171,30 @@ impl Metrics {
     }
 }
 
+/// The series that exist only under `--tls-dir`.
+#[cfg(feature = "cli")]
+pub(crate) struct TlsDirMetrics {
+    pub(crate) matched: Gauge,
+    pub(crate) relays: Counter,
+    pub(crate) open_relays: Gauge,
+}
+
+/// Adds one to a gauge for as long as it lives.
+pub(crate) struct Open<'a>(&'a Gauge);
+
+impl<'a> Open<'a> {
+    pub(crate) fn count(gauge: &'a Gauge) -> Self {
+        gauge.increment(1);
+        Self(gauge)
+    }
+}
+
+impl Drop for Open<'_> {
+    fn drop(&mut self) {
+        self.0.decrement(1);
+    }
+}
+
 const REQUEST_DURATION: Family =
     Family("hooktrim_request_duration_seconds", "The whole exchange, cancelled ones included.");
 const UPSTREAM_DURATION: Family =
@@ -183,6 +225,24 @@ const VERIFICATIONS: Family =
 const RECORDINGS: Family = Family("hooktrim_recordings_total", "Reviews chosen for recording.");
 const CERTIFICATE_EXPIRY: Family =
     Family("hooktrim_certificate_expiry_timestamp_seconds", "When a certificate in use expires.");
+const CERTIFICATE_NOT_BEFORE: Family = Family(
+    "hooktrim_certificate_not_before_timestamp_seconds",
+    "When a certificate in use became valid.",
+);
+#[cfg(feature = "cli")]
+const CERTIFICATE_MATCHED: Family = Family(
+    "hooktrim_certificate_matched",
+    "1 while the pair in use has the webhook's certificate.",
+);
+#[cfg(feature = "cli")]
+const TCP_RELAYS: Family = Family(
+    "hooktrim_tcp_relays_total",
+    "Connections relayed to the webhook for want of a matching pair.",
+);
+#[cfg(feature = "cli")]
+const TCP_RELAYS_OPEN: Family =
+    Family("hooktrim_tcp_relays_open", "Relayed connections that are open.");
+const READY: Family = Family("hooktrim_ready", "1 if the last answer on /readyz was 200.");
 const RELOAD_FAILURES: Family =
     Family("hooktrim_reload_failures_total", "Changes to a file that could not be used.");
 const CONNECTIONS: Family = Family("hooktrim_connections", "Open connections from clients.");

@@ -6,5 +6,7 @@ mod registry;
 mod routes;
 
 pub(crate) use self::log::{Causes, Throttle, throttled};
-pub(crate) use self::metrics::{Metrics, Report, ReviewReport};
+#[cfg(feature = "cli")]
+pub(crate) use self::metrics::TlsDirMetrics;
+pub(crate) use self::metrics::{Metrics, Open, Report, ReviewReport};
 pub(crate) use self::routes::{Outcome, Route, RouteLabels};

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
+use rustls::client::Resumption;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
@@ -51,6 +52,15 @@ impl ClientTls {
     /// The settings for a new connection, unless some file is still awaited.
     pub(crate) fn current(&self) -> Option<Arc<ClientConfig>> {
         self.config.locked().clone()
+    }
+
+    /// The settings for reading a server's certificate, whoever signed it. A resumed session
+    /// would show the certificate of an earlier one.
+    pub(crate) fn for_inspection(&self) -> Option<Arc<ClientConfig>> {
+        let mut config = Arc::unwrap_or_clone(self.current()?);
+        config.resumption = Resumption::disabled();
+        config.dangerous().set_certificate_verifier(Arc::new(ServerVerifier::new(None)));
+        Some(Arc::new(config))
     }
 
     /// Looks at the files again, blocking, and says whether the settings changed.

@@ -3,6 +3,8 @@
 #[cfg(feature = "cli")]
 mod client;
 #[cfg(feature = "cli")]
+mod directory;
+#[cfg(feature = "cli")]
 mod generate;
 mod pem;
 mod provider;
@@ -15,7 +17,11 @@ pub(crate) use self::client::{ClientTls, ClientTlsConfig};
 #[cfg(feature = "cli")]
 pub(crate) use self::generate::{Generated, generate};
 pub(crate) use self::pem::KeyPairFiles;
-pub(crate) use self::server::ServerTls;
+#[cfg(feature = "cli")]
+pub(crate) use self::server::IdentitySource;
+pub(crate) use self::server::{ServerTls, ServerTlsConfig};
+#[cfg(feature = "cli")]
+pub(crate) use self::{directory::find_pair, validity::Validity};
 
 /// The most encrypted bytes that wait for one socket, and so the size of a large write.
 pub(crate) const SEND_BUFFER: usize = 64 << 10;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
-use rustls::{Error, InconsistentKeys, RootCertStore};
+use rustls::{CertificateError, Error, InconsistentKeys, RootCertStore};
 
 use super::provider::provider;
 use super::validity::Validity;
@@ -21,11 +21,28 @@ pub(crate) struct KeyPairFiles {
 }
 
 /// A certificate chain with the key that matches it.
-pub(super) struct Identity {
+pub(crate) struct Identity {
     key: Arc<CertifiedKey>,
 }
 
 impl Identity {
+    pub(super) fn new(
+        chain: Vec<CertificateDer<'static>>,
+        key: PrivateKeyDer<'static>,
+    ) -> Result<Self, KeyError> {
+        match CertifiedKey::from_der(chain, key, &provider()) {
+            Ok(key) => Ok(Self { key: Arc::new(key) }),
+            Err(Error::InconsistentKeys(InconsistentKeys::KeyMismatch)) => Err(KeyError::Mismatch),
+            Err(Error::InvalidCertificate(error)) => Err(KeyError::Certificate(error)),
+            Err(_) => Err(KeyError::Unsupported),
+        }
+    }
+
+    /// The leaf first.
+    pub(crate) fn chain(&self) -> &[CertificateDer<'static>] {
+        &self.key.cert
+    }
+
     pub(super) fn watch(files: &KeyPairFiles, wait: bool) -> Result<Watched<Self>, FileError> {
         Watched::load(vec![files.certificate.clone(), files.key.clone()], Self::parse, wait)
     }
@@ -37,22 +54,28 @@ impl Identity {
     fn parse(files: &[Content]) -> Result<Self, FileError> {
         let (chain_file, key_file) = (&files[0], &files[1]);
         let chain = certificates(chain_file)?;
-        // The parser's own errors can quote the file, which is a key.
-        let key = PrivateKeyDer::from_pem_slice(without_bom(key_file)).map_err(|_| {
+        let key = private_keys(key_file).next().ok_or_else(|| {
             key_file.error("no unencrypted private key in PEM form (PKCS#1, SEC1 or PKCS#8)")
         })?;
-        match CertifiedKey::from_der(chain, key, &provider()) {
-            Ok(key) => Ok(Self { key: Arc::new(key) }),
-            Err(Error::InconsistentKeys(InconsistentKeys::KeyMismatch)) => Err(key_file.error(
-                format!("the key does not match the certificate in {}", chain_file.path.display()),
-            )),
-            Err(Error::InvalidCertificate(error)) => {
-                Err(chain_file.error(format!("not a usable X.509 v3 certificate: {error}")))
+        Self::new(chain, key).map_err(|error| match error {
+            KeyError::Mismatch => {
+                key_file.error(format!("{error} in {}", chain_file.path.display()))
             }
-            Err(_) => Err(key_file
-                .error("unsupported key: use RSA of 2048 to 4096 bits, P-256, P-384 or Ed25519")),
-        }
+            KeyError::Unsupported => key_file.error(error),
+            KeyError::Certificate(_) => chain_file.error(error),
+        })
     }
+}
+
+/// Why a chain and a key make no [`Identity`].
+#[derive(Debug, thiserror::Error)]
+pub(super) enum KeyError {
+    #[error("the key does not match the certificate")]
+    Mismatch,
+    #[error("unsupported key: use RSA of 2048 to 4096 bits, P-256, P-384 or Ed25519")]
+    Unsupported,
+    #[error("not a usable X.509 v3 certificate: {0}")]
+    Certificate(CertificateError),
 }
 
 /// Certificates that are trusted.
@@ -86,7 +109,7 @@ pub(super) trait HasValidity {
 
 impl HasValidity for Identity {
     fn validity(&self) -> Option<Validity> {
-        Validity::of(self.key.cert.first()?).ok()
+        Validity::of(self.chain().first()?).ok()
     }
 }
 
@@ -108,12 +131,12 @@ pub(super) fn refresh<T: HasValidity>(
     let refresh = watched.refresh();
     metrics.reload_failures(role).increment((refresh == Refresh::Failed).into());
     if let Some(validity) = watched.current().and_then(|value| value.validity()) {
-        metrics.certificate_expiry(role).set(validity.not_after.as_secs() as f64);
+        validity.report(role, metrics);
     }
     refresh == Refresh::Reloaded
 }
 
-fn certificates(file: &Content) -> Result<Vec<CertificateDer<'static>>, FileError> {
+pub(super) fn certificates(file: &Content) -> Result<Vec<CertificateDer<'static>>, FileError> {
     match CertificateDer::pem_slice_iter(without_bom(file)).collect::<Result<Vec<_>, _>>() {
         Ok(certificates) if certificates.is_empty() => {
             Err(file.error("no certificate in PEM form"))
@@ -121,6 +144,13 @@ fn certificates(file: &Content) -> Result<Vec<CertificateDer<'static>>, FileErro
         Ok(certificates) => Ok(certificates),
         Err(_) => Err(file.error("damaged PEM: a block is cut short or is not base64")),
     }
+}
+
+/// As in Go, a key's content decides its format, since some programs label PKCS#1 as PKCS#8.
+/// The parser's errors are dropped: they can quote the file.
+pub(super) fn private_keys(file: &Content) -> impl Iterator<Item = PrivateKeyDer<'static>> {
+    let labelled = PrivateKeyDer::pem_slice_iter(without_bom(file)).map_while(Result::ok);
+    labelled.filter_map(|key| key.secret_der().to_vec().try_into().ok())
 }
 
 fn without_bom(file: &Content) -> &[u8] {

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use rustls::ServerConfig;
 use rustls::server::WebPkiClientVerifier;
+use rustls::{ServerConfig, SupportedProtocolVersion};
 
 use super::pem::{self, Identity, KeyPairFiles, Roots};
 use super::provider::{HAS_BOTH_VERSIONS, provider};
@@ -13,54 +13,114 @@ use crate::proxy::reload::{FileError, Watched};
 use crate::proxy::sync::Locked;
 use crate::proxy::telemetry::Metrics;
 
+pub(crate) struct ServerTlsConfig {
+    pub(crate) identity: IdentitySource,
+    /// With it, clients must present a certificate from one of these CAs.
+    pub(crate) client_ca: Option<PathBuf>,
+    pub(crate) versions: &'static [&'static SupportedProtocolVersion],
+    /// Missing or bad files make the server unready, and are no error.
+    pub(crate) wait_for_files: bool,
+}
+
+/// Where the serving certificate and its key are.
+pub(crate) enum IdentitySource {
+    Files(KeyPairFiles),
+    /// Among the files here: the pair with the certificate that the webhook presents.
+    #[cfg(feature = "cli")]
+    Directory(PathBuf),
+}
+
+impl From<KeyPairFiles> for ServerTlsConfig {
+    fn from(files: KeyPairFiles) -> Self {
+        Self {
+            identity: IdentitySource::Files(files),
+            client_ca: None,
+            versions: rustls::DEFAULT_VERSIONS,
+            wait_for_files: false,
+        }
+    }
+}
+
 /// The serving identity and the roots for client certificates, as the files now have them.
 pub(crate) struct ServerTls {
-    identity: Watched<Identity>,
+    /// Without these, the identity comes from [`set_identity`](Self::set_identity).
+    identity_files: Option<Watched<Identity>>,
     client_roots: Option<Watched<Roots>>,
-    config: Mutex<Option<Arc<ServerConfig>>>,
+    versions: &'static [&'static SupportedProtocolVersion],
+    current: Mutex<Current>,
+}
+
+#[derive(Default)]
+struct Current {
+    identity: Option<Arc<Identity>>,
+    config: Option<Arc<ServerConfig>>,
 }
 
 impl ServerTls {
-    /// With `wait`, missing or bad files are no error.
-    pub(crate) fn load(
-        identity: &KeyPairFiles,
-        client_ca: Option<PathBuf>,
-        wait: bool,
-    ) -> Result<Self, FileError> {
-        let tls = Self {
-            identity: Identity::watch(identity, wait)?,
-            client_roots: client_ca.map(|file| Roots::watch(file, wait)).transpose()?,
-            config: Mutex::default(),
+    pub(crate) fn load(config: &ServerTlsConfig) -> Result<Self, FileError> {
+        let wait = config.wait_for_files;
+        let identity_files = match &config.identity {
+            IdentitySource::Files(files) => Some(Identity::watch(files, wait)?),
+            #[cfg(feature = "cli")]
+            IdentitySource::Directory(_) => None,
         };
-        *tls.config.locked() = tls.build();
+        let client_roots = config.client_ca.clone().map(|file| Roots::watch(file, wait));
+        let tls = Self {
+            identity_files,
+            client_roots: client_roots.transpose()?,
+            versions: config.versions,
+            current: Mutex::default(),
+        };
+        tls.rebuild(tls.identity_files.as_ref().and_then(Watched::current));
         Ok(tls)
     }
 
     /// The settings for a new connection, unless some file is still awaited.
     pub(crate) fn current(&self) -> Option<Arc<ServerConfig>> {
-        self.config.locked().clone()
+        self.current.locked().config.clone()
     }
 
     /// Looks at the files again, blocking.
     pub(crate) fn refresh(&self, metrics: &Metrics) {
-        let identity = pem::refresh(Some(&self.identity), "serving", metrics);
+        let identity = pem::refresh(self.identity_files.as_ref(), "serving", metrics);
         let roots = pem::refresh(self.client_roots.as_ref(), "client_ca", metrics);
         if identity || roots {
-            // A new config has a new session cache, so no resumption outlives the old roots.
-            *self.config.locked() = self.build();
+            self.rebuild(self.identity_files.as_ref().and_then(Watched::current));
         }
     }
 
-    fn build(&self) -> Option<Arc<ServerConfig>> {
+    #[cfg(feature = "cli")]
+    pub(crate) fn identity(&self) -> Option<Arc<Identity>> {
+        self.current.locked().identity.clone()
+    }
+
+    #[cfg(feature = "cli")]
+    pub(crate) fn set_identity(&self, identity: Arc<Identity>) {
+        self.rebuild(Some(identity));
+    }
+
+    #[cfg(feature = "cli")]
+    pub(crate) fn verifies_clients(&self) -> bool {
+        self.client_roots.is_some()
+    }
+
+    /// A new config has a new session cache, so no resumption outlives the old roots.
+    fn rebuild(&self, new_identity: Option<Arc<Identity>>) {
+        let mut current = self.current.locked();
+        current.identity = new_identity.or(current.identity.take());
+        current.config = current.identity.as_ref().and_then(|identity| self.build(identity));
+    }
+
+    fn build(&self, identity: &Identity) -> Option<Arc<ServerConfig>> {
         let clients = match &self.client_roots {
             Some(roots) => Arc::new(ClientVerifier::new(roots.current()?)?),
             None => WebPkiClientVerifier::no_client_auth(),
         };
         let mut config = ServerConfig::builder_with_provider(provider())
-            .with_safe_default_protocol_versions()
+            .with_protocol_versions(self.versions)
             .expect(HAS_BOTH_VERSIONS)
             .with_client_cert_verifier(clients)
-            .with_cert_resolver(self.identity.current()?.resolver());
+            .with_cert_resolver(identity.resolver());
         // HTTP/1.1 first: it is all that the API server speaks to a Service, and it is faster.
         config.alpn_protocols = vec![b"http/1.1".to_vec(), b"h2".to_vec(), b"http/1.0".to_vec()];
         config.ignore_client_order = true;

@@ -6,18 +6,26 @@ use rustls::CertificateError;
 use rustls::pki_types::{CertificateDer, UnixTime};
 use x509_parser::time::ASN1Time;
 
+use crate::proxy::telemetry::Metrics;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Validity {
+pub(crate) struct Validity {
     pub(super) not_before: UnixTime,
     pub(super) not_after: UnixTime,
 }
 
 impl Validity {
-    pub(super) fn of(certificate: &CertificateDer<'_>) -> Result<Self, CertificateError> {
+    pub(crate) fn of(certificate: &CertificateDer<'_>) -> Result<Self, CertificateError> {
         let (_, parsed) = x509_parser::parse_x509_certificate(certificate)
             .map_err(|_| CertificateError::BadEncoding)?;
         let dates = parsed.validity();
         Ok(Self { not_before: unix_time(dates.not_before), not_after: unix_time(dates.not_after) })
+    }
+
+    /// Sets the gauges that are labelled `role`.
+    pub(crate) fn report(self, role: &'static str, metrics: &Metrics) {
+        metrics.certificate_not_before(role).set(self.not_before.as_secs() as f64);
+        metrics.certificate_expiry(role).set(self.not_after.as_secs() as f64);
     }
 
     /// Both dates are included, as in RFC 5280.

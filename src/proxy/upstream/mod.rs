@@ -13,6 +13,8 @@ use http::header::HOST;
 use http::request::Parts;
 use http::{Response, Uri};
 use http_body_util::BodyExt;
+use rustls::pki_types::CertificateDer;
+use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use self::connection::{Progress, SendError};
@@ -101,6 +103,23 @@ impl Upstream {
         let probe =
             timeout(Duration::from_millis(900), self.pool.wait_to_be_served(self.target.probe()));
         probe.await.map_err(|_| UpstreamError::Connect(io::ErrorKind::TimedOut.into()))?
+    }
+
+    /// The certificate chain that it presents now, unverified. Only a `Connect` error means that
+    /// it takes no connections.
+    pub(crate) async fn certificate_chain(
+        &self,
+    ) -> Result<Vec<CertificateDer<'static>>, UpstreamError> {
+        let chain = self.target.certificate_chain(self.connect_tcp().await?);
+        // Patient, since each connection given up stays in the backlog of a webhook that is busy.
+        let chain = timeout(Duration::from_secs(30), self.pool.wait_to_be_served(chain)).await;
+        chain.map_err(|_| UpstreamError::Handshake(io::ErrorKind::TimedOut.into()))?
+    }
+
+    /// A connection outside the pool, with no TLS on it.
+    pub(crate) async fn connect_tcp(&self) -> Result<TcpStream, UpstreamError> {
+        let stream = timeout(Duration::from_secs(10), self.target.connect_tcp()).await;
+        stream.map_err(|_| UpstreamError::Connect(io::ErrorKind::TimedOut.into()))?
     }
 
     /// Reloads the TLS files and closes dead or long-idle connections, blocking.

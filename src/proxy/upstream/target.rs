@@ -5,8 +5,8 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use http::{HeaderValue, Request, Uri};
-use rustls::pki_types::ServerName;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use rustls::pki_types::{CertificateDer, ServerName};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, copy, sink};
 use tokio::net::TcpStream;
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
@@ -137,6 +137,28 @@ impl Target {
         }
     }
 
+    /// The chain that the server presents on `stream`, unverified.
+    pub(super) async fn certificate_chain(
+        &self,
+        stream: TcpStream,
+    ) -> Result<Vec<CertificateDer<'static>>, UpstreamError> {
+        let tls = self.tls.as_ref().ok_or(UpstreamError::NoTlsFiles)?;
+        let connector =
+            TlsConnector::from(tls.files.for_inspection().ok_or(UpstreamError::NoTlsFiles)?);
+        let connector = connector.with_alpn(vec![HTTP_1.to_vec(), HTTP_2.to_vec()]);
+        let handshake = connector.connect(tls.name.clone(), Socket::new(stream));
+        let mut stream = handshake.await.map_err(UpstreamError::Handshake)?;
+        let chain = stream.get_ref().1.peer_certificates().unwrap_or_default().to_vec();
+        // Closing with session tickets unread would be a reset, which servers log.
+        let _ = stream.shutdown().await;
+        let _ = timeout(Duration::from_secs(1), copy(&mut stream, &mut sink())).await;
+        Ok(chain)
+    }
+
+    pub(super) async fn connect_tcp(&self) -> Result<TcpStream, UpstreamError> {
+        TcpStream::connect((self.host.as_str(), self.port)).await.map_err(UpstreamError::Connect)
+    }
+
     /// ALPN alone cannot tell: Go's servers name no protocol both when they fall back to HTTP/1.1
     /// and when they refuse it. `OPTIONS *` asks the server itself, and reaches no handler there.
     async fn answers_http1(&self, tls: &TargetTls) -> bool {
@@ -164,8 +186,7 @@ impl Target {
     }
 
     async fn dial(&self) -> Result<Socket, UpstreamError> {
-        let stream = TcpStream::connect((self.host.as_str(), self.port)).await;
-        stream.map(Socket::new).map_err(UpstreamError::Connect)
+        self.connect_tcp().await.map(Socket::new)
     }
 }
 

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use clap::builder::BoolishValueParser;
-use clap::{ArgGroup, Args, FromArgMatches};
+use clap::{ArgGroup, Args, FromArgMatches, ValueEnum};
 use humantime::format_duration;
+use rustls::SupportedProtocolVersion;
 
 use super::Exit;
 use super::logs::LogArgs;
@@ -15,7 +16,7 @@ use super::rules::RuleArgs;
 use crate::proxy::backend::Backend;
 use crate::proxy::config::{self, Config, ExchangeConfig};
 use crate::proxy::server::Server;
-use crate::proxy::tls::{ClientTlsConfig, KeyPairFiles};
+use crate::proxy::tls::{ClientTlsConfig, IdentitySource, KeyPairFiles, ServerTlsConfig};
 use crate::proxy::upstream::{Upstream, UpstreamConfig};
 
 #[derive(Args)]
@@ -59,12 +60,15 @@ impl Serve {
             max_body: limits.max_body,
             memory_budget: limits.memory_budget,
         };
+        let is_https = |upstream: &Upstream| upstream.url().scheme_str() == Some("https");
+        anyhow::ensure!(
+            listeners.tls_dir.is_none() || exchange.backend.upstream().is_some_and(is_https),
+            "--tls-dir needs an https --upstream, since it serves the webhook's own certificate"
+        );
         Ok(Config {
             listen: listeners.listen,
             admin_listen: listeners.admin_listen,
-            identity: KeyPairFiles { certificate: listeners.tls_cert, key: listeners.tls_key },
-            client_ca: listeners.client_ca,
-            wait_for_certs: listeners.wait_for_certs,
+            tls: listeners.into_tls(),
             drain_delay: limits.drain_delay,
             max_connection_age: limits.max_connection_age,
             exchange,
@@ -88,11 +92,26 @@ pub fn spawn_server(flags: Vec<String>) -> anyhow::Result<(SocketAddr, SocketAdd
 struct ListenerArgs {
     /// The certificate chain to serve, in PEM. Reloaded when it changes.
     #[arg(long, value_name = "FILE", env = "HOOKTRIM_TLS_CERT")]
-    tls_cert: PathBuf,
+    #[arg(required_unless_present = "tls_dir")]
+    tls_cert: Option<PathBuf>,
 
     /// Its private key, in PEM: PKCS#1, SEC1 or PKCS#8.
     #[arg(long, value_name = "FILE", env = "HOOKTRIM_TLS_KEY")]
-    tls_key: PathBuf,
+    #[arg(required_unless_present = "tls_dir")]
+    tls_key: Option<PathBuf>,
+
+    /// Instead of those two, serve the pair in here that has the certificate the webhook presents.
+    ///
+    /// Files are matched by content, in DIR and its subdirectories one level deep. While none
+    /// match, connections are relayed to the webhook untrimmed. With --client-ca or any protect
+    /// rule there is no relay, and the last good pair is served.
+    #[arg(long, value_name = "DIR", env = "HOOKTRIM_TLS_DIR")]
+    #[arg(conflicts_with_all = ["tls_cert", "tls_key", "function"])]
+    tls_dir: Option<PathBuf>,
+
+    /// Refuse clients that speak only an older version of TLS.
+    #[arg(long, value_name = "VERSION", env = "HOOKTRIM_TLS_MIN_VERSION", default_value = "1.2")]
+    tls_min_version: TlsVersion,
 
     /// Where the API server connects. Port 0 takes a free one, which is logged.
     #[arg(long, value_name = "ADDRESS", env = "HOOKTRIM_LISTEN")]
@@ -111,6 +130,34 @@ struct ListenerArgs {
     /// Start without the certificate files, and stay unready until they can be used.
     #[arg(long, env = "HOOKTRIM_WAIT_FOR_CERTS", value_parser = BoolishValueParser::new())]
     wait_for_certs: bool,
+}
+
+impl ListenerArgs {
+    fn into_tls(self) -> ServerTlsConfig {
+        const TLS13_ONLY: &[&SupportedProtocolVersion] = &[&rustls::version::TLS13];
+        ServerTlsConfig {
+            identity: match self.tls_cert.zip(self.tls_key) {
+                Some((certificate, key)) => {
+                    IdentitySource::Files(KeyPairFiles { certificate, key })
+                }
+                None => IdentitySource::Directory(self.tls_dir.unwrap_or_default()),
+            },
+            client_ca: self.client_ca,
+            versions: match self.tls_min_version {
+                TlsVersion::Tls12 => rustls::DEFAULT_VERSIONS,
+                TlsVersion::Tls13 => TLS13_ONLY,
+            },
+            wait_for_files: self.wait_for_certs,
+        }
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum TlsVersion {
+    #[value(name = "1.2")]
+    Tls12,
+    #[value(name = "1.3")]
+    Tls13,
 }
 
 #[derive(Args)]

@@ -61,7 +61,7 @@ impl Demo {
         let listener = listener.context("cannot listen on loopback")?;
         let direct = listener.local_addr()?;
         let serving =
-            ServerTls::load(&identity, None, false)?.current().context("no certificate")?;
+            ServerTls::load(&identity.clone().into())?.current().context("no certificate")?;
         let injector = Arc::new(Injector::default());
         for_injector.spawn(injector.clone().serve(listener, serving.into()));
 

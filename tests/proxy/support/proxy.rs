@@ -52,6 +52,9 @@ impl Proxy {
         {
             usual.retain(|flag| !flag.starts_with("--upstream"));
         }
+        if flags.iter().any(|flag| flag.starts_with("--tls-dir")) {
+            usual.retain(|flag| !flag.starts_with("--tls-"));
+        }
         command.arg("serve").args(usual).args(flags);
         let mut process = Process::spawn(command);
         let mut addresses = None;
@@ -89,6 +92,10 @@ impl Proxy {
 
     pub async fn tls(&self) -> Tls {
         handshake(self.address, client_config(&self.ca, None)).await.unwrap()
+    }
+
+    pub async fn served_leaf(&self) -> rustls::pki_types::CertificateDer<'static> {
+        self.tls().await.get_ref().1.peer_certificates().unwrap()[0].clone()
     }
 
     pub async fn connect(&self) -> Client {
