@@ -113,6 +113,8 @@ def _endpoint(containers, port):
 
 
 def _files(api, namespace, template, volume):
+    if "emptyDir" in volume:
+        return {}
     if source := volume.get("downwardAPI"):
         [item] = source["items"]
         key = re.fullmatch(r"metadata\.annotations\['(.*)'\]", item["fieldRef"]["fieldPath"])[1]
@@ -124,4 +126,7 @@ def _files(api, namespace, template, volume):
         source = volume["configMap"]
         data = api.get(f"/api/v1/namespaces/{namespace}/configmaps/{source['name']}")["data"]
         files = {key: value.encode() for key, value in data.items()}
-    return {item["path"]: files[item["key"]] for item in source["items"]} if "items" in source else files
+    if "items" not in source:
+        return files
+    items = [item for item in source["items"] if item["key"] in files or not source.get("optional")]
+    return {item["path"]: files[item["key"]] for item in items}

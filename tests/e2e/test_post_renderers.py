@@ -71,6 +71,18 @@ def test_a_release_is_wrapped_by_an_upgrade_and_unwrapped_by_the_next(cluster, a
         output(helm("uninstall", "labeler"))
 
 
+@pytest.mark.parametrize("program", POST_RENDERERS)
+def test_a_policy_whose_configuration_is_a_hook_still_sees_the_managers(cluster, their_chart, program):
+    template = their_chart / "templates/webhook.yaml"
+    validating = template.read_text().split("---\n")[-1].replace("Mutating", "Validating")
+    hook = validating.replace("metadata:\n", "metadata:\n  annotations: {helm.sh/hook: post-install}\n")
+    (their_chart / "templates/hook.yaml").write_text(hook)
+    if program == "helm":
+        output(cluster.run(program, "plugin", "install", ROOT / "deploy/helm-plugin"))
+    render = ["template", their_chart, *POST_RENDERERS[program], f"--post-renderer-args=--image={IMAGE}"]
+    assert "--managed-fields=owners" in output(cluster.run(program, *render))
+
+
 def kustomize(directory, manifests, component):
     (directory / "hooktrim").mkdir(exist_ok=True)
     (directory / "hooktrim/kustomization.yaml").write_text(component)
@@ -91,7 +103,7 @@ spec: {podSelector: {}, ingress: [{ports: [{port: 9443}]}]}
 """
 
 
-@pytest.mark.parametrize("file", ["gatekeeper", "kubebuilder", None])
+@pytest.mark.parametrize("file", ["gatekeeper", "kubebuilder", "linkerd", "metallb", None])
 def test_the_component_builds_what_wrap_prints(outside, tmp_path, file):
     manifests = (outside / f"manifests/{file}.yaml").read_text() if file else WEBHOOK.read_text() + POLICY
     component = output(hooktrim("wrap", "--image", IMAGE, "--kustomize", stdin=manifests))
@@ -99,17 +111,30 @@ def test_the_component_builds_what_wrap_prints(outside, tmp_path, file):
     assert by_identity(built) == by_identity(output(hooktrim("wrap", "--image", IMAGE, stdin=manifests)))
 
 
+@pytest.mark.parametrize("flags", [[], ["--take-name"]])
 @pytest.mark.parametrize(
     ("old", "new", "builds"),
     [
         ("labeler:1.0", "labeler:2.0", True),
         ("      containers:\n", "      containers:\n        - {name: first, image: first}\n", False),
         ("--port=9443", "--port=9444", False),
+        ("containerPort: 9443", "containerPort: 9444", False),
+        ("targetPort: https", "targetPort: 9443", False),
+        ("secretName: labeler-tls", "secretName: labeler-serving", False),
+        ("--cert-dir=/certs", "--cert-dir=/other", False),
         ("      labels: {app: 'labeler'}\n", "      labels: {app: labeler}\n      annotations: {new: one}\n", False),
     ],
 )
-def test_the_component_fails_the_build_of_a_version_that_it_would_damage(tmp_path, old, new, builds):
-    component = output(hooktrim("wrap", "--image", IMAGE, "--kustomize", "--take-number", WEBHOOK))
+def test_the_component_fails_the_build_of_a_version_that_it_would_damage(tmp_path, flags, old, new, builds):
+    component = output(hooktrim("wrap", "--image", IMAGE, "--kustomize", *flags, WEBHOOK))
     assert old in WEBHOOK.read_text()
     done = kustomize(tmp_path, WEBHOOK.read_text().replace(old, new), component)
     assert (done.returncode == 0, "test failed" in done.stderr) == (builds, not builds), done.stderr
+
+
+@pytest.mark.parametrize("rule", ["{ports: [{port: 8080}]}", "{ports: [{port: 9443}], from: [{podSelector: {}}]}"])
+def test_the_component_opens_only_the_policy_rule_that_it_was_made_for(tmp_path, rule):
+    manifests = WEBHOOK.read_text() + POLICY
+    component = output(hooktrim("wrap", "--image", IMAGE, "--kustomize", "--take-name", stdin=manifests))
+    assert "port: 7443" in output(kustomize(tmp_path, manifests, component))
+    assert "test failed" in kustomize(tmp_path, manifests.replace("{ports: [{port: 9443}]}", rule), component).stderr

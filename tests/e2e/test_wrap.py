@@ -9,6 +9,7 @@ import yaml
 
 from harness.peers import start_controller_runtime
 from harness.process import Address, free_address, wait_until
+from harness.tools import ROOT
 from node import (
     IMAGE,
     WEBHOOK,
@@ -24,75 +25,39 @@ from node import (
     witnessed_write,
 )
 
-TEKTON_FLAGS = ["--workload=tekton-pipelines-webhook", "--port=https-webhook", "--secret=webhook-certs"]
 
-
-@pytest.mark.parametrize(
-    ("file", "flags", "workload", "ports", "pair"),
-    [
-        (
-            "gatekeeper",
-            [],
-            "gatekeeper-controller-manager",
-            (7443, 8443),
-            ("gatekeeper-webhook-server-cert", "tls.crt"),
-        ),
-        ("kubebuilder", [], "project-v4-controller-manager", (9443, 7443), ("webhook-server-cert", "tls.crt")),
-        (
-            "tekton-webhook",
-            TEKTON_FLAGS,
-            "tekton-pipelines-webhook",
-            (7443, 8443),
-            ("webhook-certs", "server-cert.pem"),
-        ),
-    ],
-)
-def test_a_real_webhook_is_wrapped_into_what_the_server_accepts(
-    cluster, api, outside, file, flags, workload, ports, pair
-):
-    original = (outside / f"manifests/{file}.yaml").read_text()
-    wrapped = output(hooktrim("wrap", "--image", IMAGE, *flags, stdin=original))
-    assert output(hooktrim("wrap", "--image", IMAGE, *flags, stdin=wrapped)) == wrapped
-    assert output(hooktrim("unwrap", stdin=wrapped)) == original
-
-    documents = zip(original.split("\n---\n"), wrapped.split("\n---\n"), strict=True)
-    [deployment] = [yaml.safe_load(after) for before, after in documents if before != after]
-    assert deployment["metadata"]["name"] == workload
-    template = deployment["spec"]["template"]
-    sidecar, secret = template["spec"]["containers"][-1], template["spec"]["volumes"][-1]["secret"]
-    expected = {f"--listen=0.0.0.0:{ports[0]}", f"--upstream=https://127.0.0.1:{ports[1]}", "--managed-fields=owners"}
-    assert expected <= set(sidecar["args"])
-    assert (secret["secretName"], secret["items"][0]["key"]) == pair
-
-    # The server does not know cert-manager's kinds, and those documents are unchanged.
-    known = [text for text in wrapped.split("\n---\n") if not text.startswith("apiVersion: cert-manager.io/")]
-    api.request("POST", "/api/v1/namespaces", {"metadata": {"name": deployment["metadata"]["namespace"]}})
-    strict = ["apply", "--server-side", "--dry-run=server", "--validate=strict", "--filename=-"]
-    assert f"deployment.apps/{workload}" in output(cluster.run("kubectl", *strict, stdin="\n---\n".join(known)))
-
-    restricted = new_namespace(api)
-    assert admit_pod(api, restricted, template).expect_ok().warnings == []
-    alone = {"containers": [sidecar], "volumes": template["spec"]["volumes"]}
-    admit_pod(api, restricted, {"metadata": {}, "spec": alone}).expect_ok()
+def test_the_sidecar_meets_the_restricted_pod_security_level(api):
+    _, deployment, _ = yaml.safe_load_all(output(hooktrim("wrap", "--image", IMAGE, WEBHOOK, "--", "--record=/kept")))
+    pod, restricted = deployment["spec"]["template"]["spec"], new_namespace(api)
+    sidecar = pod["containers"][-1]
+    alone = {"metadata": {}, "spec": {"containers": [sidecar], "volumes": pod["volumes"]}}
+    assert admit_pod(api, restricted, alone).expect_ok().warnings == []
     del sidecar["securityContext"]
-    assert b"violates PodSecurity" in admit_pod(api, restricted, {"metadata": {}, "spec": alone}).body
+    assert b"violates PodSecurity" in admit_pod(api, restricted, alone).body
 
 
 @pytest.mark.parametrize(
-    ("file", "reason"),
+    "resources",
     [
-        ("vault-injector", "makes its certificate in memory (AGENT_INJECT_TLS_AUTO)"),
-        ("tekton-webhook", "pass --workload"),
+        {"requests": {"cpu": "50m", "memory": "64Mi"}, "limits": {"memory": "256Mi"}},
+        {"requests": {"cpu": "49m"}},
+        {"requests": {"memory": "63Mi"}},
+        {"limits": {"cpu": "40m"}},
+        {"limits": {"memory": "255Mi"}},
     ],
 )
-def test_a_real_webhook_that_cannot_be_wrapped_as_it_is_gets_the_reason(outside, file, reason):
-    done = hooktrim("wrap", "--image", IMAGE, outside / f"manifests/{file}.yaml")
-    assert (done.returncode, done.stdout) == (2, "")
-    assert reason in done.stderr
+def test_wrap_and_the_server_agree_on_what_fits_a_pods_own_resources(api, resources):
+    objects = list(yaml.safe_load_all(WEBHOOK.read_text()))
+    objects[1]["spec"]["template"]["spec"]["resources"] = resources
+    done = hooktrim("wrap", "--image", IMAGE, stdin=yaml.safe_dump_all(objects))
+
+    _, forced, _ = yaml.safe_load_all(output(hooktrim("wrap", "--image", IMAGE, WEBHOOK)))
+    forced["spec"]["template"]["spec"]["resources"] = resources
+    assert done.returncode == (0 if admit_pod(api, "default", forced["spec"]["template"]).ok else 2), done.stderr
 
 
 @pytest.mark.parametrize("mode", ["--server-side=false", "--server-side=true"])
-@pytest.mark.parametrize("flags", [[], ["--take-number"]])
+@pytest.mark.parametrize("flags", [[], ["--take-name"]])
 def test_applying_the_original_file_undoes_applying_the_wrapped_one(cluster, api, mode, flags):
     namespace = new_namespace(api)
     original = WEBHOOK.read_text().replace("platform", namespace)
@@ -141,8 +106,8 @@ def test_a_webhook_that_blocks_its_own_repair_can_be_switched_off(cluster, api):
         output(kubectl("delete", "mutatingwebhookconfiguration/labeler"))
 
 
-@pytest.mark.parametrize("by_name", [True, False])
-def test_an_installed_webhook_is_wrapped_and_unwrapped_in_place(cluster, api, tmp_path, by_name):
+@pytest.mark.parametrize(("by_name", "flags"), [(False, []), (True, ["--take-name"]), (False, ["--take-name"])])
+def test_an_installed_webhook_is_wrapped_and_unwrapped_in_place(cluster, api, tmp_path, by_name, flags):
     namespace, port, service_port = new_namespace(api), free_address().port, free_address().port
     pair = store_pair(cluster, namespace, "labeler-tls", "labeler", tmp_path / "pair")
     text = WEBHOOK.read_text().replace("platform", namespace).replace("9443", str(port))
@@ -161,14 +126,15 @@ def test_an_installed_webhook_is_wrapped_and_unwrapped_in_place(cluster, api, tm
         kubectl("replace", "--validate=strict", "--filename=-", stdin=output(hooktrim(*command, stdin=live)))
         return stored_template(api, namespace, "labeler")
 
-    def write_through_a_pod_of(template):
+    def write_through_a_pod_of(template, warning):
         own_port = int(template["spec"]["containers"][0]["args"][0].removeprefix("--port="))
         with ExitStack() as pod:
             pod.enter_context(start_controller_runtime(pair, Address("127.0.0.1", own_port)))
             if "hooktrim" in container_names(template):
                 pod.enter_context(start_container(api, namespace, template))
             pod.enter_context(route_service(api, namespace, "labeler", template))
-            return witnessed_write(api, {"for": namespace})
+            # A new sidecar relays until it has seen which certificate the webhook presents.
+            wait_until(lambda: witnessed_write(api, {"for": namespace}) == [warning], warning)
 
     with ExitStack() as installed:
         kubectl("apply", "--filename=-", stdin="\n".join(map(json.dumps, [service, deployment, configuration])))
@@ -178,12 +144,41 @@ def test_an_installed_webhook_is_wrapped_and_unwrapped_in_place(cluster, api, tm
         rules = tmp_path / "rules.yaml"
         rules.write_text("version: 1\nrules:\n  - drop: [/data]\n")
         ports = [f"--spare-port={free_address().port}", f"--admin-port={free_address().port}"]
-        wrap = ["wrap", "--image", IMAGE, *ports, *(["--", "--config", rules] if by_name else [])]
+        wrap = ["wrap", "--image", IMAGE, *ports, *flags, *(["--", "--config", rules] if by_name else [])]
         wrapped = filter_live(*wrap)
         assert container_names(wrapped) == ["labeler", "hooktrim"]
         assert filter_live(*wrap) == wrapped, "a second wrap would roll the pods"
 
         # In a rollout, the one Service has to reach old pods and new ones.
-        assert write_through_a_pod_of(original) == ["saw managedFields: true"]
-        assert write_through_a_pod_of(wrapped) == ["saw managedFields: false"]
+        write_through_a_pod_of(original, "saw managedFields: true")
+        write_through_a_pod_of(wrapped, "saw managedFields: false")
         assert filter_live("unwrap") == original
+        restored = api.get(f"/api/v1/namespaces/{namespace}/services/labeler")["spec"]["ports"]
+        assert restored[0]["targetPort"] == service["spec"]["ports"][0]["targetPort"]
+        if flags and not by_name:
+            # The Service has its number back at once, while wrapped pods still run.
+            write_through_a_pod_of(wrapped, "saw managedFields: true")
+
+
+def test_what_a_wrapped_sidecar_records_is_fetched_by_its_own_binary(cluster, api, tmp_path, running):
+    namespace, webhook, ports = new_namespace(api), free_address(), [free_address().port for _ in range(2)]
+    pair = store_pair(cluster, namespace, "labeler-tls", "labeler", tmp_path / "pair")
+    flags = ["--take-name", f"--spare-port={ports[0]}", f"--admin-port={ports[1]}", "--", "--record=kept"]
+    text = output(
+        hooktrim("wrap", "--image", IMAGE, *flags, stdin=WEBHOOK.read_text().replace("9443", str(webhook.port)))
+    )
+    _, deployment, _ = yaml.safe_load_all(text)
+    running(start_controller_runtime(pair, webhook))
+    proxy = running(start_container(api, namespace, deployment["spec"]["template"]))
+
+    def bench(reviews):
+        return hooktrim("bench", f"--url=https://{proxy.address}/label", f"--ca={pair / 'ca.crt'}", "-n3", reviews)
+
+    def fetched():
+        output(bench(ROOT / "tests/data/corpus/pod-create.json"))
+        return hooktrim("recordings", f"/proc/{proxy.process.pid}/cwd/kept").stdout
+
+    reviews = tmp_path / "reviews.json"
+    reviews.write_text(wait_until(fetched, "a recording"))
+    assert {json.loads(line)["request"]["kind"]["kind"] for line in reviews.read_text().splitlines()} == {"Pod"}
+    output(bench(reviews))

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{CONTAINER, Manifests, POD, Wrapped};
+use crate::support::{CONTAINER, Manifests, POD};
 
 /// A webhook with these arguments, that mounts each Secret at a path.
 fn mounting(args: &[&str], secrets: &[(&str, &str)]) -> Manifests {
@@ -17,87 +17,145 @@ fn mounting(args: &[&str], secrets: &[(&str, &str)]) -> Manifests {
         .with(POD, json!({"volumes": volumes}))
 }
 
-/// The Secret that the sidecar mounts, and the keys of its certificate and key.
-fn served(wrapped: &Wrapped) -> [&Value; 3] {
-    let secret = &wrapped.pod()["volumes"].as_array().unwrap().last().unwrap()["secret"];
-    [&secret["secretName"], &secret["items"][0]["key"], &secret["items"][1]["key"]]
-}
-
 #[test]
-fn the_sidecar_mounts_only_the_pair_and_starts_without_it() {
+fn the_sidecar_mounts_the_usual_names_and_starts_without_them() {
     let wrapped = Manifests::by_name().wrap(&[]);
-    let items =
-        json!([{"key": "tls.crt", "path": "tls.crt"}, {"key": "tls.key", "path": "tls.key"}]);
-    let secret = json!({"secretName": "labeler-tls", "optional": true, "items": items});
-    assert_eq!(wrapped.pod()["volumes"][1], json!({"name": "hooktrim-tls", "secret": secret}));
-    assert!(wrapped.sidecar()["args"].as_array().unwrap().contains(&json!("--wait-for-certs")));
+    let volume = &wrapped.pod()["volumes"][1]["secret"];
+    assert_eq!((&volume["secretName"], &volume["optional"]), (&json!("labeler-tls"), &json!(true)));
+    assert_eq!(volume["items"][0], json!({"key": "tls.crt", "path": "tls.crt"}));
+    for key in ["tls.key", "server-key.pem", "key.pem", "key", "serverKey.pem"] {
+        assert!(wrapped.keys().contains(&key), "{key}");
+    }
+    assert_eq!(wrapped.flag("--tls-dir"), Some("tls"));
     assert!(!wrapped.warns("Secret"));
 }
 
 #[test]
-fn flags_and_default_paths_lead_to_the_secret() {
+fn flags_and_default_paths_lead_to_the_secret_and_its_keys() {
     let secrets = [("a", "/a"), ("b", "/a/b"), ("c", "/tmp/k8s-webhook-server/serving-certs")];
-    for (args, expected) in [
-        (&["--cert-dir=/a"][..], ["a", "tls.crt", "tls.key"]),
+    for (args, secret, first_keys) in [
+        (&["--cert-dir=/a", "--metrics-cert-path=/a/b"][..], "a", ["tls.crt", "tls.key"]),
         (
             &["--tls-cert-file", "/a/b/c.pem", "--tls-private-key-file", "/a/b/k.pem"],
-            ["b", "c.pem", "k.pem"],
+            "b",
+            ["c.pem", "k.pem"],
         ),
+        (&["--web.cert-file=/a/c", "--web.key-file=/a/k"], "a", ["c", "k"]),
+        (&["-tlsCertFile=/a/c", "-tlsKeyFile=/a/k"], "a", ["c", "k"]),
         (
             &["--webhook-cert-path=/a/", "--webhook-cert-name=c", "--webhook-cert-key=k"],
-            ["a", "c", "k"],
+            "a",
+            ["c", "k"],
         ),
-        (&[], ["c", "tls.crt", "tls.key"]),
+        (&[], "c", ["tls.crt", "tls.key"]),
     ] {
-        assert_eq!(served(&mounting(args, &secrets).wrap(&[])), expected);
+        let wrapped = mounting(args, &secrets).wrap(&[]);
+        assert_eq!(
+            (wrapped.secrets(), &wrapped.keys()[..2]),
+            (vec![secret], &first_keys[..]),
+            "{args:?}"
+        );
     }
 }
 
 #[test]
-fn renamed_items_are_traced_to_their_keys() {
+fn renamed_items_are_traced_to_their_keys_in_projected_volumes_too() {
     let items =
         json!([{"key": "public", "path": "tls.crt"}, {"key": "private", "path": "tls.key"}]);
-    let input =
-        Manifests::by_name().with(&format!("{POD}/volumes/0/secret"), json!({"items": items}));
-    assert_eq!(served(&input.wrap(&[])), ["labeler-tls", "public", "private"]);
+    let sources =
+        json!([{"secret": {"name": "token"}}, {"secret": {"name": "labeler-tls", "items": items}}]);
+    for volume in [
+        json!({"secret": {"items": items}}),
+        json!({"secret": null, "projected": {"sources": sources}}),
+    ] {
+        let wrapped = Manifests::by_name().with(&format!("{POD}/volumes/0"), volume).wrap(&[]);
+        assert_eq!(wrapped.secrets(), ["labeler-tls"]);
+        assert_eq!(wrapped.keys()[..2], ["public", "private"]);
+    }
 }
 
 #[test]
-fn without_flags_a_secret_is_chosen_only_when_there_is_no_doubt() {
+fn in_doubt_each_possible_secret_gets_a_subdirectory() {
     let clear = mounting(&[], &[("metrics-certs", "/m"), ("cert", "/c"), ("token", "/t")]);
-    assert_eq!(served(&clear.wrap(&[]))[0], "cert");
+    assert_eq!(clear.wrap(&[]).secrets(), ["cert"]);
 
     let unclear = mounting(&[], &[("one-tls", "/1"), ("two-tls", "/2")]);
-    unclear.refused(&[], "pass --secret (it mounts one-tls, two-tls)");
-    assert_eq!(served(&unclear.wrap(&["--secret", "one-tls"]))[0], "one-tls");
+    let both = unclear.wrap(&[]);
+    assert_eq!(both.secrets(), ["one-tls", "two-tls"]);
+    assert_eq!(both.sidecar()["volumeMounts"][1]["mountPath"], "/etc/hooktrim/tls/2");
+    assert_eq!(unclear.wrap(&["--secret", "one-tls"]).secrets(), ["one-tls"]);
     let issued = json!({
         "apiVersion": "cert-manager.io/v1", "kind": "Certificate", "metadata": {"name": "serving"},
         "spec": {"secretName": "two-tls", "dnsNames": ["labeler.platform.svc"]},
     });
-    assert_eq!(served(&unclear.plus("", issued).wrap(&[]))[0], "two-tls");
+    assert_eq!(unclear.plus("", issued).wrap(&[]).secrets(), ["two-tls"]);
+
+    let guessed = mounting(&[], &[("token", "/t")]).wrap(&[]);
+    assert!(guessed.warns("nothing shows that the certificate is in Secret token"));
 }
 
 #[test]
-fn a_secret_in_the_input_shows_its_keys() {
+fn the_key_of_a_ca_is_never_mounted() {
+    let args = [
+        "--cert-dir=/c",
+        "--tls-ca-key=/c/key.pem",
+        "--tls-signer-key-file=/c/s.pem",
+        "--cert-key=/c/caKey.pem",
+    ];
+    let wrapped = mounting(&args, &[("cert", "/c")]).wrap(&[]);
+    assert!(wrapped.keys().contains(&"tls.key"));
+    for key in ["key.pem", "s.pem", "caKey.pem", "ca.key"] {
+        assert!(!wrapped.keys().contains(&key), "{key}");
+    }
+
+    let issuer = json!({
+        "apiVersion": "cert-manager.io/v1", "kind": "Issuer", "metadata": {"name": "issuer"},
+        "spec": {"ca": {"secretName": "main-tls"}},
+    });
+    let secrets = [("tls-ca", "/1"), ("identity-issuer", "/2"), ("main-tls", "/3"), ("tls", "/4")];
+    assert_eq!(mounting(&[], &secrets).plus("", issuer).wrap(&[]).secrets(), ["tls"]);
+    let by_name = mounting(&["--caSecretName=x-tls-ca", "--tlsSecretName=x-tls-pair"], &[]);
+    assert_eq!(by_name.wrap(&[]).secrets(), ["x-tls-pair"]);
+
+    let shared = mounting(&args[..2], &[("cert", "/c")])
+        .with(&format!("{POD}/volumes/0"), json!({"secret": null, "emptyDir": {}}));
+    shared.refused(&[], "holds a CA's key (--tls-ca-key) beside the certificate; to show the sidecar both, pass --cert-volume cert");
+    assert_eq!(shared.wrap(&["--cert-volume", "cert"]).flag("--tls-dir"), Some("tls"));
+}
+
+#[test]
+fn a_secret_in_the_input_shows_whether_its_keys_are_known() {
     let holding = |data: Value| {
         let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "cert"}, "data": data});
         mounting(&[], &[("cert", "/c")]).plus("", secret)
     };
-    assert_eq!(
-        served(&holding(json!({"cert.pem": "", "key.pem": ""})).wrap(&[])),
-        ["cert", "cert.pem", "key.pem"]
-    );
-    let unusual = holding(json!({"a": "", "b": ""}));
-    unusual.refused(&[], "pass --cert-file and --key-file (it has a, b)");
-    assert_eq!(served(&unusual.wrap(&["--cert-file", "a", "--key-file", "b"])), ["cert", "a", "b"]);
+    assert!(holding(json!({"cert.pem": "", "key.pem": ""})).wrap(&[]).keys().contains(&"cert.pem"));
+    let unusual = holding(json!({"a": "", "b": "", "ca.crt": ""}));
+    unusual.refused(&[], "pass --cert-file and --key-file (it has a, b, ca.crt)");
+    assert_eq!(unusual.wrap(&["--cert-file", "a", "--key-file", "b"]).keys(), ["a", "b"]);
 }
 
 #[test]
-fn a_secret_that_is_read_through_the_api_is_mounted_with_a_warning() {
+fn a_secret_that_is_read_through_the_api_brings_a_warning_only_without_the_relay() {
     let env = json!({"env": [{"name": "WEBHOOK_SECRET_NAME", "value": "certs"}]});
-    let wrapped = mounting(&[], &[]).with(CONTAINER, env).wrap(&[]);
-    assert_eq!(served(&wrapped), ["certs", "server-cert.pem", "server-key.pem"]);
-    assert!(wrapped.warns("can lag by a minute"));
+    let input = mounting(&[], &[]).with(CONTAINER, env);
+    assert_eq!(input.wrap(&[]).secrets(), ["certs"]);
+    assert!(!input.wrap(&[]).warns("Secret"));
+    assert!(input.wrap(&["--", "--protect=/spec/a"]).warns("can lag by a minute"));
+}
+
+#[test]
+fn a_minimum_of_tls_1_3_is_carried_over() {
+    for (flag, version) in [
+        ("--web.tls-min-version=VersionTLS13", Some("1.3")),
+        ("--min-tls-version=tls1_3", Some("1.3")),
+        ("--tlsMinVersion=1.3", Some("1.3")),
+        ("--tls-min-version=VersionTLS12", None),
+        ("--metrics-tls-min-version=1.3", None),
+    ] {
+        let wrapped = mounting(&[flag], &[("cert", "/c")]).wrap(&[]);
+        assert_eq!(wrapped.flag("--tls-min-version"), version, "{flag}");
+    }
 }
 
 #[test]
@@ -113,7 +171,7 @@ fn files_in_another_kind_of_volume_are_shared_as_their_owner() {
         wrapped.sidecar()["volumeMounts"],
         json!([{"name": "certs", "mountPath": "/etc/hooktrim/tls", "readOnly": true}])
     );
-    assert_eq!(wrapped.flag("--tls-key"), Some("tls/live/tls.key"));
+    assert_eq!(wrapped.flag("--tls-dir"), Some("tls/live"));
     assert_eq!(wrapped.sidecar()["securityContext"]["runAsUser"], 1000);
     assert!(!wrapped.warns("runAsUser"));
 }
@@ -122,7 +180,7 @@ fn files_in_another_kind_of_volume_are_shared_as_their_owner() {
 fn a_key_that_an_unknown_user_writes_may_be_unreadable() {
     let input = Manifests::by_name()
         .with(&format!("{POD}/volumes/0"), json!({"secret": null, "emptyDir": {}}));
-    assert!(input.wrap(&[]).warns("stays unready until runAsUser"));
+    assert!(input.wrap(&[]).warns("cannot trim until runAsUser"));
 }
 
 #[test]
@@ -131,7 +189,8 @@ fn a_certificate_out_of_reach_is_refused() {
         mounting(&["--dynamic-serving-ca-secret-name=ca"], &[])
             .refused(flags, "makes its certificate in memory");
     }
-    mounting(&["--cert-dir=/baked-in"], &[("cert", "/c")]).refused(&[], "are not in one volume");
+    mounting(&["--cert-dir=/baked-in"], &[("cert", "/c")])
+        .refused(&[], "/baked-in is in no volume");
     mounting(&[], &[]).refused(&[], "mounts no Secret");
     mounting(&[], &[]).refused(&["--cert-volume", "none"], "no volume called none");
 }

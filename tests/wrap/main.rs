@@ -3,8 +3,10 @@
 #![cfg(feature = "cli")]
 
 mod certificates;
+mod known;
 mod policies;
 mod ports;
+mod refusals;
 mod routes;
 mod sidecar;
 mod support;

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Manifests, TEMPLATE, unwrap};
+use crate::support::{Manifests, SERVICE_PORT, TEMPLATE, unwrap};
 
 fn policy(selector: Value, ports: Value) -> Value {
     json!({
@@ -21,7 +21,7 @@ fn a_rule_for_the_old_number_gains_the_new_one() {
         (by_expression, json!({"port": 9000, "endPort": 9999})),
         (json!({}), json!({"port": 9443, "protocol": "TCP"})),
     ] {
-        let wrapped = Manifests::by_name().plus("", policy(selector, json!([port]))).wrap(&[]);
+        let wrapped = Manifests::fixed_port().plus("", policy(selector, json!([port]))).wrap(&[]);
         assert_eq!(
             wrapped.objects.at("/3/spec/ingress/0/ports"),
             &json!([port, {"port": 7443, "protocol": "TCP"}])
@@ -34,10 +34,10 @@ fn a_rule_for_the_old_number_gains_the_new_one() {
 fn no_other_rule_is_widened() {
     for (input, selector, port) in [
         (Manifests::by_number(), json!({}), json!({"port": 9443})),
-        (Manifests::by_name(), json!({}), json!({"port": "https"})),
-        (Manifests::by_name(), json!({}), json!({"port": 8080})),
-        (Manifests::by_name(), json!({}), json!({"port": 9443, "protocol": "UDP"})),
-        (Manifests::by_name(), json!({"matchLabels": {"app": "other"}}), json!({"port": 9443})),
+        (Manifests::fixed_port(), json!({}), json!({"port": "https"})),
+        (Manifests::fixed_port(), json!({}), json!({"port": 8080})),
+        (Manifests::fixed_port(), json!({}), json!({"port": 9443, "protocol": "UDP"})),
+        (Manifests::fixed_port(), json!({"matchLabels": {"app": "other"}}), json!({"port": 9443})),
     ] {
         let policy = policy(selector, json!([port]));
         assert_eq!(input.plus("", policy.clone()).wrap(&[]).objects.at("/3"), &policy);
@@ -50,7 +50,7 @@ fn others_that_know_the_number_are_named_in_a_warning() {
         "apiVersion": "cilium.io/v2", "kind": "CiliumNetworkPolicy", "metadata": {"name": "edge"},
         "spec": {"ingress": [{"toPorts": [{"ports": [{"port": "9443"}]}]}]},
     });
-    let wrapped = Manifests::by_name()
+    let wrapped = Manifests::fixed_port()
         .plus("", cilium)
         .with(
             TEMPLATE,
@@ -66,10 +66,43 @@ fn others_that_know_the_number_are_named_in_a_warning() {
 
 #[test]
 fn unwrap_warns_that_a_policy_closes_before_the_pods_have_rolled() {
-    let input = Manifests::by_name().plus("", policy(json!({}), json!([{"port": 9443}])));
+    let input = Manifests::fixed_port().plus("", policy(json!({}), json!([{"port": 9443}])));
     let (_, notes) = unwrap(&input.wrap(&[]).objects.yaml()).success();
     assert!(
         notes.contains("warning: NetworkPolicy platform/labeler shuts out the pods"),
         "{notes}"
     );
+}
+
+/// Istio exempts a port by a key, and Linkerd by a value.
+#[test]
+fn a_mesh_exemption_keeps_its_number_or_is_named() {
+    for exemption in [
+        json!({
+            "apiVersion": "security.istio.io/v1", "kind": "PeerAuthentication", "metadata": {"name": "open"},
+            "spec": {"portLevelMtls": {"9443": {"mode": "DISABLE"}}},
+        }),
+        json!({
+            "apiVersion": "policy.linkerd.io/v1beta3", "kind": "Server", "metadata": {"name": "open"},
+            "spec": {"port": 9443},
+        }),
+    ] {
+        let kept = Manifests::by_name().plus("", exemption.clone()).wrap(&[]);
+        assert_eq!(kept.flag("--listen"), Some("0.0.0.0:9443"));
+        let named = format!("allow it in {} open", exemption["kind"].as_str().unwrap());
+        assert!(Manifests::fixed_port().plus("", exemption).wrap(&[]).warns(&named));
+    }
+}
+
+#[test]
+fn a_service_gets_its_number_back_only_when_no_policy_would_shut_that_out() {
+    let input = Manifests::fixed_port()
+        .with(SERVICE_PORT, json!({"targetPort": 9443}))
+        .plus("", policy(json!({}), json!([{"port": "https"}])));
+    let (wrapped, _) = crate::support::wrap(&input.yaml(), &[]).success();
+    let (first, notes) = unwrap(&wrapped).success();
+    assert_eq!(Manifests::parse(&first).at(SERVICE_PORT)["targetPort"], "https");
+    assert_eq!(Manifests::parse(&first).at("/1"), input.at("/1"));
+    assert!(notes.contains("unwrap again once the pods have rolled"), "{notes}");
+    assert_eq!(Manifests::parse(&unwrap(&first).success().0), input);
 }

@@ -2,15 +2,18 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{CONTAINER, Manifests, POD, SERVICE_PORT};
+use crate::support::{CONTAINER, Manifests, POD, SERVICE_PORT, wrap};
 
+/// The port has no name, so only its number will do.
 fn started_with(settings: Value) -> Manifests {
-    Manifests::by_number().with(CONTAINER, json!({"args": null})).with(CONTAINER, settings)
+    Manifests::by_number()
+        .with(CONTAINER, json!({"args": null, "ports": [{"containerPort": 9443}]}))
+        .with(CONTAINER, settings)
 }
 
 #[test]
-fn a_named_port_gives_the_sidecar_its_name() {
-    let wrapped = Manifests::by_name().wrap(&[]);
+fn a_webhook_that_nothing_moves_gives_the_sidecar_the_name_of_its_port() {
+    let wrapped = Manifests::fixed_port().wrap(&[]);
     assert_eq!(
         wrapped.sidecar()["ports"][0],
         json!({"name": "https", "containerPort": 7443, "protocol": "TCP"})
@@ -19,13 +22,13 @@ fn a_named_port_gives_the_sidecar_its_name() {
         wrapped.webhook()["ports"],
         json!([{"name": "hooktrim-origin", "containerPort": 9443}])
     );
-    assert_eq!(wrapped.webhook()["args"][0], "--port=9443");
+    assert_eq!(wrapped.objects.at("/0"), Manifests::by_name().at("/0"));
     assert_eq!(wrapped.flag("--upstream"), Some("https://127.0.0.1:9443"));
     assert!(wrapped.warns("will call port 7443 instead of 9443"));
 }
 
 #[test]
-fn a_numbered_port_gives_the_sidecar_its_number() {
+fn the_sidecar_takes_the_number_if_a_flag_moves_the_webhook() {
     let defaulted = Manifests::by_name()
         .with(SERVICE_PORT, json!({"port": 9443, "targetPort": null}))
         .with("/2/webhooks/0/clientConfig/service", json!({"port": 9443}));
@@ -33,6 +36,7 @@ fn a_numbered_port_gives_the_sidecar_its_number() {
     second_service["metadata"]["name"] = json!("conversion");
     for wrapped in [
         Manifests::by_number().wrap(&[]),
+        Manifests::by_name().wrap(&[]),
         Manifests::by_name().wrap(&["--take-number"]),
         Manifests::by_name().plus("", second_service).wrap(&[]),
         defaulted.wrap(&[]),
@@ -74,11 +78,61 @@ fn the_webhook_is_moved_however_its_port_is_spelled() {
 }
 
 #[test]
-fn an_unknown_flag_has_to_be_named() {
-    let unknown = started_with(json!({"args": ["--hook=9443"]}));
-    unknown.refused(&[], "pass --port-flag NAME or --port-env NAME");
-    assert_eq!(unknown.wrap(&["--port-flag", "hook"]).webhook()["args"], json!(["--hook=7443"]));
+fn the_only_setting_that_has_the_port_moves_the_webhook() {
+    let others = [
+        "--service-port=9443",
+        "--webhookURL=0.0.0.0:9443",
+        "--metrics-addr=:9443",
+        "--advertise-port=9443",
+        "--peer=other:9443",
+        "--ports=9443,9444",
+    ];
+    let args = |own| json!([&[own][..], &others].concat());
+    let wrapped = started_with(json!({"args": args("--hook=9443")})).wrap(&[]);
+    assert_eq!(wrapped.webhook()["args"], args("--hook=7443"));
 
+    let two = started_with(json!({"args": ["--a=9443", "--b=9443"]}));
+    two.refused(&[], "which --a, --b all hold; say with --port-flag NAME");
+    assert_eq!(two.wrap(&["--port-flag", "b"]).webhook()["args"], json!(["--a=9443", "--b=7443"]));
+}
+
+#[test]
+fn a_service_that_uses_the_number_is_pointed_at_the_name_if_nothing_moves_the_webhook() {
+    let by_number = Manifests::fixed_port().with(SERVICE_PORT, json!({"targetPort": 9443}));
+    let defaulted = Manifests::fixed_port()
+        .with(SERVICE_PORT, json!({"port": 9443, "targetPort": null}))
+        .with("/2/webhooks/0/clientConfig/service", json!({"port": 9443}));
+    for wrapped in
+        [by_number.wrap(&[]), defaulted.wrap(&[]), Manifests::by_number().wrap(&["--take-name"])]
+    {
+        assert_eq!(wrapped.objects.at(SERVICE_PORT)["targetPort"], "https");
+        assert_eq!(wrapped.sidecar()["ports"][0]["name"], "https");
+        assert_eq!(wrapped.flag("--listen"), Some("0.0.0.0:7443"));
+        assert_eq!(wrapped.webhook()["ports"][0]["containerPort"], 9443);
+    }
+    by_number.refused(&["--take-number"], "pass --port-flag NAME or --port-env NAME");
+
+    let moved = by_number.wrap(&[]).objects.yaml();
+    let again = Manifests::parse(&wrap(&moved, &["--port-flag=port"]).success().0);
+    assert_eq!(again.at("/0"), by_number.at("/0"), "a later wrap by number restores the Service");
+}
+
+#[test]
+fn a_service_keeps_the_number_that_other_pods_need() {
+    let input = Manifests::fixed_port().with(SERVICE_PORT, json!({"targetPort": 9443}));
+    let other = input
+        .clone()
+        .with("/1/metadata", json!({"name": "canary"}))
+        .with(CONTAINER, json!({"ports": null}));
+    input
+        .plus("", other.at("/1").clone())
+        .refused(&["--workload=labeler"], "name the port https in Deployment platform/canary too");
+}
+
+#[test]
+fn a_setting_that_is_not_there_has_to_be_named() {
+    started_with(json!({"args": ["--verbose"]}))
+        .refused(&[], "pass --port-flag NAME or --port-env NAME; or give the port a name");
     let unset = started_with(json!({"command": ["/manager"]}));
     assert_eq!(unset.wrap(&["--port-flag", "-p"]).webhook()["args"], json!(["-p=7443"]));
     assert_eq!(
@@ -102,7 +156,7 @@ fn a_flag_that_might_not_work_is_not_added() {
 
 #[test]
 fn a_webhook_that_is_not_on_loopback_is_refused() {
-    let with_flag = |flag| Manifests::by_name().plus(&format!("{CONTAINER}/args"), json!(flag));
+    let with_flag = |flag| Manifests::fixed_port().plus(&format!("{CONTAINER}/args"), json!(flag));
     for flag in [
         "--host=$(POD_IP)",
         "--listen=$(POD_IP):9443",
@@ -125,7 +179,7 @@ fn probes_stay_with_the_webhook() {
         "readinessProbe": {"tcpSocket": {"port": 9443}},
         "startupProbe": {"httpGet": {"port": 8081}},
     });
-    for (input, port) in [(Manifests::by_name(), 9443), (Manifests::by_number(), 7443)] {
+    for (input, port) in [(Manifests::fixed_port(), 9443), (Manifests::by_number(), 7443)] {
         let wrapped = input.with(CONTAINER, probes.clone()).wrap(&[]);
         assert_eq!(wrapped.webhook()["livenessProbe"]["httpGet"]["port"], port);
         assert_eq!(wrapped.webhook()["readinessProbe"]["tcpSocket"]["port"], port);
@@ -136,7 +190,7 @@ fn probes_stay_with_the_webhook() {
 #[test]
 fn ports_in_use_are_avoided_whether_declared_or_not() {
     let other = json!({"name": "other", "ports": [{"containerPort": 7443}], "args": ["--debug=:7444", "--ui=7080"]});
-    let input = Manifests::by_name().plus(&format!("{POD}/containers"), other);
+    let input = Manifests::fixed_port().plus(&format!("{POD}/containers"), other);
     let found = input.wrap(&[]);
     assert_eq!(
         [found.flag("--listen"), found.flag("--admin-listen")],

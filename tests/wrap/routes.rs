@@ -43,7 +43,7 @@ fn flags_for_one_workload_need_its_name_when_there_are_two() {
 fn every_kind_of_workload_is_found_with_or_without_a_namespace() {
     for kind in ["Deployment", "StatefulSet", "DaemonSet"] {
         let patch = json!({"kind": kind, "metadata": {"namespace": null}});
-        let wrapped = Manifests::by_name().with("/1", patch).wrap(&[]);
+        let wrapped = Manifests::fixed_port().with("/1", patch).wrap(&[]);
         assert_eq!(wrapped.flag("--upstream"), Some("https://127.0.0.1:9443"));
     }
 }
@@ -65,13 +65,13 @@ fn a_missing_link_is_named() {
 
 #[test]
 fn a_workload_alone_needs_its_name_and_port() {
-    let alone = Manifests::by_name()
+    let alone = Manifests::fixed_port()
         .with("/0", json!({"kind": "Other"}))
         .with("/2", json!({"kind": "Other"}));
     alone.refused(&["--workload", "labeler"], "pass --port");
     let by_name = alone.wrap(&["--workload", "labeler", "--port", "https"]);
     assert_eq!(by_name.flag("--listen"), Some("0.0.0.0:7443"));
-    let by_number = alone.wrap(&["--workload", "labeler", "--port", "9443"]);
+    let by_number = alone.wrap(&["--workload", "labeler", "--port", "9443", "--port-flag=port"]);
     assert_eq!(by_number.flag("--listen"), Some("0.0.0.0:9443"));
 }
 
@@ -112,7 +112,7 @@ fn a_port_that_checks_client_certificates_is_refused() {
         Manifests::by_name().plus(&format!("{CONTAINER}/args"), json!("--client-ca-file=/ca.crt")),
     ] {
         input.refused(&[], "pass --no-client-auth");
-        assert_eq!(input.wrap(&["--no-client-auth"]).flag("--listen"), Some("0.0.0.0:7443"));
+        assert_eq!(input.wrap(&["--no-client-auth"]).flag("--listen"), Some("0.0.0.0:9443"));
     }
 }
 
@@ -134,4 +134,38 @@ fn a_port_or_container_that_the_manifests_contradict_is_refused() {
     Manifests::by_number()
         .plus(&format!("{POD}/containers"), json!({"name": "logs"}))
         .refused(&["--container", "logs"], "port 9443 belongs to container labeler");
+}
+
+#[test]
+fn each_container_that_webhooks_call_gets_a_sidecar() {
+    let second = json!({
+        "name": "policy", "args": ["--addr=:8443", "--cert-dir=/certs"],
+        "ports": [{"name": "policy", "containerPort": 8443}],
+        "volumeMounts": [{"name": "certs", "mountPath": "/certs"}],
+    });
+    let input = Manifests::by_name()
+        .plus("/0/spec/ports", json!({"port": 444, "targetPort": "policy"}))
+        .plus(&format!("{POD}/containers"), second);
+    let calls = input
+        .clone()
+        .with(HOOK, json!({"timeoutSeconds": 1, "clientConfig": {"service": {"port": 444}}}));
+    let input = input.plus("/2/webhooks", calls.at(HOOK).clone());
+
+    let wrapped = input.wrap(&["--", "--record=/recordings"]);
+    let [first, second] = [2, 3].map(|index| &wrapped.pod()["containers"][index]);
+    assert_eq!([&first["name"], &second["name"]], ["hooktrim", "hooktrim-2"]);
+    for (sidecar, ports) in [(first, ["9443", "7080", "7443"]), (second, ["8443", "7081", "7444"])]
+    {
+        let found = [1, 2, 4]
+            .map(|index| sidecar["args"][index].as_str().unwrap().rsplit(':').next().unwrap());
+        assert_eq!(found, ports);
+    }
+    assert_eq!(second["volumeMounts"][1]["name"], "hooktrim-recordings-2");
+    assert_eq!(wrapped.pod()["terminationGracePeriodSeconds"], 38);
+
+    input.refused(
+        &["--secret=mine"],
+        "ports https, policy; choose the one that the other flags are for with --port",
+    );
+    assert_eq!(input.wrap(&["--secret=mine", "--port=policy"]).secrets(), ["mine"]);
 }

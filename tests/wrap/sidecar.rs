@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::support::{CONTAINER, HOOK, IMAGE, Manifests, POD, TEMPLATE};
+use crate::support::{CONTAINER, HOOK, IMAGE, Manifests, POD, TEMPLATE, WEBHOOK, run, wrap};
 
 #[test]
 fn the_sidecar_comes_last_with_probes_resources_and_no_privileges() {
@@ -14,7 +14,7 @@ fn the_sidecar_comes_last_with_probes_resources_and_no_privileges() {
         "workingDir": "/etc/hooktrim",
         "args": [
             "serve", "--listen=0.0.0.0:7443", "--admin-listen=0.0.0.0:7080",
-            "--tls-cert=tls/tls.crt", "--tls-key=tls/tls.key", "--wait-for-certs",
+            "--tls-dir=tls",
             "--upstream=https://127.0.0.1:9443", "--drain-delay=5s",
         ],
         "ports": [
@@ -33,7 +33,7 @@ fn the_sidecar_comes_last_with_probes_resources_and_no_privileges() {
         },
         "volumeMounts": [{"name": "hooktrim-tls", "mountPath": "/etc/hooktrim/tls", "readOnly": true}],
     });
-    assert_eq!(Manifests::by_name().wrap(&[]).pod()["containers"][1], expected);
+    assert_eq!(Manifests::fixed_port().wrap(&[]).pod()["containers"][1], expected);
 }
 
 #[test]
@@ -99,7 +99,10 @@ fn serve_flags_that_would_stop_the_pod_are_refused() {
         ("--drop=spec", "--drop"),
         ("--verify-sample=2", "from 0 to 1"),
         ("--listen=0.0.0.0:1", "wrap sets --listen itself"),
-        ("--record=/tmp", "needs a volume"),
+        ("--client-ca=/ca.crt", "needs a volume"),
+        ("--record=/", "cannot have a volume at that path"),
+        ("--record=tls/x", "cannot have a volume at that path"),
+        ("--record=/a/../hooktrim", "cannot have a volume at that path"),
         ("--config=missing.yaml", "missing.yaml"),
     ] {
         Manifests::by_name().refused(&["--", flag], words);
@@ -165,4 +168,43 @@ fn a_hook_that_does_real_work_is_never_replaced() {
     assert_eq!(wrapped.webhook()["lifecycle"], lifecycle);
     assert_eq!(wrapped.pod()["terminationGracePeriodSeconds"], 13);
     assert!(wrapped.warns("for 13 s after its pod is deleted"));
+}
+
+#[test]
+fn the_seccomp_profile_can_be_left_out() {
+    let wrapped = Manifests::by_name().wrap(&["--no-seccomp-profile"]);
+    assert_eq!(wrapped.sidecar()["securityContext"].get("seccompProfile"), None);
+}
+
+#[test]
+fn a_mutator_that_helm_rendered_still_sees_the_managers() {
+    let rendered = format!("---\n# Source: labeler/templates/webhook.yaml\n{WEBHOOK}");
+    let (text, notes) = wrap(&rendered, &[]).success();
+    assert!(
+        text.contains("--managed-fields=owners") && notes.contains("Helm may keep back a hook")
+    );
+    assert!(!wrap(&rendered, &["--", "--managed-fields=drop"]).success().0.contains("owners"));
+    assert_eq!(Manifests::by_name().wrap(&[]).flag("--managed-fields"), None);
+}
+
+#[test]
+fn recording_gets_a_bounded_volume() {
+    for (directory, path) in [("/recordings", "/recordings"), ("kept", "/etc/hooktrim/kept")] {
+        let wrapped = Manifests::by_name().wrap(&["--", "--record", directory]);
+        let (name, source) = ("hooktrim-recordings", json!({"sizeLimit": "528Mi"}));
+        assert_eq!(wrapped.pod()["volumes"][2], json!({"name": name, "emptyDir": source}));
+        assert_eq!(wrapped.sidecar()["volumeMounts"][1], json!({"name": name, "mountPath": path}));
+        assert_eq!(wrapped.flag("--record"), Some(directory));
+    }
+}
+
+#[test]
+fn recordings_are_printed_as_one_stream_without_unfinished_files() {
+    let directory = tempfile::tempdir().unwrap();
+    let print = || run(&["recordings", directory.path().to_str().unwrap()], "");
+    print().refusal("no review has been recorded here yet");
+    for (name, text) in [("b.json", "{\"b\":2}\n"), ("a.json", "{\"a\":1.0}"), (".c.json", "{")] {
+        fs::write(directory.path().join(name), text).unwrap();
+    }
+    assert_eq!(print().success().0, "{\"a\":1.0}\n{\"b\":2}\n");
 }

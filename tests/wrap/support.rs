@@ -25,6 +25,11 @@ impl Manifests {
         Self::parse(WEBHOOK)
     }
 
+    /// The same, but no flag moves the webhook, so that the sidecar can take only the name.
+    pub fn fixed_port() -> Self {
+        Self::by_name().with(CONTAINER, json!({"args": ["--cert-dir=/certs"]}))
+    }
+
     pub fn by_number() -> Self {
         Self::by_name().with(SERVICE_PORT, json!({"targetPort": 9443}))
     }
@@ -54,7 +59,7 @@ impl Manifests {
     }
 
     /// Wraps, and checks what holds for every input: a second wrap changes nothing, unwrap undoes
-    /// the first, and only workloads and policies change.
+    /// the first, and only workloads, Services and policies change.
     #[track_caller]
     pub fn wrap(&self, flags: &[&str]) -> Wrapped {
         let (text, notes) = wrap(&self.yaml(), flags).success();
@@ -63,7 +68,7 @@ impl Manifests {
         let objects = Self::parse(&text);
         for (before, after) in self.0.as_array().unwrap().iter().zip(objects.0.as_array().unwrap())
         {
-            let may_change = ["Deployment", "StatefulSet", "DaemonSet", "NetworkPolicy"];
+            let may_change = ["Deployment", "StatefulSet", "DaemonSet", "Service", "NetworkPolicy"];
             assert!(before == after || may_change.iter().any(|kind| before["kind"] == *kind));
         }
         Wrapped { objects, notes }
@@ -101,6 +106,23 @@ impl Wrapped {
         args.find_map(|arg| arg.as_str()?.strip_prefix(name)?.strip_prefix('='))
     }
 
+    /// The Secrets that the sidecar mounts.
+    pub fn secrets(&self) -> Vec<&str> {
+        self.secret_volumes().map(|secret| secret["secretName"].as_str().unwrap()).collect()
+    }
+
+    /// The keys that it mounts of them.
+    pub fn keys(&self) -> Vec<&str> {
+        let items = self.secret_volumes().flat_map(|secret| secret["items"].as_array().unwrap());
+        items.map(|item| item["key"].as_str().unwrap()).collect()
+    }
+
+    fn secret_volumes(&self) -> impl Iterator<Item = &Value> {
+        let volumes = self.pod()["volumes"].as_array().unwrap().iter();
+        let ours = volumes.filter(|it| it["name"].as_str().unwrap().starts_with("hooktrim-tls"));
+        ours.map(|volume| &volume["secret"])
+    }
+
     pub fn warns(&self, words: &str) -> bool {
         self.notes.lines().any(|line| line.contains("warning: ") && line.contains(words))
     }
@@ -121,9 +143,10 @@ impl Run {
     }
 
     #[track_caller]
-    pub fn refusal(self, words: &str) {
+    pub fn refusal(self, words: &str) -> String {
         assert_eq!((self.code, self.stdout.as_str()), (Some(2), ""), "{}", self.stderr);
         assert!(self.stderr.contains(words), "expected `{words}` in: {}", self.stderr);
+        self.stderr
     }
 }
 
@@ -135,7 +158,7 @@ pub fn unwrap(input: &str) -> Run {
     run(&["unwrap"], input)
 }
 
-fn run(args: &[&str], input: &str) -> Run {
+pub fn run(args: &[&str], input: &str) -> Run {
     let mut child = Command::new(env!("CARGO_BIN_EXE_hooktrim"))
         .args(args)
         // Meant for a `serve` on this machine, so it must not reach the sidecar.

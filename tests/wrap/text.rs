@@ -53,6 +53,7 @@ fn unwrap_gives_back_every_byte_in_any_layout() {
         ),
         in_place(ports, "ports: [{name: \"https\", containerPort: 9443}]"),
         in_place("- --port=9443", "- '--port=9443'"),
+        in_place("labeler:1.0\"", "labeler:1.0\"# größer\n          command: [labeler, -f, -]"),
     ] {
         let wrapped = assert_round_trip(&input, &["--take-number"]);
         assert_eq!(

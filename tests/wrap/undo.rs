@@ -53,7 +53,7 @@ fn what_others_changed_since_is_kept() {
 
 #[test]
 fn wrapping_again_with_other_flags_replaces_the_first_wrap() {
-    let (first, _) = wrap(WEBHOOK, &["--take-number", "--", "--observe"]).success();
+    let (first, _) = wrap(WEBHOOK, &["--take-name", "--", "--observe"]).success();
     let (second, _) = wrap(&first, &[]).success();
     assert_eq!(Manifests::parse(&second), Manifests::by_name().wrap(&[]).objects);
     assert_eq!(unwrap(&second).success().0, WEBHOOK);

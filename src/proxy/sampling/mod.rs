@@ -3,5 +3,7 @@
 mod record;
 mod verify;
 
+#[cfg(feature = "cli")]
+pub(crate) use self::record::MAX_BYTES as MAX_RECORDED_BYTES;
 pub(crate) use self::record::Recorder;
 pub(crate) use self::verify::Verifier;

@@ -74,7 +74,7 @@ impl Recorder {
 const CREDENTIAL_KINDS: [&str; 3] = ["Secret", "TokenRequest", "TokenReview"];
 const SLOTS: u64 = 16;
 const MAX_FILES: usize = 1000;
-const MAX_BYTES: u64 = 256 << 20;
+pub(crate) const MAX_BYTES: u64 = 256 << 20;
 /// Queued reviews hold their share of the memory budget, which a hung disk must not use up.
 const QUEUE: usize = 4;
 

@@ -6,27 +6,31 @@ use std::path::PathBuf;
 use anyhow::anyhow;
 
 use super::{Exit, output};
-use crate::tools::files::{Stream, Value, printable};
-use crate::tools::wrap::{Manifests, Note};
+use crate::tools::files::{Stream, printable};
+use crate::tools::wrap::{Manifests, Note, Outcome, Problems};
 
 /// Prints the files as `change` leaves their objects, or nothing at all if it fails.
 pub(super) fn filter(
     files: &[PathBuf],
     as_kustomize: bool,
-    change: impl FnOnce(&mut [Value]) -> anyhow::Result<Vec<Note>>,
+    change: impl FnOnce(&mut Manifests) -> anyhow::Result<Outcome>,
 ) -> anyhow::Result<Exit> {
     let streams = files.iter().map(|path| Stream::read(path)).collect::<Result<_, _>>()?;
     let mut manifests = Manifests::new(streams)?;
     // Errors and notes hold names from the files.
-    let mut notes = change(&mut manifests.objects)
-        .map_err(|error| anyhow!("{}", printable(&format!("{error:#}"))))?;
+    let mut outcome = change(&mut manifests).map_err(|error| {
+        let problems =
+            error.downcast().unwrap_or_else(|error| Problems(vec![format!("{error:#}")]));
+        let lines: Vec<_> = problems.0.iter().map(|problem| printable(problem)).collect();
+        anyhow!(lines.join("\nhooktrim: "))
+    })?;
     output::print(if as_kustomize {
-        manifests.to_kustomize()
+        manifests.to_kustomize(&outcome)
     } else {
-        manifests.to_text(&mut notes)
+        manifests.to_text(&mut outcome.notes)
     })?;
 
-    for note in notes {
+    for note in outcome.notes {
         let line = match note {
             Note::Done(text) => text,
             Note::Warning(text) => format!("warning: {text}"),

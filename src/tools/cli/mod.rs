@@ -11,6 +11,7 @@ mod inspect;
 mod logs;
 mod manifests;
 mod output;
+mod recordings;
 #[cfg(test)]
 mod reference;
 mod rules;
@@ -92,6 +93,11 @@ enum Command {
     Wrap(Box<wrap::Wrap>),
     /// Take the sidecar out of manifests that `wrap` changed.
     Unwrap(unwrap::Unwrap),
+    /// Print the reviews that `serve --record` has kept, as one file for `advise` and `bench`.
+    ///
+    /// The image has no shell and no tar, so this is how they leave a pod:
+    /// `kubectl exec POD -c hooktrim -- /hooktrim recordings /recordings > reviews.json`.
+    Recordings(recordings::Recordings),
     /// Print a shell's completion script.
     ///
     /// For example, put `source <(hooktrim completions bash)` in ~/.bashrc.
@@ -111,6 +117,7 @@ impl Command {
             Self::Advise(advise) => advise.run(),
             Self::Wrap(wrap) => wrap.run(),
             Self::Unwrap(unwrap) => unwrap.run(),
+            Self::Recordings(recordings) => recordings.run(),
             Self::Completions(completions) => completions.run(),
         }
     }

@@ -34,7 +34,7 @@ pub(super) fn read(path: &Path) -> anyhow::Result<Workload> {
     Ok(Workload { name, samples })
 }
 
-fn files_in(directory: &Path) -> io::Result<Vec<PathBuf>> {
+pub(super) fn files_in(directory: &Path) -> io::Result<Vec<PathBuf>> {
     const ENDINGS: [&str; 4] = [".json", ".jsonl", ".yaml", ".yml"];
     let mut files = Vec::new();
     for entry in directory.read_dir()? {

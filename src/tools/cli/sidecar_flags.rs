@@ -1,6 +1,6 @@
 //! The flags that `wrap` passes on to `serve`. They are checked here, not by a pod that fails to start.
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, anyhow, ensure};
 use bytesize::ByteSize;
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, Command};
@@ -8,27 +8,34 @@ use clap::{ArgMatches, Args, Command};
 use super::serve::Serve;
 use crate::engine::rules::{ManagedFields, RuleBook};
 use crate::tools::files::Stream;
-use crate::tools::wrap::ServeOptions;
+use crate::tools::wrap::{self, ServeOptions};
 
 /// Stand-ins for the flags that `serve` requires and `wrap` works out.
 const REQUIRED: [&str; 3] =
     ["--tls-cert=tls.crt", "--tls-key=tls.key", "--upstream=https://127.0.0.1"];
-const SET_BY_WRAP: [&str; 7] =
-    ["tls-cert", "tls-key", "upstream", "function", "listen", "admin-listen", "wait-for-certs"];
-const NEED_A_VOLUME: [&str; 5] =
-    ["client-ca", "upstream-ca", "upstream-cert", "upstream-key", "record"];
+const SET_BY_WRAP: &[&str] = &[
+    "tls-cert",
+    "tls-key",
+    "tls-dir",
+    "upstream",
+    "function",
+    "listen",
+    "admin-listen",
+    "wait-for-certs",
+];
+const NEED_A_VOLUME: &[&str] = &["client-ca", "upstream-ca", "upstream-cert", "upstream-key"];
 
 pub(super) fn parse(given: &[String]) -> anyhow::Result<ServeOptions> {
+    let mut problems = Vec::new();
     for name in given.iter().filter_map(|word| word.strip_prefix("--")?.split('=').next()) {
         if SET_BY_WRAP.contains(&name) {
-            bail!(
-                "after --: wrap sets --{name} itself; `hooktrim wrap --help` says how to steer it"
-            );
-        }
-        if NEED_A_VOLUME.contains(&name) {
-            bail!("after --: --{name} needs a volume, which wrap does not add; the Helm chart can");
+            problems
+                .push(format!("wrap sets --{name} itself, as `hooktrim wrap --help` describes"));
+        } else if NEED_A_VOLUME.contains(&name) {
+            problems.push(format!("--{name} needs a volume, which only the Helm chart adds"));
         }
     }
+    ensure!(problems.is_empty(), "after --: {}", problems.join("; "));
 
     // This machine's HOOKTRIM_* variables say nothing about the sidecar.
     let mut serve =
@@ -60,8 +67,15 @@ pub(super) fn parse(given: &[String]) -> anyhow::Result<ServeOptions> {
     let drain = humantime::parse_duration(value("drain_delay")?)?;
     let budget: ByteSize =
         value("memory_budget")?.parse().map_err(|cause: String| anyhow!(cause))?;
-    let rules = values(&matches, "config").next().map(read_rules).transpose()?;
+    if let Some(directory) = values(&matches, "record").next() {
+        wrap::check_record_directory(directory).context("after --: --record")?;
+    }
+    let (rules, book) = values(&matches, "config").next().map(read_rules).transpose()?.unzip();
+    let entries: Vec<_> = book.iter().flat_map(RuleBook::entries).map(|(_, rules)| rules).collect();
+    let has_flag = |start| flags.iter().any(|flag| flag.starts_with(start));
     Ok(ServeOptions {
+        protects: has_flag("--protect=") || entries.iter().any(|rules| !rules.protect.is_empty()),
+        reuses: has_flag("--reuse="),
         flags,
         rules,
         memory_budget: budget.as_u64(),
@@ -69,11 +83,10 @@ pub(super) fn parse(given: &[String]) -> anyhow::Result<ServeOptions> {
     })
 }
 
-fn read_rules(path: &str) -> anyhow::Result<String> {
+fn read_rules(path: &str) -> anyhow::Result<(String, RuleBook)> {
     let text = Stream::read(path.as_ref())?.text;
-    RuleBook::from_yaml(text.as_bytes(), ManagedFields::default())
-        .with_context(|| path.to_owned())?;
-    Ok(text)
+    let book = RuleBook::from_yaml(text.as_bytes(), ManagedFields::default());
+    Ok((text, book.with_context(|| path.to_owned())?))
 }
 
 fn values<'a>(matches: &'a ArgMatches, id: &str) -> impl Iterator<Item = &'a str> + use<'a> {

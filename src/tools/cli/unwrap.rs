@@ -16,6 +16,6 @@ pub(super) struct Unwrap {
 
 impl Unwrap {
     pub(super) fn run(self) -> anyhow::Result<Exit> {
-        manifests::filter(&self.files, false, wrap::unwrap)
+        manifests::filter(&self.files, false, |manifests| wrap::unwrap(&mut manifests.objects))
     }
 }

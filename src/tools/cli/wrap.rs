@@ -32,17 +32,22 @@ pub(super) struct Wrap {
     #[arg(long)]
     keep_pre_stop: bool,
 
-    /// Flags for the sidecar's `hooktrim serve`. A --config file is copied into the manifest
+    /// Give the sidecar no seccomp profile, for a cluster whose policy refuses one
+    #[arg(long)]
+    no_seccomp_profile: bool,
+
+    /// Flags for the sidecar's `hooktrim serve`. A --config file is copied into the manifest,
+    /// and --record gets a volume
     #[arg(value_name = "SERVE_FLAG", last = true)]
     serve: Vec<String>,
 
     #[command(flatten)]
-    guesses: GuessArgs,
+    overrides: OverrideArgs,
 }
 
 #[derive(Args, Debug)]
 #[command(next_help_heading = "Instead of what is found in the manifests")]
-struct GuessArgs {
+struct OverrideArgs {
     /// The Deployment, StatefulSet or DaemonSet to wrap: NAME, KIND/NAME or NAMESPACE/NAME
     #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     workload: Option<String>,
@@ -55,11 +60,15 @@ struct GuessArgs {
     #[arg(long, value_name = "NAME_OR_NUMBER", value_parser = port)]
     port: Option<String>,
 
-    /// Take the port's number though Services use its name, so that firewalls need no change
+    /// Take the port's number or fail, so that firewalls need no change
     #[arg(long)]
     take_number: bool,
 
-    /// The webhook's flag that sets its port, for when the sidecar takes the number
+    /// Take only the port's name, and leave the webhook on its number
+    #[arg(long, conflicts_with_all = ["take_number", "port_flag", "port_env"])]
+    take_name: bool,
+
+    /// The webhook's flag that sets its port, so that the sidecar can take the number
     #[arg(long, value_name = "FLAG", allow_hyphen_values = true)]
     #[arg(value_parser = NonEmptyStringValueParser::new())]
     port_flag: Option<String>,
@@ -102,31 +111,37 @@ struct GuessArgs {
 
 impl Wrap {
     pub(super) fn run(self) -> anyhow::Result<Exit> {
-        let guesses = self.guesses;
+        let overrides = self.overrides;
         let options = Options {
             image: self.image,
             pull_secret: self.pull_secret,
-            workload: guesses.workload,
-            container: guesses.container,
+            workload: overrides.workload,
+            container: overrides.container,
             ports: PortOptions {
-                webhook: guesses.port,
-                take_number: guesses.take_number,
-                flag: guesses.port_flag,
-                env: guesses.port_env,
-                spare: guesses.spare_port,
-                admin: guesses.admin_port,
+                webhook: overrides.port,
+                take_number: overrides.take_number,
+                take_name: overrides.take_name,
+                flag: overrides.port_flag,
+                env: overrides.port_env,
+                spare: overrides.spare_port,
+                admin: overrides.admin_port,
             },
             certificate: CertificateOptions {
-                secret: guesses.secret,
-                volume: guesses.cert_volume,
-                files: guesses.cert_file.zip(guesses.key_file),
+                secret: overrides.secret,
+                volume: overrides.cert_volume,
+                files: overrides.cert_file.zip(overrides.key_file),
             },
             as_patch: self.kustomize,
+            from_helm: false,
+            no_seccomp_profile: self.no_seccomp_profile,
             keep_pre_stop: self.keep_pre_stop,
-            no_client_auth: guesses.no_client_auth,
+            no_client_auth: overrides.no_client_auth,
             serve: sidecar_flags::parse(&self.serve)?,
         };
-        manifests::filter(&self.files, self.kustomize, |objects| wrap::wrap(objects, &options))
+        manifests::filter(&self.files, self.kustomize, |manifests| {
+            let options = Options { from_helm: manifests.are_from_helm(), ..options };
+            Ok(wrap::wrap(&mut manifests.objects, &options)?)
+        })
     }
 }
 

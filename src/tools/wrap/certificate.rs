@@ -1,216 +1,295 @@
-//! Finding the webhook's serving certificate, which the sidecar serves too: no caBundle has to change.
+//! Where the webhook's serving certificate may be. The sidecar serves it too, so no caBundle changes.
+//!
+//! The choice need not be exact: `serve --tls-dir` picks the pair that the webhook itself presents,
+//! and relays while there is none. It must only leave out keys that are not the sidecar's business.
 
 use std::fmt;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 
+use super::images::IN_MEMORY_SETTINGS;
+use super::mounts::{self, Location, SecretMount};
 use super::object::{fields, is, items, may_be_in, name, named, text};
 use super::options::CertificateOptions;
-use super::route::Target;
-use super::settings;
+use super::settings::{self, Setting, has_word};
+use super::target::Target;
 use crate::tools::files::Value;
 
-const CERT_FILE: &[&str] = &[
-    "--tls-cert-file",
-    "--tls-cert",
-    "--tls-crt",
-    "--cert-file",
-    "TLS_CERT_FILE",
-    "AGENT_INJECT_TLS_CERT_FILE",
+/// Those of cert-manager and controller-runtime, Knative, Datadog, kube-webhook-certgen, VPA and others.
+const USUAL_KEYS: [[&str; 2]; 6] = [
+    ["tls.crt", "tls.key"],
+    ["server-cert.pem", "server-key.pem"],
+    ["cert.pem", "key.pem"],
+    ["cert", "key"],
+    ["serverCert.pem", "serverKey.pem"],
+    ["server.crt", "server.key"],
 ];
-const KEY_FILE: &[&str] = &[
-    "--tls-private-key-file",
-    "--tls-key-file",
-    "--tls-key",
-    "--key-file",
-    "TLS_KEY_FILE",
-    "AGENT_INJECT_TLS_KEY_FILE",
-];
-const DIRECTORY: &[&str] =
-    &["--webhook-cert-path", "--webhook-cert-dir", "--cert-dir", "--certs-dir", "--tls-cert-dir"];
-const CERT_NAME: &[&str] = &["--webhook-cert-name", "--webhook-cert-file"];
-const KEY_NAME: &[&str] = &["--webhook-cert-key", "--webhook-key-file"];
 const CONTROLLER_RUNTIME_DIRECTORY: &str = "/tmp/k8s-webhook-server/serving-certs";
 
-/// Knative's webhooks read the Secret that this names through the API, as Kyverno does with its flag.
-const KNATIVE_SECRET: &str = "WEBHOOK_SECRET_NAME";
-const KYVERNO_SECRET: &str = "--tlsSecretName";
-const IN_MEMORY: &[&str] = &["AGENT_INJECT_TLS_AUTO", "--dynamic-serving-ca-secret-name"];
+// Words in the names of flags, files and Secrets.
+const CERTIFICATE: &[&str] =
+    &["tls", "ssl", "cert", "certs", "crt", "certificate", "certificates", "certfile", "certdir"];
+const KEY: &[&str] = &["key", "keyfile", "cakey"];
+const AUTHORITY: &[&str] =
+    &["ca", "cacert", "cacerts", "cafile", "cakey", "root", "issuer", "signer", "signing", "trust"];
+const OTHER_PURPOSE: &[&str] = &["client", "metrics", "etcd"];
 
-const USUAL_FILES: (&str, &str) = ("tls.crt", "tls.key");
-const KNATIVE_FILES: (&str, &str) = ("server-cert.pem", "server-key.pem");
-const KNOWN_FILES: [(&str, &str); 4] =
-    [USUAL_FILES, KNATIVE_FILES, ("cert.pem", "key.pem"), ("cert", "key")];
-
-const ALTERNATIVES: &str = "give the webhook a certificate from a Secret and pass --secret NAME, \
-                        or put the standalone chart in front of it";
-
-pub struct Certificate {
-    pub source: Source,
-    /// Keys of the Secret, or paths in the volume.
-    pub cert: String,
-    pub key: String,
+pub enum Certificate {
+    Secrets {
+        secrets: Vec<Secret>,
+        /// Nothing but their being mounted speaks for them.
+        is_guess: bool,
+    },
+    /// One of the pod's own volumes, such as an emptyDir that the webhook writes to.
+    Volume { name: String, directory: String },
 }
 
-#[derive(PartialEq, Eq)]
-pub enum Source {
-    Secret(String),
-    /// One of the pod's volumes that is not a plain Secret.
-    Volume(String),
+pub struct Secret {
+    pub name: String,
+    /// Those to mount, if the Secret has them.
+    pub keys: Vec<String>,
 }
 
 impl Certificate {
     pub fn find(objects: &[Value], target: &Target, options: &CertificateOptions) -> Result<Self> {
         // Such a webhook sets its own caBundle, so no Secret that the user names would be trusted.
-        if let Some(setting) = settings::find(target.container, IN_MEMORY) {
-            bail!(
-                "the webhook makes its certificate in memory ({}), where the sidecar cannot read it; \
-                 turn that off, {ALTERNATIVES}",
-                setting.name
-            );
-        }
-        let source = match (&options.secret, &options.volume) {
-            (Some(secret), _) => Source::Secret(secret.clone()),
-            (_, Some(volume)) => {
-                ensure!(
-                    named(&target.pod()["volumes"], volume).is_some(),
-                    "it has no volume called {volume}"
-                );
-                Source::Volume(volume.clone())
+        for (setting, remedy) in IN_MEMORY_SETTINGS {
+            if settings::find(target.container, &[setting]).is_some() {
+                bail!(in_memory(&format!(" ({setting})"), remedy));
             }
-            (None, None) => match from_paths(target)? {
-                Some(found) => found.source,
-                None => Source::Secret(guess_secret(objects, target)?),
-            },
-        };
-        let from_paths = from_paths(target).ok().flatten().filter(|found| found.source == source);
-        let (cert, key) = match (&options.files, from_paths, &source) {
-            (Some(files), ..) => files.clone(),
-            (_, Some(found), _) => (found.cert, found.key),
-            (.., Source::Secret(secret)) => owned(guess_files(objects, target, secret)?),
-            _ => owned(USUAL_FILES),
-        };
-        Ok(Self { source, cert, key })
+        }
+        let located: Vec<_> = paths(target).filter_map(|(_, location)| location).collect();
+        if let Some(volume) = &options.volume {
+            ensure!(
+                named(&target.pod()["volumes"], volume).is_some(),
+                "it has no volume called {volume}"
+            );
+            let given = options.files.as_ref().map(|(cert, _)| parent(cert));
+            let found = located.iter().find(|it| it.volume == volume).map(|it| it.path.as_str());
+            return Ok(Self::volume(volume, given.or(found.map(parent)).unwrap_or_default()));
+        }
+
+        let mut names: Vec<&str> = options.secret.iter().map(String::as_str).collect();
+        if names.is_empty() {
+            names = located.iter().filter_map(|location| location.secret).collect();
+        }
+        if let ([], Some(location)) = (names.as_slice(), located.first()) {
+            check_holds_no_ca_key(target, location.volume)?;
+            return Ok(Self::volume(location.volume, parent(&location.path)));
+        }
+        if let ([], Some(remedy)) = (names.as_slice(), target.image.in_memory) {
+            bail!(in_memory("", remedy));
+        }
+        if names.is_empty() {
+            names = known_secrets(objects, target);
+        }
+        let mut is_guess = false;
+        if names.is_empty() {
+            if let Some(volume) = default_volume(target) {
+                return Ok(Self::volume(volume, ""));
+            }
+            names = possible_secrets(objects, target)?;
+            is_guess = !mounts::secrets(target)
+                .any(|it| names.contains(&it.name) && it.has_word(CERTIFICATE));
+        }
+        names.sort_unstable();
+        names.dedup();
+        let secrets = names.iter().map(|name| Secret::new(objects, target, name, options));
+        Ok(Self::Secrets { secrets: secrets.collect::<Result<_>>()?, is_guess })
     }
 
-    /// A webhook that reads its Secret through the API sees a renewal before the sidecar does.
-    pub fn warning(&self, target: &Target) -> Option<String> {
-        let Source::Secret(secret) = &self.source else { return None };
-        let is_mounted =
-            mounted_secrets(target).any(|(_, volume)| text(&volume["secretName"]) == secret);
-        (!is_mounted).then(|| {
+    pub fn warning(&self, target: &Target, relays: bool) -> Option<String> {
+        let Self::Secrets { secrets, is_guess } = self else { return None };
+        if *is_guess {
+            return Some(format!(
+                "nothing shows that the certificate is in {self}; if it is not, the sidecar {} \
+                 and its log says so; --secret NAME names the right one",
+                if relays { "only relays," } else { "stays unready," }
+            ));
+        }
+        // A webhook that reads its Secret through the API sees a renewal before the sidecar does.
+        let is_mounted = |secret: &Secret| mounts::secrets(target).any(|it| it.name == secret.name);
+        (!relays && !secrets.iter().any(is_mounted)).then(|| {
             format!(
-                "the webhook does not mount Secret {secret}, and the sidecar's mount can lag by a \
-                 minute; if a renewal replaces the caBundle, as Knative's does, calls fail for that long"
+                "the webhook does not mount {self}, the sidecar's mount can lag by a minute, and with \
+                 `protect` it never relays; if a renewal replaces the caBundle, calls fail for that long"
             )
         })
+    }
+
+    /// JSON Pointers, from the pod template, to what the choice was made by.
+    pub fn inputs(&self, target: &Target) -> Vec<String> {
+        let all = settings::all(target.container).into_iter();
+        let used = all.filter(|it| names_file(it) || names_secret(it) || names_min_version(it));
+        let mut pointers: Vec<_> = used.map(|setting| target.pointer(&setting.at)).collect();
+        if let Self::Secrets { secrets, .. } = self {
+            let mounted =
+                mounts::secrets(target).filter(|it| secrets.iter().any(|own| own.name == it.name));
+            pointers.extend(mounted.map(|mount| mount.name_at));
+        }
+        pointers
+    }
+
+    fn volume(name: &str, directory: &str) -> Self {
+        Self::Volume { name: name.to_owned(), directory: directory.to_owned() }
     }
 }
 
 impl fmt::Display for Certificate {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.source {
-            Source::Secret(secret) => write!(formatter, "{} from Secret {secret}", self.cert),
-            Source::Volume(volume) => write!(formatter, "{} from volume {volume}", self.cert),
+        match self {
+            Self::Secrets { secrets, .. } => {
+                let names: Vec<_> = secrets.iter().map(|secret| secret.name.as_str()).collect();
+                write!(formatter, "Secret {}", names.join(" or "))
+            }
+            Self::Volume { name, .. } => write!(formatter, "volume {name}"),
         }
     }
 }
 
-/// The pair that the container's settings point at, followed through its mounts.
-fn from_paths(target: &Target) -> Result<Option<Certificate>> {
-    let value = |names| settings::find(target.container, names).map(|setting| setting.value);
-    let in_directory = |directory: &str| {
-        let file = |names, usual| Path::new(directory).join(value(names).unwrap_or(usual));
-        (file(CERT_NAME, USUAL_FILES.0), file(KEY_NAME, USUAL_FILES.1))
-    };
-    let (is_explicit, (cert, key)) = match (value(CERT_FILE).zip(value(KEY_FILE)), value(DIRECTORY))
-    {
-        (Some((cert, key)), directory) => {
-            let directory = Path::new(directory.unwrap_or(text(&target.container["workingDir"])));
-            (true, (directory.join(cert), directory.join(key)))
+/// Whether the webhook's settings turn TLS 1.2 off. They spell it 1.3, TLS13, tls1_3 or VersionTLS13.
+pub fn requires_tls_1_3(container: &Value) -> bool {
+    let setting = settings::all(container).into_iter().rfind(names_min_version);
+    setting.is_some_and(|it| it.value.replace(|c: char| !c.is_ascii_digit(), "") == "13")
+}
+
+impl Secret {
+    fn new(
+        objects: &[Value],
+        target: &Target,
+        name: &str,
+        options: &CertificateOptions,
+    ) -> Result<Self> {
+        if let Some((cert, key)) = options.files.clone() {
+            let keys = if cert == key { vec![cert] } else { vec![cert, key] };
+            return Ok(Self { name: name.to_owned(), keys });
         }
-        (None, Some(directory)) => (true, in_directory(directory)),
-        (None, None) => (false, in_directory(CONTROLLER_RUNTIME_DIRECTORY)),
+        let keys = candidate_keys(target, name);
+        let stored = stored_keys(objects, target, name);
+        ensure!(
+            stored.is_empty() || keys.iter().any(|key| stored.contains(&key.as_str())),
+            "Secret {name} has no certificate under a usual name; \
+             pass --cert-file and --key-file (it has {})",
+            stored.join(", ")
+        );
+        Ok(Self { name: name.to_owned(), keys })
+    }
+}
+
+/// The usual names and those that the settings give, as keys of the Secret, but for a CA's.
+fn candidate_keys(target: &Target, secret: &str) -> Vec<String> {
+    let all = settings::all(target.container);
+    let (wanted, authority): (Vec<_>, Vec<_>) = (
+        all.iter().filter(|it| names_file(it) && !names_directory(it)).collect(),
+        all.iter().filter(|it| names_ca_key(it)).collect(),
+    );
+    let mounted: Vec<_> = mounts::secrets(target).filter(|mount| mount.name == secret).collect();
+    // A volume's `items` may have given a key another name.
+    let key_of = |file: &str| {
+        let mut renamed = mounted.iter().flat_map(|mount| mount.items);
+        let item = renamed.find(|item| file_name(text(&item["path"])) == file);
+        item.map_or(file, |item| text(&item["key"])).to_owned()
     };
-    match (locate(target, &cert), locate(target, &key)) {
-        // A volume at /tmp covers the default directory too, without being meant for it.
-        (Some((Source::Volume(_), path)), _) if !is_explicit && path.contains('/') => Ok(None),
-        (Some((source, cert)), Some((key_source, key))) if source == key_source => {
-            Ok(Some(Certificate { source, cert, key }))
+    let key_named_by = |setting: &&Setting| match mounts::locate(target, setting.value) {
+        Some(at) => (at.secret == Some(secret)).then(|| key_of(file_name(&at.path))),
+        None => (!setting.value.contains('/')).then(|| key_of(setting.value)),
+    };
+    let refused: Vec<_> = authority.iter().filter_map(key_named_by).collect();
+    let usual = USUAL_KEYS.as_flattened().iter().map(|file| key_of(file));
+    let is_key = |key: &str| {
+        !key.is_empty()
+            && !key.starts_with("..")
+            && key != "."
+            && key.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
+    };
+    let mut keys = Vec::new();
+    for key in wanted.iter().filter_map(key_named_by).chain(usual) {
+        if is_key(&key)
+            && !has_word(&key, AUTHORITY)
+            && !refused.contains(&key)
+            && !keys.contains(&key)
+        {
+            keys.push(key);
         }
-        _ if is_explicit => bail!(
-            "{} and its key are not in one volume, so the sidecar cannot read them; {ALTERNATIVES}",
-            cert.display()
-        ),
-        _ => Ok(None),
     }
+    keys
 }
 
-/// Where a file of the container comes from, and its name there.
-fn locate(target: &Target, file: &Path) -> Option<(Source, String)> {
-    let (mount, rest) = (items(&target.container["volumeMounts"]).iter())
-        .filter_map(|mount| Some((mount, file.strip_prefix(mount["mountPath"].as_str()?).ok()?)))
-        .min_by_key(|(_, rest)| rest.components().count())?;
-    let steps = Path::new(text(&mount["subPath"])).iter().chain(rest);
-    let path = steps.map(|step| step.to_string_lossy()).collect::<Vec<_>>().join("/");
-
-    let volume = named(&target.pod()["volumes"], text(&mount["name"]))?;
-    let Some(secret) = volume["secret"]["secretName"].as_str() else {
-        return Some((Source::Volume(text(&volume["name"]).to_owned()), path));
-    };
-    let key = match items(&volume["secret"]["items"]) {
-        [] => &path,
-        renamed => text(&renamed.iter().find(|item| text(&item["path"]) == path)?["key"]),
-    };
-    Some((Source::Secret(secret.to_owned()), key.to_owned()))
-}
-
-fn guess_secret(objects: &[Value], target: &Target) -> Result<String> {
-    if let Some(setting) = settings::find(target.container, &[KNATIVE_SECRET, KYVERNO_SECRET]) {
-        return Ok(setting.value.to_owned());
-    }
-    let mounted: Vec<_> = mounted_secrets(target).collect();
-    let names = |keep: &dyn Fn(&Value, &Value) -> bool| {
-        let kept = mounted.iter().filter(|(mount, secret)| keep(mount, secret));
-        let mut names: Vec<_> = kept.map(|(_, secret)| text(&secret["secretName"])).collect();
-        names.sort_unstable();
-        names.dedup();
-        names
-    };
-    let mut candidates =
-        names(&|_, secret| is_issued_for_service(objects, target, text(&secret["secretName"])));
-    if candidates.is_empty() {
-        candidates = names(&looks_like_serving_pair);
-    }
-    match (candidates.as_slice(), names(&|_, _| true).as_slice()) {
-        ([secret], _) => Ok((*secret).to_owned()),
-        (_, []) => bail!(
-            "container {} mounts no Secret, so the sidecar has no certificate to serve; \
-             if the webhook reads one through the API, pass --secret NAME; \
-             if it makes its own, put the standalone chart in front of it",
-            text(&target.container["name"])
-        ),
-        (_, all) => bail!(
-            "nothing shows which Secret holds the serving certificate; pass --secret (it mounts {})",
-            all.join(", ")
-        ),
-    }
-}
-
-/// Each mount of a Secret, with its volume's `secret`.
-fn mounted_secrets<'a>(target: &Target<'a>) -> impl Iterator<Item = (&'a Value, &'a Value)> {
-    let volumes = &target.pod()["volumes"];
-    items(&target.container["volumeMounts"]).iter().filter_map(move |mount| {
-        Some((mount, named(volumes, text(&mount["name"]))?.get("secret")?))
+/// The paths that the settings give for a certificate or its key, and where in the volumes each is.
+/// A directory is given as a file in it.
+fn paths<'a>(target: &Target<'a>) -> impl Iterator<Item = (&'a str, Option<Location<'a>>)> {
+    let all = settings::all(target.container).into_iter();
+    all.filter(|it| names_file(it) && it.value.contains('/')).map(|setting| {
+        let file = if names_directory(&setting) { "/tls.crt" } else { "" };
+        (setting.value, mounts::locate(target, &format!("{}{file}", setting.value)))
     })
+}
+
+/// The Secrets that something other than a path points to.
+fn known_secrets<'a>(objects: &[Value], target: &Target<'a>) -> Vec<&'a str> {
+    let all = settings::all(target.container).into_iter();
+    let mut names: Vec<_> = all.filter(names_secret).map(|setting| setting.value).collect();
+    if names.is_empty() {
+        names.extend(target.image.secret);
+    }
+    let mounted = mounts::secrets(target).filter(|mount| {
+        Path::new(mount.path) == Path::new(CONTROLLER_RUNTIME_DIRECTORY)
+            || is_issued_for_service(objects, target, mount.name)
+    });
+    names.extend(mounted.map(|mount| mount.name));
+    names
+}
+
+/// The volume at controller-runtime's own directory. One at /tmp is not meant for it.
+fn default_volume<'a>(target: &Target<'a>) -> Option<&'a str> {
+    let location = mounts::locate(target, CONTROLLER_RUNTIME_DIRECTORY)?;
+    location.path.is_empty().then_some(location.volume)
+}
+
+/// Every mounted Secret that may hold a serving certificate.
+fn possible_secrets<'a>(objects: &[Value], target: &Target<'a>) -> Result<Vec<&'a str>> {
+    const REMEDY: &str = "if the webhook reads its certificate from a Secret, pass --secret NAME; \
+                          if it makes its own, put the standalone chart in front of it";
+    if let Some((path, _)) = paths(target).next() {
+        bail!("{path} is in no volume, so the sidecar cannot read it; {REMEDY}");
+    }
+    let is_possible = |mount: &SecretMount| {
+        !mount.has_word(AUTHORITY)
+            && !mount.has_word(OTHER_PURPOSE)
+            && !is_authority(objects, mount.name)
+    };
+    let mut possible: Vec<_> = mounts::secrets(target).filter(is_possible).collect();
+    if possible.iter().any(|mount| mount.has_word(CERTIFICATE)) {
+        possible
+            .retain(|mount| mount.has_word(CERTIFICATE) || mount.has_word(&["webhook", "serving"]));
+    }
+    ensure!(
+        !possible.is_empty(),
+        "container {} mounts no Secret that may hold its certificate; {REMEDY}",
+        text(&target.container["name"])
+    );
+    Ok(possible.iter().map(|mount| mount.name).collect())
+}
+
+/// A volume can only be shared whole.
+fn check_holds_no_ca_key(target: &Target, volume: &str) -> Result<()> {
+    for setting in settings::all(target.container).iter().filter(|it| names_ca_key(it)) {
+        ensure!(
+            mounts::locate(target, setting.value).is_none_or(|at| at.volume != volume),
+            "volume {volume} holds a CA's key ({}) beside the certificate; \
+             to show the sidecar both, pass --cert-volume {volume}",
+            setting.name
+        );
+    }
+    Ok(())
 }
 
 /// Whether cert-manager or OpenShift fills `secret` with a certificate for a Service that is called.
 fn is_issued_for_service(objects: &[Value], target: &Target, secret: &str) -> bool {
     let is_called =
         |service: &str| target.hooks.iter().any(|hook| text(&hook.reference()["name"]) == service);
-    objects.iter().filter(|object| may_be_in(object, target.namespace)).any(|object| {
+    objects.iter().filter(|object| may_be_in(object, target.namespace())).any(|object| {
         if is(object, "cert-manager.io", "Certificate") {
             let mut services = items(&object["spec"]["dnsNames"])
                 .iter()
@@ -223,44 +302,83 @@ fn is_issued_for_service(objects: &[Value], target: &Target, secret: &str) -> bo
     })
 }
 
-/// A wrong guess would serve a certificate that the API server refuses, so any doubt rules a Secret out.
-fn looks_like_serving_pair(mount: &Value, secret: &Value) -> bool {
-    let names = [&mount["name"], &mount["mountPath"], &secret["secretName"]].map(text).join("-");
-    let has =
-        |wanted: &[&str]| names.split(['-', '/', '.', '_']).any(|word| wanted.contains(&word));
-    has(&["tls", "cert", "certs", "certificate", "certificates"])
-        && !has(&["ca", "cacerts", "client", "metrics", "etcd", "trust"])
-        && secret["optional"] != Value::Bool(true)
-}
-
-fn guess_files(
-    objects: &[Value],
-    target: &Target,
-    secret: &str,
-) -> Result<(&'static str, &'static str)> {
-    let in_input = objects.iter().filter(|object| {
-        is(object, "", "Secret") && name(object) == secret && may_be_in(object, target.namespace)
-    });
-    let stored =
-        in_input.flat_map(|object| fields(&object["data"]).chain(fields(&object["stringData"])));
-    let projected = mounted_secrets(target)
-        .filter(|(_, volume)| text(&volume["secretName"]) == secret)
-        .flat_map(|(_, volume)| items(&volume["items"]));
-    let keys: Vec<_> = stored
-        .map(|(key, _)| key.as_str())
-        .chain(projected.map(|item| text(&item["key"])))
-        .collect();
-
-    if keys.is_empty() {
-        let is_knative = settings::find(target.container, &[KNATIVE_SECRET])
-            .is_some_and(|setting| setting.value == secret);
-        return Ok(if is_knative { KNATIVE_FILES } else { USUAL_FILES });
-    }
-    KNOWN_FILES.into_iter().find(|(cert, key)| keys.contains(cert) && keys.contains(key)).with_context(|| {
-        format!("Secret {secret} has no tls.crt and tls.key; pass --cert-file and --key-file (it has {})", keys.join(", "))
+/// Whether cert-manager keeps a CA in `secret`, or issues from it.
+fn is_authority(objects: &[Value], secret: &str) -> bool {
+    objects.iter().map(|object| &object["spec"]).any(|spec| {
+        text(&spec["ca"]["secretName"]) == secret
+            || (text(&spec["secretName"]) == secret && spec["isCA"] == Value::Bool(true))
     })
 }
 
-fn owned((cert, key): (&str, &str)) -> (String, String) {
-    (cert.to_owned(), key.to_owned())
+/// The keys of a Secret that is in the input.
+fn stored_keys<'a>(objects: &'a [Value], target: &Target, secret: &str) -> Vec<&'a str> {
+    let found = objects.iter().filter(|object| {
+        is(object, "", "Secret") && name(object) == secret && may_be_in(object, target.namespace())
+    });
+    let data =
+        found.flat_map(|object| fields(&object["data"]).chain(fields(&object["stringData"])));
+    data.map(|(key, _)| key.as_str()).collect()
+}
+
+/// Whether a setting is a path or a file name for the serving certificate, its key or their directory.
+fn names_file(setting: &Setting) -> bool {
+    let is_file =
+        setting.ends_with_word(&["file", "filename", "name", "path", "certfile", "keyfile"]);
+    // Other keys are kept in files too, so `key` alone counts only as in --key-file or --web.key-file.
+    let is_pair = setting.has_word(CERTIFICATE)
+        || ["", "web", "webhook", "server"]
+            .iter()
+            .any(|start| setting.letters() == format!("{start}keyfile"));
+    let is_place = is_file
+        || names_directory(setting)
+        || setting.ends_with_word(&["cert", "certs", "crt", "certificate", "key"]);
+    is_pair
+        && is_place
+        && !setting.value.is_empty()
+        && !setting.value.contains("://")
+        && !setting.name.starts_with("SSL_CERT_")
+        && ![AUTHORITY, OTHER_PURPOSE, &["secret"]].iter().any(|words| setting.has_word(words))
+}
+
+fn names_directory(setting: &Setting) -> bool {
+    setting.ends_with_word(&["dir", "directory", "certdir"])
+        || (setting.ends_with_word(&["path"])
+            && Path::new(setting.value).extension().is_none()
+            && !setting.has_word(KEY))
+}
+
+fn names_ca_key(setting: &Setting) -> bool {
+    setting.has_word(AUTHORITY) && setting.has_word(KEY)
+}
+
+/// Whether a setting names a Secret that the webhook reads its certificate from, through the API.
+fn names_secret(setting: &Setting) -> bool {
+    let is_name = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c);
+    setting.has_word(&["secret"])
+        && setting.ends_with_word(&["secret", "name"])
+        && (setting.has_word(CERTIFICATE)
+            || setting.is_any(&["WEBHOOK_SECRET_NAME", "--webhook-secret-name"]))
+        && ![AUTHORITY, OTHER_PURPOSE].iter().any(|words| setting.has_word(words))
+        && !["", "true", "false"].contains(&setting.value)
+        && setting.value.chars().all(is_name)
+}
+
+fn names_min_version(setting: &Setting) -> bool {
+    setting.has_word(&["tls"])
+        && setting.has_word(&["min", "minimum"])
+        && !setting.has_word(OTHER_PURPOSE)
+}
+
+fn in_memory(evidence: &str, remedy: &str) -> String {
+    format!(
+        "the webhook makes its certificate in memory{evidence}, where the sidecar cannot read it; {remedy}"
+    )
+}
+
+fn parent(path: &str) -> &str {
+    path.rsplit_once('/').map_or("", |(parent, _)| parent)
+}
+
+fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or_default()
 }

@@ -2,18 +2,34 @@
 //!
 //! These are JSON Patches, because a strategic merge would put the sidecar first.
 
-use super::object::{name, namespace, text};
+use std::collections::BTreeSet;
+
+use super::object::{group, name, namespace, text};
 use crate::engine::json::pointer::escape;
 use crate::tools::files::{Changes, Value};
 
-/// A kustomize Component that turns each `before` into its `after`.
-pub fn component<'a>(pairs: impl Iterator<Item = (&'a Value, &'a Value)>) -> String {
-    let patches = pairs.filter(|(before, after)| before != after).map(|(before, after)| {
-        let mut ops = Vec::new();
-        patch("", before, after, &mut ops);
-        let group = text(&before["apiVersion"]).split('/').next().unwrap_or_default();
+/// A kustomize Component that turns each `before` into its `after`. It tests the `inputs`, each an
+/// object's index and a JSON Pointer, since the sidecar holds copies of what is there.
+pub fn component<'a>(
+    pairs: impl Iterator<Item = (&'a Value, &'a Value)>,
+    inputs: &[(usize, String)],
+) -> String {
+    let patches = pairs.enumerate().filter_map(|(index, (before, after))| {
+        let pointers = inputs.iter().filter(|(object, _)| *object == index);
+        let pointers: BTreeSet<_> = pointers.map(|(_, pointer)| pointer).collect();
+        let test = |pointer: &&String| Some(op("test", pointer, Some(before.pointer(pointer)?)));
+        let mut ops: Vec<_> = pointers.iter().filter_map(test).collect();
+        if before != after {
+            let mut changes = Vec::new();
+            patch("", before, after, &mut changes);
+            changes.retain(|change| !ops.contains(change));
+            ops.extend(changes);
+        }
+        if ops.is_empty() {
+            return None;
+        }
         let target = [
-            ("group", group),
+            ("group", group(before)),
             ("kind", text(&before["kind"])),
             ("name", name(before)),
             ("namespace", namespace(before)),
@@ -22,10 +38,10 @@ pub fn component<'a>(pairs: impl Iterator<Item = (&'a Value, &'a Value)>) -> Str
             .into_iter()
             .filter(|(_, value)| !value.is_empty())
             .map(|(key, value)| (key, value.into()));
-        Value::object([
+        Some(Value::object([
             ("target", Value::object(target)),
             ("patch", Value::Array(ops).to_yaml().into()),
-        ])
+        ]))
     });
     Value::object([
         ("apiVersion", "kustomize.config.k8s.io/v1alpha1".into()),
@@ -38,10 +54,6 @@ pub fn component<'a>(pairs: impl Iterator<Item = (&'a Value, &'a Value)>) -> Str
 /// The patch outlives the version that it was made from. Its `test` ops fail the build once an index
 /// means something else, or a value that it replaces has changed.
 fn patch(path: &str, before: &Value, after: &Value, ops: &mut Vec<Value>) {
-    let op = |op: &str, path: &str, value: Option<&Value>| {
-        let value = value.map(|value| ("value", value.clone()));
-        Value::object([("op", op.into()), ("path", path.into())].into_iter().chain(value))
-    };
     let Some(changes) = Changes::between(before, after) else {
         if *before == Value::Null {
             ops.push(op("add", path, Some(after)));
@@ -75,4 +87,9 @@ fn patch(path: &str, before: &Value, after: &Value, ops: &mut Vec<Value>) {
         }
         ops.push(op("add", &path, Some(value)));
     }
+}
+
+fn op(op: &str, path: &str, value: Option<&Value>) -> Value {
+    let value = value.map(|value| ("value", value.clone()));
+    Value::object([("op", op.into()), ("path", path.into())].into_iter().chain(value))
 }

@@ -5,6 +5,27 @@ use anyhow::{Result, ensure};
 use super::kustomize;
 use crate::tools::files::{Format, Stream, Value};
 
+/// What a change has to say, besides the changed objects.
+#[derive(Debug, Default)]
+pub struct Outcome {
+    pub notes: Vec<Note>,
+    /// The values that the change was worked out from: an object's index, and a JSON Pointer.
+    pub(super) inputs: Vec<(usize, String)>,
+}
+
+impl Outcome {
+    pub(super) fn done(&mut self, text: String) {
+        self.notes.push(Note::Done(text));
+    }
+
+    pub(super) fn warn(&mut self, text: String) {
+        let warning = Note::Warning(text);
+        if !self.notes.contains(&warning) {
+            self.notes.push(warning);
+        }
+    }
+}
+
 /// What the user should read after a change.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Note {
@@ -36,6 +57,13 @@ impl Manifests {
         Ok(Self { streams, objects })
     }
 
+    /// Whether Helm rendered the input. Helm 3 says so in comments, and Helm 4 in an annotation.
+    pub fn are_from_helm(&self) -> bool {
+        let marks =
+            |line: &str| line.starts_with("# Source: ") || line.contains("postrenderer.helm.sh/");
+        self.streams.iter().any(|stream| stream.text.lines().any(marks))
+    }
+
     /// The input with the changes made. Documents without any keep every byte.
     pub fn to_text(&self, notes: &mut Vec<Note>) -> String {
         let mut changed = self.objects.iter();
@@ -63,8 +91,8 @@ impl Manifests {
     }
 
     /// The changes alone, as a kustomize Component.
-    pub fn to_kustomize(&self) -> String {
-        kustomize::component(originals(&self.streams).zip(&self.objects))
+    pub fn to_kustomize(&self, outcome: &Outcome) -> String {
+        kustomize::component(originals(&self.streams).zip(&self.objects), &outcome.inputs)
     }
 
     /// kubectl reads a stream as JSON values or as YAML documents, going by how it starts.

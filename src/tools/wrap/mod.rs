@@ -1,126 +1,124 @@
 //! Puts the sidecar into a webhook's manifests, and takes it out again.
 //!
-//! [`wrap`] and [`unwrap`] change objects; [`Manifests`] turns the changes into text.
+//! [`wrap`] and [`unwrap`] change objects; [`Manifests`] turns the changes into text. `route` finds
+//! the workloads and `target` the webhook in each. `plan` then decides on its `port`, `certificate`
+//! and `shutdown`, adds the `sidecar`, and leaves a record for `undo`.
 
 mod certificate;
+mod checks;
+mod images;
 mod kustomize;
 mod manifests;
+mod mounts;
 mod network;
 mod object;
 mod options;
+mod plan;
 mod port;
+mod port_setting;
+mod problems;
 mod route;
+mod service;
 mod settings;
 mod shutdown;
 mod sidecar;
+mod target;
 mod undo;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
 use crate::tools::files::Value;
-use certificate::Certificate;
-pub use manifests::{Manifests, Note};
-use object::{POD_TEMPLATE, describe, is_workload, items, template};
+pub use manifests::{Manifests, Note, Outcome};
+use object::{POD_TEMPLATE, describe, is, is_workload, template};
 pub use options::{CertificateOptions, Options, PortOptions, ServeOptions};
-use port::PortPlan;
-use route::Target;
-use shutdown::Shutdown;
-use sidecar::Sidecar;
+pub use problems::Problems;
+pub use route::selects;
+pub use sidecar::check_record_directory;
 
-/// Adds the sidecar to each workload behind a webhook configuration, or to the one that `options` name.
+/// Adds the sidecar to each workload that runs a webhook, or to the one that `options` name.
 ///
-/// A workload that already has it is wrapped afresh. After an error, `objects` are of no use.
-pub fn wrap(objects: &mut [Value], options: &Options) -> Result<Vec<Note>> {
-    let mut notes = Vec::new();
-    for workload in route::workloads(objects, options)? {
-        let name = describe(&objects[workload]);
-        wrap_workload(objects, workload, options, &mut notes)
-            .with_context(|| format!("cannot wrap {name}"))?;
+/// A workload that already has it is wrapped afresh. With any problem, `objects` stay as they are.
+pub fn wrap(objects: &mut [Value], options: &Options) -> Result<Outcome, Problems> {
+    let mut problems = Problems::default();
+    let workloads = route::workloads(objects, options, &mut problems);
+    let mut input = objects.to_vec();
+    problems.check(restore_services(&mut input, &workloads));
+
+    let (mut output, mut outcome) = (input.clone(), Outcome::default());
+    let earlier = problems.0.len();
+    for &workload in &workloads {
+        for problem in plan::wrap_workload(&input, &mut output, workload, options, &mut outcome).0 {
+            problems.add(format_args!("cannot wrap {}: {problem}", describe(&input[workload])));
+        }
     }
-    Ok(notes)
+    if workloads.len() > 1 && problems.0.len() > earlier {
+        problems.add(
+            "webhooks run in several workloads, so pass --workload NAME with the flags for one, \
+             and pipe the result into a wrap for the next",
+        );
+    }
+    if !problems.0.is_empty() {
+        return Err(problems);
+    }
+    objects.clone_from_slice(&output);
+    Ok(outcome)
 }
 
-/// Undoes all that [`wrap`] did to `objects`.
-pub fn unwrap(objects: &mut [Value]) -> Result<Vec<Note>> {
-    let mut notes = Vec::new();
+/// Whether a workload has the sidecar that [`wrap`] adds.
+pub fn is_wrapped(workload: &Value) -> bool {
+    is_workload(workload) && undo::is_in(template(workload))
+}
+
+/// Undoes what [`wrap`] did to `objects`.
+pub fn unwrap(objects: &mut [Value]) -> Result<Outcome> {
+    let (input, mut outcome) = (objects.to_vec(), Outcome::default());
     for object in objects {
         let (name, is_policy) = (describe(object), network::is_policy(object));
+        let is_service = is(object, "", "Service") && undo::is_in(object);
+        if is_service && let Some(policy) = service::blocking_policy(&input, object) {
+            outcome.warn(format!(
+                "{name} keeps the port's name for now, since {} would shut out calls by number; \
+                 unwrap again once the pods have rolled",
+                describe(policy)
+            ));
+            continue;
+        }
         // A Pod or a ReplicaSet has its workload's record too, and is replaced when that changes.
         let holder = if is_workload(object) {
             object.pointer_mut(POD_TEMPLATE)
         } else {
-            is_policy.then_some(object)
+            (is_policy || is_service).then_some(object)
         };
         if let Some(holder) = holder
             && undo::apply(holder).with_context(|| format!("cannot unwrap {name}"))?
         {
-            notes.push(Note::Done(format!("unwrapped {name}")));
+            outcome.done(format!("unwrapped {name}"));
             if is_policy {
-                notes.push(Note::Warning(format!(
+                outcome.warn(format!(
                     "{name} shuts out the pods that still have the sidecar; \
                      apply it only once they have rolled"
-                )));
+                ));
             }
         }
     }
-    if notes.is_empty() {
-        notes.push(Note::Warning("nothing in the input is wrapped".into()));
+    if outcome.notes.is_empty() {
+        outcome.warn("nothing in the input is wrapped".into());
     }
-    Ok(notes)
+    Ok(outcome)
 }
 
-fn wrap_workload(
-    objects: &mut [Value],
-    workload: usize,
-    options: &Options,
-    notes: &mut Vec<Note>,
-) -> Result<()> {
-    let mut original = template(&objects[workload]).clone();
-    let was_wrapped = undo::apply(&mut original)?;
-    ensure!(
-        !(was_wrapped && options.as_patch),
-        "it is wrapped already, so a patch made from it would not add the sidecar; \
-         pipe the input through `hooktrim unwrap` first"
-    );
-    ensure!(
-        !sidecar::is_in(&original),
-        "it already has a container or volume of hooktrim's that wrap did not add; \
-         remove that, or name another workload with --workload"
-    );
-
-    let target = Target::find(objects, &objects[workload], &original, options)?;
-    let certificate = Certificate::find(objects, &target, &options.certificate)?;
-    let ports = PortPlan::plan(&target, &options.ports)?;
-    let shutdown = Shutdown::plan(&target, options)?;
-    let sidecar = Sidecar {
-        target: &target,
-        options,
-        certificate: &certificate,
-        ports: &ports,
-        drain_seconds: shutdown.drain_seconds,
-    };
-
-    let mut wrapped = original.clone();
-    ports.apply(&mut wrapped, target.container_index)?;
-    shutdown.apply(&mut wrapped, target.container_index)?;
-    sidecar.add_to(&mut wrapped)?;
-    undo::record(&original, &mut wrapped)?;
-
-    let name = describe(&objects[workload]);
-    notes.push(Note::Done(format!("wrapped {name}: {ports}, and serves {certificate}")));
-    let mut warnings = sidecar.warnings();
-    warnings.extend(certificate.warning(&target));
-    warnings.extend(ports.warning(&items(&wrapped["spec"]["containers"])[target.container_index]));
-    warnings.extend(shutdown.warning);
-    warnings.extend(network::warnings(objects, &target, &ports));
-    notes.extend(warnings.into_iter().map(|warning| Note::Warning(format!("{name}: {warning}"))));
-
-    for policy in network::policies(objects, &target) {
-        if network::admit(&mut objects[policy], &ports)? {
-            let policy = describe(&objects[policy]);
-            notes.push(Note::Done(format!("opened port {} in {policy}", ports.listen)));
+/// Takes an earlier wrap out of the workloads' Services, unless another workload relies on it.
+fn restore_services(objects: &mut [Value], workloads: &[usize]) -> Result<()> {
+    for index in 0..objects.len() {
+        if !undo::is_in(&objects[index]) {
+            continue;
+        }
+        let selected = (0..objects.len()).filter(|&it| selects(&objects[index], &objects[it]));
+        let (ours, others): (Vec<_>, Vec<_>) = selected.partition(|it| workloads.contains(it));
+        if !ours.is_empty() && !others.iter().any(|&other| is_wrapped(&objects[other])) {
+            let name = describe(&objects[index]);
+            undo::apply(&mut objects[index]).with_context(|| format!("cannot wrap {name}"))?;
         }
     }
-    *objects[workload].pointer_mut(POD_TEMPLATE).context("it has no pod template")? = wrapped;
     Ok(())
 }

@@ -4,10 +4,11 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::object::{
-    describe, fields, has_labels, is, is_tcp, items, may_be_in, port_number, text,
+    describe, fields, group, has_labels, is, is_tcp, items, may_be_in, namespace, port_number,
+    template, text,
 };
 use super::port::PortPlan;
-use super::route::Target;
+use super::target::Target;
 use super::{settings, undo};
 use crate::tools::files::Value;
 
@@ -16,44 +17,39 @@ pub fn is_policy(object: &Value) -> bool {
 }
 
 /// The indices of the NetworkPolicies that limit what reaches the pods.
-pub fn policies(objects: &[Value], target: &Target) -> Vec<usize> {
+pub fn policies(objects: &[Value], workload: &Value) -> Vec<usize> {
     let applies = |policy: &Value| {
         let types = items(&policy["spec"]["policyTypes"]);
         is_policy(policy)
-            && may_be_in(policy, target.namespace)
+            && may_be_in(policy, namespace(workload))
             && (types.is_empty() || types.contains(&"Ingress".into()))
-            && selects(&policy["spec"]["podSelector"], &target.template["metadata"]["labels"])
+            && selects(&policy["spec"]["podSelector"], &template(workload)["metadata"]["labels"])
     };
     (0..objects.len()).filter(|&index| applies(&objects[index])).collect()
 }
 
-/// Lets whoever may reach the webhook's port reach the sidecar's, and says whether that took a change.
+/// Lets whoever may reach the webhook's port reach the sidecar's, and says which rules changed.
 ///
 /// The old port stays open, for the pods that have not rolled yet.
-pub fn admit(policy: &mut Value, ports: &PortPlan) -> Result<bool> {
-    let mut opened = policy.clone();
+pub fn admit(policy: &mut Value, ports: &PortPlan) -> Result<Vec<usize>> {
+    let (mut opened, mut changed) = (policy.clone(), Vec::new());
     let rules = opened.pointer_mut("/spec/ingress").and_then(Value::as_array_mut);
-    for rule in rules.into_iter().flatten() {
+    for (index, rule) in rules.into_iter().flatten().enumerate() {
         if allows(rule, ports.original)
             && !allows(rule, ports.listen)
             && let Some(entries) = rule.get_mut("ports").and_then(Value::as_array_mut)
         {
             entries.push(json!({"port": ports.listen, "protocol": "TCP"}).into());
+            changed.push(index);
         }
     }
-    if opened == *policy {
-        return Ok(false);
-    }
-    // The policy may have been opened for another workload before: the new record covers both.
-    undo::apply(policy)?;
-    undo::record(policy, &mut opened)?;
-    *policy = opened;
-    Ok(true)
+    undo::replace(policy, opened)?;
+    Ok(changed)
 }
 
 pub fn warnings(objects: &[Value], target: &Target, ports: &PortPlan) -> Vec<String> {
     let &PortPlan { original, listen, upstream, admin, .. } = ports;
-    let policies = policies(objects, target);
+    let policies = policies(objects, target.workload);
     let mut warnings = Vec::new();
 
     if target.pod()["hostNetwork"] == Value::Bool(true) {
@@ -71,8 +67,13 @@ pub fn warnings(objects: &[Value], target: &Target, ports: &PortPlan) -> Vec<Str
         return warnings;
     }
 
+    // Any custom resource may be a mesh's or a network plugin's, such as Istio's PeerAuthentication.
+    let is_custom = |object: &&Value| {
+        let group = group(object);
+        group.contains('.') && (!group.ends_with(".k8s.io") || group.starts_with("policy."))
+    };
     let mut holders: Vec<_> = (objects.iter())
-        .filter(|object| !is_policy(object) && text(&object["kind"]).ends_with("Policy"))
+        .filter(is_custom)
         .filter(|object| settings::mentions(&object["spec"], original))
         .map(describe)
         .collect();
@@ -88,7 +89,7 @@ pub fn warnings(objects: &[Value], target: &Target, ports: &PortPlan) -> Vec<Str
     holders.push("any firewall or NetworkPolicy outside the input".into());
     warnings.push(format!(
         "the API server will call port {listen} instead of {original}: allow it in {}, \
-         or pass --take-number to keep {original}",
+         or keep {original} by naming what moves the webhook with --port-flag or --port-env",
         holders.join(", ")
     ));
     warnings

@@ -90,9 +90,12 @@ pub fn describe(object: &Value) -> String {
     }
 }
 
+pub fn group(object: &Value) -> &str {
+    text(&object["apiVersion"]).split_once('/').map_or("", |(group, _)| group)
+}
+
 pub fn is(object: &Value, group: &str, kind: &str) -> bool {
-    let own_group = text(&object["apiVersion"]).split_once('/').map_or("", |(group, _)| group);
-    own_group == group && text(&object["kind"]) == kind
+    self::group(object) == group && text(&object["kind"]) == kind
 }
 
 pub fn is_workload(object: &Value) -> bool {

@@ -1,18 +1,23 @@
 //! Handing the webhook's port to the sidecar, so that old and new pods can serve side by side.
 //!
-//! A Service finds a port by its name or by its number, pod by pod. The sidecar takes whichever
-//! is used, and the Service stays as it is.
+//! A Service finds a port by its name or by its number, pod by pod. In order of preference:
+//!
+//! 1. The sidecar takes the number and the name, and a flag or variable moves the webhook.
+//!    Nothing outside the pod changes, firewalls and a mesh's exemptions included.
+//! 2. The sidecar takes the name, on a new number, if Services use the name.
+//! 3. The same, and Services that use the number are pointed at the name.
 
 use std::fmt;
-use std::net::{IpAddr, Ipv4Addr};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::json;
 
 use super::object::{PortRef, container_at, items, list_at, mapping_at, named, text};
 use super::options::PortOptions;
-use super::route::Target;
-use super::settings::{self, Setting};
+use super::port_setting::PortSetting;
+use super::problems::Problems;
+use super::target::Target;
+use super::{service, settings};
 use crate::tools::files::Value;
 
 pub const ADMIN_PORT_NAME: &str = "hooktrim-admin";
@@ -21,26 +26,6 @@ const ORIGIN_PORT_NAME: &str = "hooktrim-origin";
 const FIRST_SPARE_PORT: u16 = crate::proxy::config::DEFAULT_LISTEN.port();
 const FIRST_ADMIN_PORT: u16 = crate::proxy::config::DEFAULT_ADMIN_LISTEN.port();
 const UNPRIVILEGED_PORTS: &str = "net.ipv4.ip_unprivileged_port_start";
-
-/// Settings that hold a webhook's port, alone or after a host. One counts only if it has that port now.
-const PORT_SETTINGS: &[&str] = &[
-    "--webhook-port",
-    "--webhook-bind-port",
-    "--webhook-server-port",
-    "--webhook-bind-address",
-    "--port",
-    "--secure-port",
-    "--https-port",
-    "--listen-port",
-    "--addr",
-    "--listen",
-    "--listen-addr",
-    "--listen-address",
-    "PORT",
-    "WEBHOOK_PORT",
-    "AGENT_INJECT_LISTEN",
-];
-const HOST_SETTINGS: &[&str] = &["--host", "--webhook-host", "--bind-address", "--listen-host"];
 
 pub struct PortPlan {
     /// The webhook's port before.
@@ -56,38 +41,33 @@ pub struct PortPlan {
     setting: Option<PortSetting>,
 }
 
-enum PortSetting {
-    /// Strings of the container that end in the port, by JSON Pointer.
-    Existing {
-        name: String,
-        at: Vec<String>,
-    },
-    NewFlag(String),
-    NewVariable(String),
-}
-
 impl PortPlan {
-    pub fn plan(target: &Target, options: &PortOptions) -> Result<Self> {
+    /// `taken` holds the ports that earlier sidecars of this pod have got.
+    pub fn new(
+        objects: &[Value],
+        target: &Target,
+        options: &PortOptions,
+        taken: &mut Vec<u16>,
+        problems: &mut Problems,
+    ) -> Option<Self> {
         let original = target.port;
-        check_loopback(target)?;
-        let mut entries = (items(&target.container["ports"]).iter().cloned().enumerate())
-            .filter(|(_, entry)| PortRef::Number(original).means(entry));
-        let entry = entries.next();
-        // Only one name moves to the sidecar. Any other reaches it through the number.
-        let takes_number = target.by_number || options.take_number || entries.next().is_some();
-        let setting = takes_number.then(|| PortSetting::find(target, options)).transpose()?;
-        ensure!(
-            !takes_number || original >= 1024 || target.pod()["hostNetwork"] != Value::Bool(true),
-            "only root may listen on port {original} of the host's network; \
-             move the webhook to a port above 1023 first"
-        );
+        let entry = entries(target).next().map(|(index, entry)| (index, entry.clone()));
+        let name = entry.as_ref().and_then(|(_, entry)| name_of(entry));
+        let setting = problems.check(choose(objects, target, name, options));
+        problems.check(name.map_or(Ok(()), |name| check_name_is_unique(target, name)));
 
-        let admin = free_port(target, options.admin, FIRST_ADMIN_PORT, options.spare)?;
-        let spare = free_port(target, options.spare, FIRST_SPARE_PORT, Some(admin))?;
-        let (listen, upstream) = if takes_number { (original, spare) } else { (spare, original) };
-        let ports = Self { original, listen, upstream, admin, entry, setting };
-        ports.name().map_or(Ok(()), |name| check_name_is_unique(target, name))?;
-        Ok(ports)
+        let reserved = [taken.as_slice(), options.spare.as_slice()].concat();
+        let admin =
+            problems.check(free_port(objects, target, options.admin, FIRST_ADMIN_PORT, &reserved));
+        taken.extend(admin);
+        let spare =
+            problems.check(free_port(objects, target, options.spare, FIRST_SPARE_PORT, taken));
+        taken.extend(spare);
+
+        let (setting, admin, spare) = (setting?, admin?, spare?);
+        let (listen, upstream) =
+            if setting.is_some() { (original, spare) } else { (spare, original) };
+        Some(Self { original, listen, upstream, admin, entry, setting })
     }
 
     /// A setting that still has the old port may be the one that the webhook goes by.
@@ -161,13 +141,13 @@ impl PortPlan {
             setting.apply(container, self.original, self.upstream)?;
         }
         if self.listen < 1024 {
-            allow_low_ports(template, self.listen)?;
+            allow_low_ports(template)?;
         }
         Ok(())
     }
 
-    fn name(&self) -> Option<&str> {
-        self.entry.as_ref()?.1["name"].as_str().filter(|name| !name.is_empty())
+    pub fn name(&self) -> Option<&str> {
+        name_of(&self.entry.as_ref()?.1)
     }
 
     fn was_webhook(&self, port: &PortRef) -> bool {
@@ -182,13 +162,10 @@ impl fmt::Display for PortPlan {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { listen, upstream, .. } = self;
         match &self.setting {
-            Some(
-                PortSetting::Existing { name, .. }
-                | PortSetting::NewFlag(name)
-                | PortSetting::NewVariable(name),
-            ) => write!(
+            Some(setting) => write!(
                 formatter,
-                "hooktrim takes port {listen} from the webhook, which {name} moves to {upstream}"
+                "hooktrim takes port {listen} from the webhook, which {} moves to {upstream}",
+                setting.name()
             ),
             None => write!(
                 formatter,
@@ -199,78 +176,59 @@ impl fmt::Display for PortPlan {
     }
 }
 
-impl PortSetting {
-    fn find(target: &Target, options: &PortOptions) -> Result<Self> {
-        let port = target.port;
-        let flag = options
-            .flag
-            .as_ref()
-            .map(|flag| if flag.starts_with('-') { flag.clone() } else { format!("--{flag}") });
-        let given = flag.as_deref().or(options.env.as_deref());
-        let mut named = settings::all(target.container);
-        named.retain(|setting| {
-            setting.is_any(given.as_ref().map_or(PORT_SETTINGS, std::slice::from_ref))
-        });
-
-        let current: Vec<_> =
-            named.iter().filter(|setting| host_before(setting, port).is_some()).collect();
-        if let Some(last) = current.last() {
-            let at = current.iter().map(|setting| setting.at.clone()).collect();
-            return Ok(Self::Existing { name: last.name.to_owned(), at });
-        }
-        if let (Some(given), [_, ..]) = (given, named.as_slice()) {
-            bail!("{given} is set, but not to the text {port}; correct it, or pass --port");
-        }
-        let is_script = settings::runs_script(target.container);
-        match (flag, &options.env) {
-            (None, Some(variable)) => Ok(Self::NewVariable(variable.clone())),
-            _ if is_script => bail!(
-                "the sidecar must take port {port}, but the webhook is started by a shell script; \
-                 make that read the port from a variable, and pass --port-env NAME"
-            ),
-            (Some(flag), _) => {
-                // With neither, the image's own arguments are in force, and the first one given replaces them.
-                ensure!(
-                    ["command", "args"].iter().any(|key| !items(&target.container[key]).is_empty()),
-                    "adding {flag} would replace the arguments in the image; \
-                     write the container's `args` out first, or pass --port-env NAME"
-                );
-                Ok(Self::NewFlag(flag))
-            }
-            (None, None) => bail!(
-                "the sidecar must take port {port}, and no known flag or variable of container {} \
-                 sets it; pass --port-flag NAME or --port-env NAME",
-                text(&target.container["name"])
-            ),
-        }
+/// The setting that moves the webhook, or `None` if the sidecar takes the name alone.
+fn choose(
+    objects: &[Value],
+    target: &Target,
+    name: Option<&str>,
+    options: &PortOptions,
+) -> Result<Option<PortSetting>> {
+    let by_number = PortSetting::find(target, options)
+        .and_then(|setting| check_may_listen(target).map(|()| Some(setting)));
+    let wants_number = options.take_number || options.flag.is_some() || options.env.is_some();
+    if wants_number || (by_number.is_ok() && !options.take_name) {
+        return by_number;
     }
-
-    fn apply(&self, container: &mut Value, from: u16, to: u16) -> Result<()> {
-        let (list, item) = match self {
-            Self::NewFlag(name) => ("args", format!("{name}={to}").into()),
-            Self::NewVariable(name) => {
-                ("env", json!({"name": name, "value": to.to_string()}).into())
-            }
-            Self::Existing { at, .. } => {
-                for pointer in at {
-                    if let Some(Value::String(word)) = container.pointer_mut(pointer)
-                        && let Some(start) = word.strip_suffix(&from.to_string())
-                    {
-                        *word = format!("{start}{to}");
-                    }
-                }
-                return Ok(());
-            }
-        };
-        list_at(mapping_at(container, &[])?, list)?.push(item);
-        Ok(())
+    let by_name = match name {
+        None => {
+            Err(anyhow!("give the port a name in the container's `ports`, and roll that out first"))
+        }
+        // Only one name moves to the sidecar. Any other would have to reach it through the number.
+        Some(_) if entries(target).count() > 1 => Err(anyhow!("leave the port only one name")),
+        Some(name) if target.by_number => service::check_can_use_name(objects, target, name),
+        Some(_) => Ok(()),
+    };
+    match (by_name, by_number) {
+        (Ok(()), _) => Ok(None),
+        (Err(remedy), Err(problem)) if !options.take_name => bail!("{problem}; or {remedy}"),
+        (Err(remedy), _) => bail!("for --take-name, {remedy}"),
     }
 }
 
-/// The host, which may be empty, if the setting is `PORT` or `HOST:PORT`.
-fn host_before<'a>(setting: &Setting<'a>, port: u16) -> Option<&'a str> {
-    let (host, number) = setting.value.rsplit_once(':').unwrap_or(("", setting.value));
-    (number == port.to_string()).then_some(host)
+/// The container's entries in `ports` for the webhook's port, with their indices.
+fn entries<'a>(target: &Target<'a>) -> impl Iterator<Item = (usize, &'a Value)> {
+    let all = items(&target.container["ports"]).iter().enumerate();
+    all.filter(|(_, entry)| PortRef::Number(target.port).means(entry))
+}
+
+fn name_of(entry: &Value) -> Option<&str> {
+    entry["name"].as_str().filter(|name| !name.is_empty())
+}
+
+/// The sidecar is not root, which limits it to high ports unless a sysctl says otherwise.
+fn check_may_listen(target: &Target) -> Result<()> {
+    let (port, pod) = (target.port, target.pod());
+    ensure!(
+        port >= 1024 || pod["hostNetwork"] != Value::Bool(true),
+        "only root may listen on port {port} of the host's network; \
+         move the webhook to a port above 1023 first"
+    );
+    let sysctl = named(&pod["securityContext"]["sysctls"], UNPRIVILEGED_PORTS);
+    ensure!(
+        sysctl.is_none_or(|it| text(&it["value"]).parse().is_ok_and(|first: u16| first <= port)),
+        "the pod's {UNPRIVILEGED_PORTS} keeps the sidecar from port {port}; lower it"
+    );
+    Ok(())
 }
 
 /// A Service goes to the first container that has a port of its name, and the sidecar comes last.
@@ -287,64 +245,38 @@ fn check_name_is_unique(target: &Target, name: &str) -> Result<()> {
     Ok(())
 }
 
-fn check_loopback(target: &Target) -> Result<()> {
-    for setting in settings::all(target.container) {
-        let host = match host_before(&setting, target.port) {
-            Some(host) if setting.is_any(PORT_SETTINGS) || setting.is_any(HOST_SETTINGS) => host,
-            None if setting.is_any(HOST_SETTINGS) => setting.value,
-            _ => continue,
-        };
-        // A name or another port there is more likely some other server's than the webhook's own.
-        let is_elsewhere = match host.trim_matches(['[', ']']).parse::<IpAddr>() {
-            Ok(address) => !address.is_unspecified() && address != Ipv4Addr::LOCALHOST,
-            Err(_) => host.starts_with("$(") && host.ends_with(')'),
-        };
-        ensure!(
-            !is_elsewhere,
-            "{} keeps the webhook off 127.0.0.1, where the sidecar calls it; set it to 0.0.0.0",
-            setting.name
-        );
-    }
-    Ok(())
-}
-
-fn free_port(target: &Target, given: Option<u16>, first: u16, taken: Option<u16>) -> Result<u16> {
+fn free_port(
+    objects: &[Value],
+    target: &Target,
+    given: Option<u16>,
+    first: u16,
+    taken: &[u16],
+) -> Result<u16> {
     if let Some(port) = given {
         let containers = ["containers", "initContainers"].map(|key| items(&target.pod()[key]));
         let mut declared =
             containers.into_iter().flatten().flat_map(|container| items(&container["ports"]));
         let in_use = port == target.port
-            || Some(port) == taken
+            || taken.contains(&port)
             || declared.any(|entry| PortRef::Number(port).means(entry));
         ensure!(!in_use, "port {port} is in use in the pod; choose another");
         return Ok(port);
     }
     // A container need not declare a port to listen on it, so any mention of a number rules it out.
-    let is_mentioned = |port| {
-        settings::mentions(target.template, port)
-            || target
-                .services
-                .iter()
-                .any(|service| settings::mentions(&service["spec"]["ports"], port))
-    };
+    let services = || target.services.iter().map(|&index| &objects[index]["spec"]["ports"]);
+    let is_mentioned =
+        |port| services().chain([target.template]).any(|it| settings::mentions(it, port));
     (first..=u16::MAX)
-        .find(|&port| port != target.port && Some(port) != taken && !is_mentioned(port))
+        .find(|&port| port != target.port && !taken.contains(&port) && !is_mentioned(port))
         .context("no port is free")
 }
 
 /// A capability would not do: a process that is not root loses it at exec. Every Pod Security level
 /// allows this setting.
-fn allow_low_ports(template: &mut Value, port: u16) -> Result<()> {
-    if let Some(sysctl) = named(&template["spec"]["securityContext"]["sysctls"], UNPRIVILEGED_PORTS)
-    {
-        let allowed = text(&sysctl["value"]).parse().is_ok_and(|first: u16| first <= port);
-        ensure!(
-            allowed,
-            "the pod's {UNPRIVILEGED_PORTS} keeps the sidecar from port {port}; lower it"
-        );
-        return Ok(());
+fn allow_low_ports(template: &mut Value) -> Result<()> {
+    if named(&template["spec"]["securityContext"]["sysctls"], UNPRIVILEGED_PORTS).is_none() {
+        let sysctls = list_at(mapping_at(template, &["spec", "securityContext"])?, "sysctls")?;
+        sysctls.push(json!({"name": UNPRIVILEGED_PORTS, "value": "0"}).into());
     }
-    let sysctls = list_at(mapping_at(template, &["spec", "securityContext"])?, "sysctls")?;
-    sysctls.push(json!({"name": UNPRIVILEGED_PORTS, "value": "0"}).into());
     Ok(())
 }

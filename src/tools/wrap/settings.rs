@@ -1,5 +1,7 @@
 //! A container's settings: the flags of its command line, and its environment.
 
+use heck::ToSnakeCase;
+
 use super::object::{fields, items, text};
 use crate::tools::files::Value;
 
@@ -21,12 +23,32 @@ impl Setting<'_> {
     /// Whether this has one of `names`. Flags and variables are spelled in many ways, so only
     /// letters and digits count.
     pub fn is_any(&self, names: &[&str]) -> bool {
-        let letters = |name: &str| {
-            name.replace(|c: char| !c.is_ascii_alphanumeric(), "").to_ascii_lowercase()
-        };
-        let own = letters(self.name);
+        let own = self.letters();
         names.iter().any(|name| name.starts_with('-') == self.is_flag() && letters(name) == own)
     }
+
+    pub fn letters(&self) -> String {
+        letters(self.name)
+    }
+
+    pub fn has_word(&self, words: &[&str]) -> bool {
+        has_word(self.name, words)
+    }
+
+    pub fn ends_with_word(&self, words: &[&str]) -> bool {
+        self.name.to_snake_case().rsplit('_').next().is_some_and(|last| words.contains(&last))
+    }
+
+    /// The host, which may be empty, if the value is `PORT` or `HOST:PORT`.
+    pub fn host_before(&self, port: u16) -> Option<&str> {
+        let (host, number) = self.value.rsplit_once(':').unwrap_or(("", self.value));
+        (number == port.to_string()).then_some(host)
+    }
+}
+
+/// Whether a name has one of `words`, be it written as `--ca-key`, `CA_KEY` or `caKey.pem`.
+pub fn has_word(name: &str, words: &[&str]) -> bool {
+    name.to_snake_case().split('_').any(|word| words.contains(&word))
 }
 
 /// All settings, the environment first: as in most programs, a later one overrides an earlier.
@@ -38,7 +60,7 @@ pub fn all(container: &Value) -> Vec<Setting<'_>> {
     });
     let variables: Vec<_> = variables.collect();
 
-    let words: Vec<_> = words(container).collect();
+    let words: Vec<_> = command_line(container).collect();
     let flags = words.iter().enumerate().filter(|(_, (_, word))| word.starts_with('-'));
     let flags = flags.filter_map(|(position, (at, word))| {
         let (name, value, at) = match word.split_once('=') {
@@ -69,14 +91,9 @@ pub fn find<'a>(container: &'a Value, names: &[&str]) -> Option<Setting<'a>> {
     all(container).into_iter().rfind(|setting| setting.is_any(names) && !setting.value.is_empty())
 }
 
-pub fn client_ca_flag(container: &Value) -> Option<String> {
-    let names = ["--client-ca", "--client-ca-file", "--client-ca-name", "--tls-client-ca"];
-    find(container, &names).map(|setting| setting.name.to_owned())
-}
-
 /// Whether the command is a script, whose flags cannot be told from its other text.
 pub fn runs_script(container: &Value) -> bool {
-    let words: Vec<_> = words(container).map(|(_, word)| word).collect();
+    let words: Vec<_> = command_line(container).map(|(_, word)| word).collect();
     let is_shell =
         |word: &str| matches!(word.rsplit('/').next(), Some("sh" | "bash" | "ash" | "dash"));
     let takes_script =
@@ -84,21 +101,25 @@ pub fn runs_script(container: &Value) -> bool {
     words.windows(2).any(|pair| is_shell(pair[0]) && takes_script(pair[1]))
 }
 
-/// Whether `port` stands anywhere in `value`, as a number or as a word of a string.
+/// Whether `port` stands anywhere in `value`, as a number, a key or a word of a string.
 pub fn mentions(value: &Value, port: u16) -> bool {
     match value {
         Value::Number(text) | Value::String(text) => {
             text.split(|c: char| !c.is_ascii_alphanumeric()).any(|word| word.parse() == Ok(port))
         }
-        _ => (items(value).iter().chain(fields(value).map(|(_, field)| field)))
-            .any(|child| mentions(child, port)),
+        Value::Array(list) => list.iter().any(|item| mentions(item, port)),
+        _ => fields(value).any(|(key, field)| key.parse() == Ok(port) || mentions(field, port)),
     }
 }
 
 /// The command line, each word with its JSON Pointer.
-fn words(container: &Value) -> impl Iterator<Item = (String, &str)> {
+pub fn command_line(container: &Value) -> impl Iterator<Item = (String, &str)> {
     ["command", "args"].into_iter().flat_map(|list| {
         let words = items(&container[list]).iter().enumerate();
         words.map(move |(index, word)| (format!("/{list}/{index}"), text(word)))
     })
+}
+
+fn letters(name: &str) -> String {
+    name.replace(|c: char| !c.is_ascii_alphanumeric(), "").to_ascii_lowercase()
 }

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::object::{container_at, items, mapping_at, text};
 use super::options::Options;
-use super::route::Target;
+use super::target::Target;
 use crate::tools::files::Value;
 
 const DEFAULT_GRACE: u64 = 30;
@@ -64,6 +64,11 @@ impl Shutdown {
                 .insert("preStop".into(), json!({"sleep": {"seconds": seconds}}).into());
         }
         if let Some(seconds) = self.grace_seconds {
+            // Another webhook of this pod may need longer.
+            let seconds = template["spec"]["terminationGracePeriodSeconds"]
+                .as_u64()
+                .unwrap_or(0)
+                .max(seconds);
             mapping_at(template, &["spec"])?
                 .insert("terminationGracePeriodSeconds".into(), seconds.into());
         }

@@ -1,19 +1,24 @@
 //! The container that is added, and its volumes.
 
-use anyhow::Result;
+use std::path::{Component, Path};
+
+use anyhow::{Result, ensure};
 use serde_json::json;
 
-use super::certificate::{Certificate, Source};
+use super::certificate::{self, Certificate};
 use super::object::{items, list_at, mapping_at, named, text};
 use super::options::Options;
 use super::port::{ADMIN_PORT_NAME, PortPlan};
-use super::route::Target;
+use super::shutdown::Shutdown;
+use super::target::Target;
+use crate::proxy::sampling::MAX_RECORDED_BYTES;
 use crate::tools::files::Value;
 
 const NAME: &str = "hooktrim";
 const HOME: &str = "/etc/hooktrim";
 const TLS_VOLUME: &str = "hooktrim-tls";
 const RULES_VOLUME: &str = "hooktrim-rules";
+const RECORD_VOLUME: &str = "hooktrim-recordings";
 const RULES_ANNOTATION: &str = "hooktrim/rules";
 /// The user of the image.
 const NON_ROOT: u64 = 65532;
@@ -28,45 +33,82 @@ pub fn is_in(template: &Value) -> bool {
         ("initContainers", NAME),
         ("volumes", TLS_VOLUME),
         ("volumes", RULES_VOLUME),
+        ("volumes", RECORD_VOLUME),
     ]
     .iter()
     .any(|(list, name)| named(&pod[list], name).is_some())
 }
 
+/// Checks that a volume at `directory` would cover nothing that the sidecar needs.
+pub fn check_record_directory(directory: &str) -> Result<()> {
+    let path = Path::new(HOME).join(directory);
+    let needed = [
+        &format!("{HOME}/tls"),
+        &format!("{HOME}/rules"),
+        "/hooktrim",
+        "/LICENSE",
+        "/proc",
+        "/sys",
+        "/dev",
+    ];
+    ensure!(
+        !needed
+            .iter()
+            .any(|needed| path.starts_with(needed) || Path::new(needed).starts_with(&path))
+            && !path.components().any(|step| step == Component::ParentDir)
+            && !directory.contains(':'),
+        "the sidecar cannot have a volume at that path; choose one such as /recordings"
+    );
+    Ok(())
+}
+
+pub fn resources(target: &Target, options: &Options) -> Value {
+    let memory =
+        format!("{}Mi", options.serve.memory_budget.div_ceil(1 << 20) + HEADROOM_MEBIBYTES);
+    let is_guaranteed = |container: &Value| {
+        ["cpu", "memory"].iter().all(|resource| {
+            let [request, limit] =
+                ["requests", "limits"].map(|key| container["resources"][key].get(resource));
+            limit.is_some() && (request.is_none() || request == limit)
+        })
+    };
+    let requests = json!({"cpu": "50m", "memory": "64Mi"});
+    if items(&target.pod()["containers"]).iter().all(is_guaranteed) {
+        // One container with lower requests would cost the whole pod its Guaranteed class.
+        let both = json!({"cpu": "500m", "memory": memory});
+        json!({"requests": both, "limits": both}).into()
+    } else if target.container["resources"]["limits"].get("cpu").is_some() {
+        // Throttling stalls writes, but a quota that made the webhook set a limit applies here too.
+        json!({"requests": requests, "limits": {"cpu": "1", "memory": memory}}).into()
+    } else {
+        json!({"requests": requests, "limits": {"memory": memory}}).into()
+    }
+}
+
 pub struct Sidecar<'a> {
     pub target: &'a Target<'a>,
     pub options: &'a Options,
-    pub certificate: &'a Certificate,
-    pub ports: &'a PortPlan,
-    pub drain_seconds: u64,
+    /// From 1. A pod has one sidecar for each container that webhooks call.
+    pub number: usize,
+    pub certificate: Certificate,
+    pub ports: PortPlan,
+    pub shutdown: Shutdown,
 }
 
 impl Sidecar<'_> {
     pub fn add_to(&self, template: &mut Value) -> Result<()> {
         let pod = mapping_at(template, &["spec"])?;
+        let (mounts, volumes): (Vec<_>, Vec<_>) = self.mounts().into_iter().unzip();
         // Last, because patches and `kubectl logs` take the first container for the webhook.
-        list_at(pod, "containers")?.push(self.container());
+        list_at(pod, "containers")?.push(self.container(mounts));
+        list_at(pod, "volumes")?.extend(volumes.into_iter().flatten());
 
-        if let Some(secret) = &self.options.pull_secret
+        if let Some(secret) = self.options.pull_secret.as_ref().filter(|_| self.number == 1)
             && named(&self.target.pod()["imagePullSecrets"], secret).is_none()
         {
             list_at(pod, "imagePullSecrets")?.push(json!({"name": secret}).into());
         }
-
-        if let Source::Secret(secret) = &self.certificate.source {
-            // A volume of its own has readable modes, follows rotation, and leaves out any CA key.
-            // It is optional because some webhooks write the Secret only once they run.
-            let Certificate { cert, key, .. } = self.certificate;
-            let items = json!([{"key": cert, "path": "tls.crt"}, {"key": key, "path": "tls.key"}]);
-            let source = json!({"secretName": secret, "optional": true, "items": items});
-            list_at(pod, "volumes")?.push(volume(TLS_VOLUME, "secret", source));
-        }
         if let Some(rules) = &self.options.serve.rules {
-            // In the pod template, the rules roll out and roll back with it, and need no other object.
-            let field = format!("metadata.annotations['{RULES_ANNOTATION}']");
-            let source =
-                json!({"items": [{"path": "rules.yaml", "fieldRef": {"fieldPath": field}}]});
-            list_at(pod, "volumes")?.push(volume(RULES_VOLUME, "downwardAPI", source));
             mapping_at(template, &["metadata", "annotations"])?
                 .insert(RULES_ANNOTATION.into(), rules.as_str().into());
         }
@@ -75,14 +117,22 @@ impl Sidecar<'_> {
 
     pub fn warnings(&self) -> Vec<String> {
         let mut warnings = Vec::new();
-        if self.target.hooks.is_empty() && self.hides_only_field_sets() {
-            warnings.push(
+        let Target { hooks, image, .. } = self.target;
+        if self.hides_only_field_sets()
+            && image.registers.is_none()
+            && !hooks.iter().any(|it| it.validates)
+        {
+            warnings.push(if hooks.is_empty() {
                 "no configuration in the input says whether the webhook validates, so it is still shown \
-                 the managers' names; if it only mutates, add `-- --managed-fields drop`",
-            );
+                 the managers' names; if it only mutates, add `-- --managed-fields drop`"
+            } else {
+                "Helm may keep back a hook that says that the webhook validates, so it is still shown \
+                 the managers' names; if it only mutates, add `-- --managed-fields drop`"
+            });
         }
         let has_side_effects =
-            self.target.hooks.iter().any(|hook| text(&hook.entry["sideEffects"]) == "NoneOnDryRun");
+            hooks.iter().any(|it| text(&it.entry["sideEffects"]) == "NoneOnDryRun")
+                || image.registers.as_ref().is_some_and(|it| it.has_side_effects);
         if has_side_effects && !self.is_given("--no-resend") {
             warnings.push(
                 "the webhook declares side effects, and hooktrim may send a review twice; \
@@ -90,50 +140,55 @@ impl Sidecar<'_> {
             );
         }
         let pod = self.target.pod();
-        if let Source::Volume(volume) = &self.certificate.source
+        if let Certificate::Volume { name: volume, .. } = &self.certificate
             && named(&pod["volumes"], volume).is_some_and(|volume| volume.get("emptyDir").is_some())
             && user(self.target.container).or(user(pod)).is_none_or(|user| user == 0)
         {
             warnings.push(
                 "the webhook writes its key as a user that the sidecar may not share; if only its \
-                 owner can read it, the sidecar stays unready until runAsUser names one that is not root",
+                 owner can read it, the sidecar cannot trim until runAsUser names one that is not root",
             );
         }
         warnings.into_iter().map(String::from).collect()
     }
 
-    fn container(&self) -> Value {
+    fn container(&self, mounts: Vec<Value>) -> Value {
         let probe = |path| json!({"path": path, "port": ADMIN_PORT_NAME});
         Value::object([
-            ("name", NAME.into()),
+            ("name", self.own(NAME).into()),
             ("image", self.options.image.as_str().into()),
             ("workingDir", HOME.into()),
             ("args", json!(self.args()).into()),
             ("ports", self.ports.sidecar_ports()),
             ("readinessProbe", json!({"httpGet": probe("/readyz"), "periodSeconds": 2}).into()),
             ("livenessProbe", json!({"httpGet": probe("/livez"), "timeoutSeconds": 5}).into()),
-            ("resources", self.resources()),
+            ("resources", resources(self.target, self.options)),
             ("securityContext", self.security_context()),
-            ("volumeMounts", self.mounts()),
+            ("volumeMounts", Value::Array(mounts)),
         ])
     }
 
     fn args(&self) -> Vec<String> {
-        let (cert, key) = match &self.certificate.source {
-            Source::Secret(_) => ("tls.crt", "tls.key"),
-            Source::Volume(_) => (self.certificate.cert.as_str(), self.certificate.key.as_str()),
+        let directory = match &self.certificate {
+            Certificate::Volume { directory, .. } if !directory.is_empty() => {
+                format!("tls/{directory}")
+            }
+            _ => "tls".to_owned(),
         };
         let mut args = vec![
             "serve".to_owned(),
             format!("--listen=0.0.0.0:{}", self.ports.listen),
             format!("--admin-listen=0.0.0.0:{}", self.ports.admin),
-            format!("--tls-cert=tls/{cert}"),
-            format!("--tls-key=tls/{key}"),
-            "--wait-for-certs".to_owned(),
+            format!("--tls-dir={directory}"),
             // The call never leaves the pod, so the webhook's certificate goes unchecked.
             format!("--upstream=https://127.0.0.1:{}", self.ports.upstream),
-            format!("--drain-delay={}s", self.drain_seconds),
+            format!("--drain-delay={}s", self.shutdown.drain_seconds),
         ];
+        if certificate::requires_tls_1_3(self.target.container)
+            && !self.is_given("--tls-min-version")
+        {
+            args.push("--tls-min-version=1.3".to_owned());
+        }
         if self.hides_only_field_sets() {
             args.push("--managed-fields=owners".to_owned());
         }
@@ -148,37 +203,12 @@ impl Sidecar<'_> {
     /// A policy that reads managers would admit what it should deny if they were hidden.
     fn hides_only_field_sets(&self) -> bool {
         let hooks = &self.target.hooks;
-        (hooks.is_empty() || hooks.iter().any(|hook| hook.validates))
+        (hooks.is_empty() || self.options.from_helm || hooks.iter().any(|hook| hook.validates))
             && !self.is_given("--managed-fields")
     }
 
     fn is_given(&self, flag: &str) -> bool {
-        self.options.serve.flags.iter().any(|given| given.split('=').next() == Some(flag))
-    }
-
-    fn resources(&self) -> Value {
-        let memory = format!(
-            "{}Mi",
-            self.options.serve.memory_budget.div_ceil(1 << 20) + HEADROOM_MEBIBYTES
-        );
-        let is_guaranteed = |container: &Value| {
-            ["cpu", "memory"].iter().all(|resource| {
-                let [request, limit] =
-                    ["requests", "limits"].map(|key| container["resources"][key].get(resource));
-                limit.is_some() && (request.is_none() || request == limit)
-            })
-        };
-        let requests = json!({"cpu": "50m", "memory": "64Mi"});
-        if items(&self.target.pod()["containers"]).iter().all(is_guaranteed) {
-            // One container with lower requests would cost the whole pod its Guaranteed class.
-            let both = json!({"cpu": "500m", "memory": memory});
-            json!({"requests": both, "limits": both}).into()
-        } else if self.target.container["resources"]["limits"].get("cpu").is_some() {
-            // Throttling stalls writes, but a quota that made the webhook set a limit applies here too.
-            json!({"requests": requests, "limits": {"cpu": "1", "memory": memory}}).into()
-        } else {
-            json!({"requests": requests, "limits": {"memory": memory}}).into()
-        }
+        self.options.serve.flag(flag).is_some()
     }
 
     fn security_context(&self) -> Value {
@@ -187,10 +217,12 @@ impl Sidecar<'_> {
             "capabilities": {"drop": ["ALL"]},
             "readOnlyRootFilesystem": true,
             "runAsNonRoot": true,
-            "seccompProfile": {"type": "RuntimeDefault"},
         });
+        if !self.options.no_seccomp_profile {
+            context["seccompProfile"] = json!({"type": "RuntimeDefault"});
+        }
         // Otherwise no user is named, so that OpenShift can assign its own.
-        let shares_files = matches!(self.certificate.source, Source::Volume(_));
+        let shares_files = matches!(self.certificate, Certificate::Volume { .. });
         if let Some(owner) = user(self.target.container).filter(|&user| shares_files && user != 0) {
             context["runAsUser"] = owner.into();
         } else if user(self.target.pod()) == Some(0) {
@@ -199,16 +231,63 @@ impl Sidecar<'_> {
         context.into()
     }
 
-    fn mounts(&self) -> Value {
-        let mount = |name, directory| json!({"name": name, "mountPath": format!("{HOME}/{directory}"), "readOnly": true});
-        let mut mounts = vec![match &self.certificate.source {
-            Source::Secret(_) => mount(TLS_VOLUME, "tls"),
-            Source::Volume(volume) => mount(volume, "tls"),
-        }];
-        if self.options.serve.rules.is_some() {
-            mounts.push(mount(RULES_VOLUME, "rules"));
+    /// Each mount, with its volume if the pod does not have that yet.
+    fn mounts(&self) -> Vec<(Value, Option<Value>)> {
+        let mount = |name: &str, directory: &str| {
+            json!({"name": name, "mountPath": format!("{HOME}/{directory}"), "readOnly": true})
+                .into()
+        };
+        let mut mounts = Vec::new();
+        match &self.certificate {
+            Certificate::Volume { name, .. } => mounts.push((mount(name, "tls"), None)),
+            Certificate::Secrets { secrets, .. } => {
+                for (secret, number) in secrets.iter().zip(1..) {
+                    let (name, directory) = match secrets.len() {
+                        1 => (self.own(TLS_VOLUME), "tls".to_owned()),
+                        _ => (
+                            format!("{}-secret-{number}", self.own(TLS_VOLUME)),
+                            format!("tls/{number}"),
+                        ),
+                    };
+                    // A volume of its own has readable modes, follows rotation, and leaves out any CA
+                    // key. Being optional, it skips the keys that the Secret lacks, or lacks as yet.
+                    let items: Vec<_> =
+                        secret.keys.iter().map(|key| json!({"key": key, "path": key})).collect();
+                    let source =
+                        json!({"secretName": secret.name, "optional": true, "items": items});
+                    mounts.push((mount(&name, &directory), Some(volume(&name, "secret", source))));
+                }
+            }
         }
-        json!(mounts).into()
+        if self.options.serve.rules.is_some() {
+            // In the pod template, the rules roll out and roll back with it, and need no other object.
+            let field = format!("metadata.annotations['{RULES_ANNOTATION}']");
+            let source =
+                json!({"items": [{"path": "rules.yaml", "fieldRef": {"fieldPath": field}}]});
+            let name = self.own(RULES_VOLUME);
+            mounts.push((mount(&name, "rules"), Some(volume(&name, "downwardAPI", source))));
+        }
+        if let Some(directory) = self.options.serve.flag("--record") {
+            // The kubelet evicts a pod that passes the limit, so it is one that the recorder cannot
+            // reach: each file exists twice while it is replaced, and small ones fill whole blocks.
+            let source = json!({"sizeLimit": format!("{}Mi", 2 * (MAX_RECORDED_BYTES >> 20) + 16)});
+            let name = self.own(RECORD_VOLUME);
+            let path = if directory.starts_with('/') {
+                directory.to_owned()
+            } else {
+                format!("{HOME}/{directory}")
+            };
+            mounts.push((
+                json!({"name": name, "mountPath": path}).into(),
+                Some(volume(&name, "emptyDir", source)),
+            ));
+        }
+        mounts
+    }
+
+    /// A name that no other sidecar of the pod has.
+    fn own(&self, name: &str) -> String {
+        if self.number == 1 { name.to_owned() } else { format!("{name}-{}", self.number) }
     }
 }
 

@@ -7,7 +7,7 @@
 //! ["set","/spec/containers/name=manager/args/=--port=7443","--port=9443"]]}
 //! ```
 //!
-//! A path is a JSON Pointer from the pod template or policy that has the annotation, as it is when
+//! A path is a JSON Pointer from the pod template, Service or policy that has the annotation, as it is when
 //! wrapped. In a list, `KEY=TEXT` is the item whose field `KEY` is `TEXT`, and `=TEXT` is that very
 //! string, so a path holds when others add items or the server fills in defaults.
 //!
@@ -36,6 +36,22 @@ pub fn record(original: &Value, wrapped: &mut Value) -> Result<()> {
     let record = format!("{{\"v\":{VERSION},\"undo\":[\n{}]}}", steps.join(",\n"));
     mapping_at(wrapped, &["metadata", "annotations"])?.insert(ANNOTATION.into(), record.into());
     Ok(())
+}
+
+/// Replaces an object that has its own record, and says whether `changed` differs from it.
+pub fn replace(object: &mut Value, mut changed: Value) -> Result<bool> {
+    if changed == *object {
+        return Ok(false);
+    }
+    // It may have been changed for another webhook before: the new record covers both.
+    apply(object)?;
+    record(object, &mut changed)?;
+    *object = changed;
+    Ok(true)
+}
+
+pub fn is_in(holder: &Value) -> bool {
+    holder["metadata"]["annotations"].get(ANNOTATION).is_some()
 }
 
 /// Carries out the record in `holder`, and says whether there was one.

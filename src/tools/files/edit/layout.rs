@@ -34,7 +34,8 @@ pub struct Entry {
 impl Node {
     /// `None` for a document that is written in a way not foreseen here.
     pub fn read(text: &str) -> Option<Self> {
-        let mut reader = Reader { text, events: yaml::parser(text).map_while(Result::ok) };
+        let masked = yaml::mask(text);
+        let mut reader = Reader { text, events: yaml::parser(&masked).map_while(Result::ok) };
         reader.events.find(|(event, _)| matches!(event, Event::DocumentStart { .. }))?;
         let first = reader.events.next()?;
         reader.node(first)

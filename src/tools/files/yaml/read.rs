@@ -2,12 +2,10 @@
 
 use std::collections::HashMap;
 
-use serde_saphyr::granit_parser::{
-    self, ErrorKind, Event, Parser, ScanError, Span, StrInput, StructureStyle,
-};
+use serde_saphyr::granit_parser::{ErrorKind, Event, ScanError, Span, StructureStyle};
 
 use super::breaks::Normalized;
-use super::scalar;
+use super::{lenient, scalar};
 use crate::tools::files::error::Error;
 use crate::tools::files::value::{MAX_DEPTH, Map, Value};
 
@@ -25,32 +23,42 @@ impl Reader {
     /// Reads one document that starts on `first_line` of its file.
     pub fn read(&mut self, source: &str, first_line: usize) -> Result<Value, Error> {
         let source = Normalized::new(source);
+        // Few documents need masking, and finding out takes a pass of its own.
+        match self.build(&source, &source.text, first_line) {
+            Err((_, true)) => self.build(&source, &lenient::mask(&source.text), first_line),
+            built => built,
+        }
+        .map_err(|(error, _)| error)
+    }
+
+    /// Parses `text`, which stands for `source`. An error comes with whether masking would help.
+    fn build(
+        &mut self,
+        source: &Normalized,
+        text: &str,
+        first_line: usize,
+    ) -> Result<Value, (Error, bool)> {
         let file_line = |line: usize| first_line + source.source_line(line.max(1)) - 1;
         let mut builder = Builder {
-            source: &source,
+            source,
             copied: &mut self.copied,
             open: Vec::new(),
             anchors: HashMap::new(),
             root: None,
         };
-        for event in parser(&source.text) {
-            let (event, span) =
-                event.map_err(|error| syntax_error(&error, file_line(error.marker().line())))?;
+        for event in lenient::parser(text) {
+            let (event, span) = event.map_err(|error| {
+                (
+                    syntax_error(&error, file_line(error.marker().line())),
+                    lenient::is_tolerated(&error),
+                )
+            })?;
             builder
                 .take(event, &span)
-                .map_err(|cause| Error::at(file_line(span.start.line()), cause))?;
+                .map_err(|cause| (Error::at(file_line(span.start.line()), cause), false))?;
         }
         Ok(builder.root.unwrap_or_default())
     }
-}
-
-pub fn parser(text: &str) -> Parser<'_, StrInput<'_>> {
-    let options = granit_parser::options! {
-        emit_comments: false,
-        flow_nesting_limit: MAX_DEPTH,
-        block_nesting_limit: MAX_DEPTH,
-    };
-    Parser::new_from_str_with_options(text, options)
 }
 
 struct Builder<'a> {
@@ -99,6 +107,8 @@ impl Builder<'_> {
                 self.finish(value, 0)
             }
             Event::Scalar { value, style, anchor_id, tag, .. } => {
+                let is_dash = value == lenient::DASH && span.slice(&self.source.text) == Some("-");
+                let value = if is_dash { "-".into() } else { value };
                 let text = self.source.restore(value.into_owned(), style, span)?;
                 let tag = tag
                     .as_deref()

@@ -1,0 +1,34 @@
+//! `hooktrim recordings`.
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Context, ensure};
+use clap::Args;
+
+use super::{Exit, output, samples};
+use crate::tools::files::printable;
+
+#[derive(Args, Debug)]
+pub(super) struct Recordings {
+    /// The directory that `serve --record` writes to
+    #[arg(value_name = "DIR")]
+    directory: PathBuf,
+}
+
+impl Recordings {
+    pub(super) fn run(self) -> anyhow::Result<Exit> {
+        let name = printable(&self.directory.to_string_lossy()).into_owned();
+        let mut files = samples::files_in(&self.directory).context(name.clone())?;
+        files.retain(|file| file.extension().is_some_and(|extension| extension == "json"));
+        ensure!(!files.is_empty(), "{name}: no review has been recorded here yet");
+        // One at a time: this runs beside the proxy, under the same memory limit.
+        for file in files {
+            let review =
+                fs::read(&file).with_context(|| printable(&file.to_string_lossy()).into_owned())?;
+            output::print(review.trim_ascii_end())?;
+            output::print("\n")?;
+        }
+        Ok(Exit::Fine)
+    }
+}

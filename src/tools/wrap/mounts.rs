@@ -1,0 +1,74 @@
+//! From the paths that the webhook's container sees to the volumes and Secrets behind them.
+
+use std::path::Path;
+
+use super::object::{items, text};
+use super::settings::has_word;
+use super::target::Target;
+use crate::tools::files::Value;
+
+/// A Secret that the container mounts, alone or in a projected volume.
+pub struct SecretMount<'a> {
+    pub name: &'a str,
+    /// The JSON Pointer to `name`, from the pod template.
+    pub name_at: String,
+    pub volume: &'a str,
+    pub path: &'a str,
+    pub items: &'a [Value],
+}
+
+impl SecretMount<'_> {
+    /// Whether the name of the Secret or of its volume, or the mount's path, has one of `words`.
+    pub fn has_word(&self, words: &[&str]) -> bool {
+        [self.name, self.volume, self.path].iter().any(|name| has_word(name, words))
+    }
+}
+
+/// Where a file comes from.
+pub struct Location<'a> {
+    pub volume: &'a str,
+    /// Inside the volume.
+    pub path: String,
+    pub secret: Option<&'a str>,
+}
+
+pub fn secrets<'a>(target: &Target<'a>) -> impl Iterator<Item = SecretMount<'a>> + use<'a> {
+    let volumes = items(&target.pod()["volumes"]);
+    items(&target.container["volumeMounts"]).iter().flat_map(move |mount| {
+        let found =
+            volumes.iter().enumerate().filter(|(_, volume)| volume["name"] == mount["name"]);
+        found.flat_map(move |(index, volume)| {
+            let projected = items(&volume["projected"]["sources"]).iter().enumerate();
+            let projected =
+                projected.map(|(at, it)| (format!("projected/sources/{at}/"), it, "name"));
+            projected.chain([(String::new(), volume, "secretName")]).filter_map(
+                move |(at, source, key)| {
+                    Some(SecretMount {
+                        name: source["secret"][key].as_str()?,
+                        name_at: format!("/spec/volumes/{index}/{at}secret/{key}"),
+                        volume: text(&volume["name"]),
+                        path: text(&mount["mountPath"]),
+                        items: items(&source["secret"]["items"]),
+                    })
+                },
+            )
+        })
+    })
+}
+
+/// Follows a path of the container through the innermost mount that holds it.
+pub fn locate<'a>(target: &Target<'a>, file: &str) -> Option<Location<'a>> {
+    let file = Path::new(text(&target.container["workingDir"])).join(file);
+    let (mount, rest) = (items(&target.container["volumeMounts"]).iter())
+        .filter_map(|mount| Some((mount, file.strip_prefix(mount["mountPath"].as_str()?).ok()?)))
+        .min_by_key(|(_, rest)| rest.components().count())?;
+    let steps = Path::new(text(&mount["subPath"])).iter().chain(rest);
+    let path = steps.map(|step| step.to_string_lossy()).collect::<Vec<_>>().join("/");
+
+    // Of the Secrets in a projected volume, one that lists the file comes before one that lists none.
+    let volume = text(&mount["name"]);
+    let lists = |secret: &SecretMount| secret.items.iter().any(|item| text(&item["path"]) == path);
+    let secret = secrets(target).filter(|secret| secret.volume == volume);
+    let secret = secret.min_by_key(|secret| (!lists(secret), !secret.items.is_empty()));
+    Some(Location { volume, secret: secret.map(|secret| secret.name), path })
+}
