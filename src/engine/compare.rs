@@ -96,7 +96,7 @@ struct Remarks {
 pub type Differences = BTreeSet<Difference>;
 
 /// A place, and never the value there.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Difference {
     Verdict,
     /// The status of a denial.

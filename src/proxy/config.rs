@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::backend::Backend;
 use super::rule_source::RuleSource;
 use super::tls::{KeyPairFiles, ServerTlsConfig};
+use crate::engine::rules::RulePath;
 
 pub(crate) const DEFAULT_LISTEN: SocketAddr = SocketAddr::new(ANY_ADDRESS, 7443);
 pub(crate) const DEFAULT_ADMIN_LISTEN: SocketAddr = SocketAddr::new(ANY_ADDRESS, 7080);
@@ -38,13 +39,22 @@ pub(crate) struct ExchangeConfig {
     /// In doubt, ask again with the original bytes. Otherwise answer 502.
     pub(crate) resend: bool,
     /// Change nothing, and only measure what would change.
+    #[cfg(feature = "cli")]
     pub(crate) observe: bool,
-    /// The fraction of reviews whose answer is compared with the answer to the other view.
-    pub(crate) verify_sample: Option<f64>,
+    pub(crate) verify: Option<VerifyConfig>,
     /// Where to keep a sample of reviews.
     pub(crate) record: Option<PathBuf>,
     pub(crate) max_body: usize,
     pub(crate) memory_budget: usize,
+}
+
+pub(crate) struct VerifyConfig {
+    /// Of the reviews, those whose answer is compared with the answer to the other view.
+    pub(crate) fraction: f64,
+    /// Places in the patched object whose differences do not count.
+    pub(crate) ignore: Vec<RulePath>,
+    /// Stop hiding where that is shown to change answers.
+    pub(crate) suspend: bool,
 }
 
 impl Config {
@@ -59,8 +69,9 @@ impl Config {
                 backend,
                 rules: RuleSource::Fixed(Arc::default()),
                 resend: true,
+                #[cfg(feature = "cli")]
                 observe: false,
-                verify_sample: None,
+                verify: None,
                 record: None,
                 max_body: DEFAULT_MAX_BODY,
                 memory_budget: DEFAULT_MEMORY_BUDGET,

@@ -1,4 +1,4 @@
-//! `--observe`, `--verify-sample` and `--record`.
+//! `--observe` and `--record`.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -17,6 +17,7 @@ async fn observe_changes_nothing_and_reports_what_would_be_saved() {
         let call = webhook.take_call();
         assert!(call.body == review && answer.text() == wordy(&call));
     }
+    proxy.wait_for_metric("request_duration_seconds_count outcome=patched", 1).await;
     assert_eq!(proxy.metric("passthrough_total reason=too_large").await, 1.0);
     assert_eq!(proxy.metric("review_bytes_sum view=original").await, pod().len() as f64);
     let trimmed = proxy.metric("review_bytes_sum view=trimmed").await;
@@ -25,86 +26,10 @@ async fn observe_changes_nothing_and_reports_what_would_be_saved() {
 }
 
 #[tokio::test]
-async fn a_trial_of_rules_reports_the_reviews_that_would_be_sent_twice() {
-    let append = json!([{"op": "add", "path": "/spec/containers/0/env/-", "value": {"name": "A"}}]);
-    let webhook = Webhook::new(move |call| call.patch(append.clone()));
-    let flags = ["--observe", "--verify-sample=1", "--drop=/spec/containers/*/env"];
-    let proxy = Proxy::start(&webhook, &flags).await;
-    proxy.review(&pod()).await;
-    proxy.wait_for_metric("verifications_total result=resend", 1).await;
-    assert_eq!(proxy.metric("verifications_total result=same").await, 0.0);
-}
-
-#[tokio::test]
-async fn a_policy_on_managers_holds_under_owners_and_is_reported_under_drop() {
-    let webhook = Webhook::new(|call| {
-        match call.object()["metadata"]["managedFields"][0]["manager"] == "kubectl" {
-            true => call.deny(),
-            false => call.allow(),
-        }
-    });
-    for (flag, allowed, result) in [
-        ("--managed-fields=owners", false, "same"),
-        ("--managed-fields=drop", true, "different"),
-        ("--observe", false, "different"),
-    ] {
-        let proxy = Proxy::start(&webhook, &[flag, "--verify-sample=1"]).await;
-        assert_eq!(proxy.review(&widget(1)).await.response()["allowed"], allowed, "{flag}");
-        proxy.wait_for_metric(&format!("verifications_total result={result}"), 1).await;
-        assert_eq!(proxy.metric("verifications_total").await, 1.0);
-        if result == "different" {
-            proxy.wait_for_log("verdict").await;
-        }
-    }
-}
-
-#[tokio::test]
-async fn a_difference_is_logged_by_its_path_and_found_by_a_dry_run() {
-    let webhook = Webhook::new(|call| {
-        let value = &call.object()["spec"]["deep"]["tier"];
-        call.patch(json!([{"op": "add", "path": "/spec/copy", "value": value}]))
-    });
-    let proxy = Proxy::start(&webhook, &["--drop=/spec/deep", "--verify-sample=1"]).await;
-    proxy.review(&widget(json!({"deep": {"tier": "platinum"}}))).await;
-    assert!(!proxy.wait_for_log("/spec/copy").await.contains("platinum"));
-
-    let calls = webhook.take_calls();
-    let (live, check) = (calls[0].request(), calls[1].request());
-    assert!(live["dryRun"].is_null() && check["dryRun"] == true && check["uid"] != live["uid"]);
-    assert_eq!(calls[1].head.uri, calls[0].head.uri);
-}
-
-#[tokio::test]
-async fn verification_is_off_the_requests_path_and_bounded() {
-    let gate = Gate::default();
-    let held = gate.clone();
-    let webhook = Webhook::down().answering(move |call| {
-        let held = held.clone();
-        async move {
-            if call.sees_managed_fields() {
-                held.pass().await;
-            }
-            reply(200, call.careless_answer())
-        }
-    });
-    let proxy = Proxy::start(&webhook, &["--verify-sample=1"]).await;
-    for _ in 0..10 {
-        assert_eq!(proxy.review(&pod()).await.patch(), rename());
-    }
-    assert_eq!(proxy.metric("verifications_total result=skipped").await, 8.0);
-    gate.open();
-    proxy.wait_for_metric("verifications_total result=same", 2).await;
-    assert_eq!(webhook.take_calls().len(), 12);
-}
-
-#[tokio::test]
-async fn a_sample_of_zero_verifies_nothing() {
-    let webhook = Webhook::renaming();
-    let proxy = Proxy::start(&webhook, &["--verify-sample=0"]).await;
-    for _ in 0..10 {
-        proxy.review(&pod()).await;
-    }
-    assert_eq!((webhook.take_calls().len(), proxy.metric("verifications_total").await), (10, 0.0));
+async fn a_review_that_fails_while_observed_keeps_its_labels() {
+    let proxy = Proxy::start(&Webhook::down(), &["--observe"]).await;
+    proxy.review(&pod()).await.assert_fault(502, "cannot connect");
+    proxy.wait_for_metric("request_duration_seconds_count kind=Pod outcome=failed", 1).await;
 }
 
 #[tokio::test]

@@ -20,3 +20,4 @@ mod tls_dir;
 mod transparency;
 mod upstream_protocols;
 mod upstream_tls;
+mod verification;

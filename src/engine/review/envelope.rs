@@ -7,9 +7,9 @@ use bytes::Bytes;
 use compact_str::CompactString;
 
 use super::Cuts;
-use crate::engine::json::{Malformed, Node, Reader, Text, write_string};
+use crate::engine::json::{Key, Malformed, Node, Reader, Text, write_string};
 use crate::engine::patch::Hidden;
-use crate::engine::rules::{Rules, Subject};
+use crate::engine::rules::{ManagedFields, Rules, Subject};
 
 pub struct Review {
     text: Arc<Text>,
@@ -117,23 +117,37 @@ impl Review {
         self.cuts.marks.len()
     }
 
-    /// The original bytes, as a dry run with another uid.
+    /// The same review with nothing hidden. What the rules protect stays protected.
+    pub fn unhidden(&self) -> Self {
+        let rules = Rules {
+            managed_fields: ManagedFields::Keep,
+            drop: Vec::new(),
+            keep: Vec::new(),
+            ..(*self.rules).clone()
+        };
+        let (text, facts, places) = (self.text.clone(), self.facts.clone(), self.places.clone());
+        Self { text, facts, rules: Arc::new(rules), cuts: Cuts::default(), places }
+    }
+
+    /// The original bytes, with another uid, as a dry run. The server marks one in two places.
     pub fn as_dry_run(&self, uid: &str) -> Bytes {
         let body = self.original();
         let Some(request) = self.places.request.clone() else { return body.clone() };
-        let mut out = Vec::with_capacity(body.len() + 64);
+        let mut out = Vec::with_capacity(body.len() + 128);
         out.extend_from_slice(&body[..=request.start]);
         out.extend_from_slice(b"\"uid\":");
         write_string(uid, &mut out);
         out.extend_from_slice(b",\"dryRun\":true");
         let mut reader = Reader::new(body, request.start);
         let copied = reader.fields(|reader, key| {
-            let end = self.text.skip(reader)?.end;
-            if !matches!(&*key.name, "uid" | "dryRun") {
-                out.push(b',');
-                out.extend_from_slice(&body[key.start..end]);
+            if key.name == "options" && reader.peek() == Some(b'{') {
+                out.extend_from_slice(br#","options":{"dryRun":["All"]"#);
+                reader
+                    .fields(|reader, key| self.copy_field(reader, &key, &["dryRun"], &mut out))?;
+                out.push(b'}');
+                return Ok(());
             }
-            Ok(())
+            self.copy_field(reader, &key, &["uid", "dryRun"], &mut out)
         });
         debug_assert!(copied.is_ok(), "the request was read before");
         out.extend_from_slice(&body[request.end - 1..]);
@@ -167,6 +181,21 @@ impl Review {
         self.hidden(node(text, &self.places.object), trimmed)
     }
 
+    fn copy_field(
+        &self,
+        reader: &mut Reader<'_>,
+        key: &Key<'_>,
+        except: &[&str],
+        out: &mut Vec<u8>,
+    ) -> Result<(), Malformed> {
+        let end = self.text.skip(reader)?.end;
+        if !except.contains(&&*key.name) {
+            out.push(b',');
+            out.extend_from_slice(&self.original()[key.start..end]);
+        }
+        Ok(())
+    }
+
     fn hidden(&self, object: Option<Node>, trimmed: bool) -> Result<Hidden<'_>, Malformed> {
         match object {
             Some(object) if trimmed => Hidden::new(&object, &self.cuts.marks),
@@ -197,7 +226,7 @@ impl From<Malformed> for NotAReview {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Places {
     request: Option<Range<usize>>,
     object: Option<Range<usize>>,

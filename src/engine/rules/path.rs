@@ -30,7 +30,6 @@ impl RulePath {
     }
 
     /// Whether the JSON Pointer is at or beneath this path.
-    #[cfg_attr(not(test), expect(dead_code))]
     pub fn covers(&self, pointer: &str) -> bool {
         let mut tokens = pointer::tokens(pointer).take(self.0.len());
         tokens

@@ -53,7 +53,7 @@ impl Caller {
             review,
             view,
             #[cfg(feature = "cli")]
-            retry: if self.resend { Retry::Once } else { Retry::Never },
+            retry: self.retry(),
             resources: &self.resources,
         };
         match &self.backend {
@@ -64,6 +64,19 @@ impl Caller {
             Backend::Function(upstream) => Box::pin(function::ask(upstream, call)).await,
             Backend::Mutators(mutators) => Box::pin(mutators.ask(call)).await,
         }
+    }
+
+    /// Sends a webhook a review that has not been read.
+    #[cfg(feature = "cli")]
+    pub(crate) async fn forward(&self, head: &Parts, review: bytes::Bytes) -> Result<Reply, Fault> {
+        let Backend::Webhook(upstream) = &self.backend else { return Err(Fault::NotFound) };
+        let response = upstream.send(head, review.into(), self.retry()).await?;
+        webhook::receive(response, &self.resources).await
+    }
+
+    #[cfg(feature = "cli")]
+    fn retry(&self) -> Retry {
+        if self.resend { Retry::Once } else { Retry::Never }
     }
 }
 

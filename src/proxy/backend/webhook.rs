@@ -16,19 +16,26 @@ use crate::proxy::resources::{HEAVY_REPLY, Resources};
 use crate::proxy::upstream::Upstream;
 use crate::proxy::wire::{Budget, BufferError, Claim, Payload, SMALL_BODY};
 
-/// Reads the reply's body if the API server would.
 pub(super) async fn ask(webhook: &Upstream, call: Call<'_>) -> Result<Reply, Fault> {
     let body = match call.view {
         View::Trimmed => body_of(call.review.trimmed(), call.resources),
         View::Original => Payload::from(call.review.original().clone()),
     };
-    let mut response = relayed(webhook.send(call.head, body, call.retry).await?)?;
+    receive(webhook.send(call.head, body, call.retry).await?, call.resources).await
+}
+
+/// Reads the reply's body if the API server would.
+pub(super) async fn receive(
+    response: Response<Payload>,
+    resources: &Resources,
+) -> Result<Reply, Fault> {
+    let mut response = relayed(response)?;
     if !(200..=206).contains(&response.status().as_u16()) {
         // An error that breaks off can then still be told as a 502.
         response.body_mut().peek(SMALL_BODY).await.map_err(Fault::BrokenReply)?;
         return Ok(Reply { response, text: ReplyText::HttpError });
     }
-    let text = match read_body(&mut response, call.resources).await {
+    let text = match read_body(&mut response, resources).await {
         Ok(text) => ReplyText::Read(text),
         Err(BufferError::TooLarge) => ReplyText::Unread(ResendReason::ReplyTooLarge),
         Err(BufferError::NoBudget) => ReplyText::Unread(ResendReason::MemoryBudget),

@@ -15,125 +15,136 @@ use crate::proxy::telemetry::{
 
 /// Reports when it is dropped, so that an exchange whose client left is counted too.
 pub(super) struct Meter {
-    pub(super) outcome: Outcome,
     metrics: Arc<Metrics>,
     uri: Uri,
     start: Instant,
+    state: Mutex<State>,
+}
+
+struct State {
+    outcome: Outcome,
+    /// Set if the caller had its answer before the meter was dropped.
+    duration: Option<Duration>,
     /// Set once the request is known to be a review.
     route: Option<Arc<Route>>,
     uid: CompactString,
-    review: Mutex<ReviewReport>,
+    review: ReviewReport,
 }
 
 impl Meter {
     pub(super) fn start(metrics: Arc<Metrics>, uri: Uri) -> Self {
-        Self {
-            outcome: Outcome::Cancelled,
-            metrics,
-            uri,
-            start: Instant::now(),
-            route: None,
-            uid: CompactString::default(),
-            review: Mutex::default(),
-        }
+        let (duration, route, uid, review) = Default::default();
+        let state = State { outcome: Outcome::Cancelled, duration, route, uid, review };
+        Self { metrics, uri, start: Instant::now(), state: Mutex::new(state) }
     }
 
-    pub(super) fn trimmed(&mut self, review: &Review, took: Duration) {
-        let facts = review.facts();
-        let (path, kind, operation) = (self.uri.path(), &*facts.kind, &*facts.operation);
-        self.route = Some(self.metrics.route(RouteLabels { path, kind, operation }));
-        self.uid = facts.uid.get(..facts.uid.len().min(64)).unwrap_or_default().into();
-        let mut report = self.review.locked();
-        report.trim = took;
-        report.original_bytes = review.original().len();
-        report.trimmed_bytes = review.trimmed_len();
+    /// Leaves all later work out of the exchange's duration.
+    #[cfg(feature = "cli")]
+    pub(super) fn stop(&self) {
+        self.state.locked().duration.get_or_insert_with(|| self.start.elapsed());
+    }
+
+    pub(super) fn set_outcome(&self, outcome: Outcome) {
+        self.state.locked().outcome = outcome;
+    }
+
+    pub(super) fn trimmed(&self, review: &Review, took: Duration) {
+        let (facts, mut state) = (review.facts(), self.state.locked());
+        state.route = Some(self.metrics.route(RouteLabels::of(self.uri.path(), facts)));
+        state.uid = facts.uid.get(..facts.uid.len().min(64)).unwrap_or_default().into();
+        state.review.trim = took;
+        state.review.original_bytes = review.original().len();
+        state.review.trimmed_bytes = review.trimmed_len();
     }
 
     pub(super) fn rewrote(&self, took: Duration) {
-        *self.review.locked().rewrite.get_or_insert_default() += took;
+        *self.state.locked().review.rewrite.get_or_insert_default() += took;
     }
 
     /// Counts the time until the guard is dropped as the backend's.
     pub(super) fn upstream(&self) -> Stopwatch<'_> {
-        Stopwatch { start: Instant::now(), report: &self.review }
+        Stopwatch { start: Instant::now(), meter: self }
     }
 
     pub(super) fn resending(&self, reason: ResendReason) {
-        let reason = reason.reason();
+        let (reason, state) = (reason.reason(), self.state.locked());
         self.metrics.resends(reason).increment(1);
-        tracing::debug!(uid = self.uid.as_str(), reason, "asking again with the original review");
+        tracing::debug!(uid = state.uid.as_str(), reason, "asking again with the original review");
     }
 
-    pub(super) fn answered(&mut self, rewritten: &Rewritten) -> Outcome {
-        self.review.locked().patch = rewritten.received.zip(rewritten.sent);
+    pub(super) fn answered(&self, rewritten: &Rewritten) -> Outcome {
+        let mut state = self.state.locked();
+        state.review.patch = rewritten.received.zip(rewritten.sent);
         if rewritten.protected > 0 {
             self.metrics.protected.increment(rewritten.protected as u64);
         }
         if rewritten.unprotected {
             self.metrics.unprotected.increment(1);
-            let uid = self.uid.as_str();
+            let uid = state.uid.as_str();
             throttled!(warn, uid, "a reply that could not be followed went out unprotected");
         }
-        self.outcome = match rewritten.allowed {
+        state.outcome = match rewritten.allowed {
             Some(true) if rewritten.sent.is_some_and(|sent| sent.ops > 0) => Outcome::Patched,
             Some(true) => Outcome::Unchanged,
             Some(false) => Outcome::Denied,
             None => Outcome::Relayed,
         };
-        self.outcome
+        state.outcome
     }
 
-    pub(super) fn failed(&mut self, fault: &Fault) {
-        self.outcome = match fault {
+    pub(super) fn failed(&self, fault: &Fault) {
+        let mut state = self.state.locked();
+        state.outcome = match fault {
             Fault::Timeout => Outcome::Timeout,
             Fault::BrokenRequest(_) => Outcome::Cancelled,
             _ if fault.status().is_client_error() => Outcome::Refused,
             _ => Outcome::Failed,
         };
-        let route = self.route();
+        let route = self.route(&state);
         throttled!(
             warn,
             path = &*route.path,
             kind = &*route.kind,
-            uid = self.uid.as_str(),
+            uid = state.uid.as_str(),
             status = fault.status().as_u16(),
             cause = %Causes(fault),
             "no verdict"
         );
     }
 
-    fn route(&self) -> Arc<Route> {
+    fn route(&self, state: &State) -> Arc<Route> {
         let path_only = RouteLabels { path: self.uri.path(), ..RouteLabels::default() };
-        self.route.clone().unwrap_or_else(|| self.metrics.route(path_only))
+        state.route.clone().unwrap_or_else(|| self.metrics.route(path_only))
     }
 }
 
 impl Drop for Meter {
     fn drop(&mut self) {
-        let (duration, report) = (self.start.elapsed(), *self.review.locked());
-        let review = self.route.is_some().then_some(report);
-        let route = self.route.take().unwrap_or_else(|| self.route());
+        let state = self.state.locked();
+        let (route, outcome) = (self.route(&state), state.outcome);
+        let duration = state.duration.unwrap_or_else(|| self.start.elapsed());
         tracing::debug!(
             path = &*route.path,
             kind = &*route.kind,
             operation = &*route.operation,
-            uid = self.uid.as_str(),
-            outcome = self.outcome.label(),
+            uid = state.uid.as_str(),
+            outcome = outcome.label(),
             seconds = duration.as_secs_f64(),
-            upstream_seconds = report.upstream.as_secs_f64(),
+            upstream_seconds = state.review.upstream.as_secs_f64(),
             "request"
         );
-        self.metrics.report(Report { route, outcome: self.outcome, duration, review });
+        let review = state.route.is_some().then_some(state.review);
+        self.metrics.report(Report { route, outcome, duration, review });
     }
 }
 
 pub(super) struct Stopwatch<'a> {
     start: Instant,
-    report: &'a Mutex<ReviewReport>,
+    meter: &'a Meter,
 }
 
 impl Drop for Stopwatch<'_> {
     fn drop(&mut self) {
-        self.report.locked().upstream += self.start.elapsed();
+        self.meter.state.locked().review.upstream += self.start.elapsed();
     }
 }

@@ -3,6 +3,8 @@
 mod inbound;
 mod meter;
 #[cfg(feature = "cli")]
+mod observe;
+#[cfg(feature = "cli")]
 mod passthrough;
 mod shared;
 mod streamed;
@@ -23,6 +25,7 @@ use crate::engine::review::{
 use crate::proxy::backend::{Reply, ReplyText};
 use crate::proxy::fault::Fault;
 use crate::proxy::resources::{HEAVY_REPLY, HEAVY_REVIEW, Resources, timed};
+use crate::proxy::sampling::Sample;
 use crate::proxy::wire::{BufferError, Claim, Payload, SMALL_BODY};
 
 impl Proxy {
@@ -31,10 +34,10 @@ impl Proxy {
         self: &Arc<Self>,
         request: Request<Incoming>,
     ) -> Response<Payload> {
-        let meter = Meter::start(self.metrics.clone(), request.uri().clone());
+        let meter = Arc::new(Meter::start(self.metrics.clone(), request.uri().clone()));
         let deadline = Instant::now() + inbound::timeout(request.uri());
         let (head, body) = inbound::receive(request);
-        let mut exchange = Exchange { proxy: self, head, deadline, meter };
+        let mut exchange = Exchange { proxy: self.clone(), head, deadline, meter };
         let answer = timeout_at(deadline, exchange.run(body)).await.unwrap_or(Err(Fault::Timeout));
         match answer {
             Ok(response) => response.map(|body| streamed::metered(body, exchange.meter)),
@@ -46,19 +49,22 @@ impl Proxy {
     }
 }
 
+/// The API server says within this many bytes that a body is a review.
+const ANNOUNCEMENT: usize = 256;
+
 type Answer = Result<Response<Payload>, Fault>;
 
-struct Exchange<'a> {
-    proxy: &'a Arc<Proxy>,
+#[derive(Clone)]
+struct Exchange {
+    proxy: Arc<Proxy>,
     head: Parts,
     deadline: Instant,
-    meter: Meter,
+    meter: Arc<Meter>,
 }
 
-impl Exchange<'_> {
+impl Exchange {
     async fn run(&mut self, mut body: Payload) -> Answer {
-        let proxy = self.proxy;
-        if !proxy.caller.backend.serves(self.head.uri.path()) {
+        if !self.proxy.caller.backend.serves(self.head.uri.path()) {
             return Err(Fault::NotFound);
         }
         if self.head.method != Method::POST {
@@ -69,69 +75,73 @@ impl Exchange<'_> {
             Ok(text) => text,
             Err(BufferError::NoBudget) => return self.pass_through(body, Passed::NoBudget).await,
             Err(BufferError::TooLarge) => {
-                let start = body.peek(256).await.map_err(Fault::BrokenRequest)?;
-                return match (announces_review(&start), proxy.observe) {
-                    (true, false) => Err(Fault::TooLarge(proxy.caller.resources.max_body)),
-                    (true, true) => self.pass_through(body, Passed::TooLarge).await,
-                    (false, _) => self.pass_through(body, Passed::NotAReview).await,
+                let start = body.peek(ANNOUNCEMENT).await.map_err(Fault::BrokenRequest)?;
+                return match announces_review(&start) {
+                    #[cfg(feature = "cli")]
+                    true if self.proxy.observe => self.pass_through(body, Passed::TooLarge).await,
+                    true => Err(Fault::TooLarge(self.proxy.caller.resources.max_body)),
+                    false => self.pass_through(body, Passed::NotAReview).await,
                 };
             }
             Err(BufferError::Broken(error)) => return Err(Fault::BrokenRequest(error)),
         };
+        #[cfg(feature = "cli")]
+        if self.proxy.observe && announces_review(&text[..text.len().min(ANNOUNCEMENT)]) {
+            return self.observe(text).await;
+        }
         let review = match self.trim(text).await? {
             Ok(review) => review,
             Err(NotAReview::OtherKind) => return self.pass_through(body, Passed::NotAReview).await,
             Err(NotAReview::Malformed) => return self.pass_through(body, Passed::Malformed).await,
         };
-
-        let (reply, rewritten) =
-            if proxy.observe { self.observe(&review).await? } else { self.admit(&review).await? };
-
-        let outcome = self.meter.answered(&rewritten);
-        if let Some(recorder) = &proxy.recorder {
-            recorder.offer(self.head.uri.path(), &review, outcome);
+        #[cfg(feature = "cli")]
+        if self.proxy.observe {
+            return self.observe(review.original().clone()).await;
         }
+
+        let (reply, rewritten) = self.admit(&review).await?;
+        self.answered(&review, &rewritten);
         Ok(reply.into_response(rewritten.body).map(|body| body.until(self.deadline)))
     }
 
     /// Asks with the trimmed review. In doubt, asks once more with the original.
     async fn admit(&self, review: &Arc<Review>) -> Result<(Reply, Rewritten), Fault> {
+        let sample = self.proxy.verifier.as_ref().and_then(|verifier| verifier.sample(review));
+        let served = sample.as_ref().map_or(View::Trimmed, Sample::view);
+        let review = if served == View::Original { &Arc::new(review.unhidden()) } else { review };
+
         let ask = |view| async move {
             let reply = match self.ask(review, view).await? {
                 Attempt::Done(reply) => reply,
                 Attempt::Resend(reason) => return Ok(Attempt::Resend(reason)),
             };
             let rewritten = self.rewrite(review, reply.text.clone(), view).await?;
-            if let (Attempt::Done(_), View::Trimmed, Some(verifier)) =
-                (&rewritten, view, &self.proxy.verifier)
-            {
-                verifier.sample(&self.head, review, &reply, view);
-            }
-            Ok(rewritten.map(|rewritten| (reply, rewritten)))
+            Ok(rewritten.map(|rewritten| (reply, rewritten, view)))
         };
         let before_resend = |reason| {
             let resend = self.proxy.caller.resend.then(|| self.meter.resending(reason));
             resend.ok_or(Fault::from(reason))
         };
-        ask_with_resend(View::Trimmed, ask, before_resend).await
+        let (reply, rewritten, view) = ask_with_resend(View::Trimmed, ask, before_resend).await?;
+
+        // After a resend the caller has the answer to the whole review, so there is nothing to check.
+        if let Some(sample) = sample.filter(|_| view == View::Trimmed) {
+            sample.check(self.head.clone(), served, reply.text.clone());
+        }
+        Ok((reply, rewritten))
     }
 
-    /// Asks with the original and relays the reply. The rewriting is for the metrics alone.
-    async fn observe(&self, review: &Arc<Review>) -> Result<(Reply, Rewritten), Fault> {
-        let reply = self.ask(review, View::Original).await?.done()?;
-        if let Some(verifier) = &self.proxy.verifier {
-            verifier.sample(&self.head, review, &reply, View::Original);
+    fn answered(&self, review: &Review, rewritten: &Rewritten) {
+        let outcome = self.meter.answered(rewritten);
+        if let Some(recorder) = &self.proxy.recorder {
+            recorder.offer(self.head.uri.path(), review, outcome);
         }
-        let text = &reply.text.clone();
-        let rewrite = |view| self.rewrite(review, text.clone(), view);
-        let would_be = ask_with_resend(View::Trimmed, rewrite, |_| Ok(())).await?;
-        Ok((reply, Rewritten { body: None, ..would_be }))
     }
 
     /// Only a webhook can be sent what is not a review, or a review that could not be held.
     async fn pass_through(&mut self, body: Payload, why: Passed) -> Answer {
         #[cfg(feature = "cli")]
-        if let crate::proxy::backend::Backend::Webhook(webhook) = &self.proxy.caller.backend {
+        if let crate::proxy::backend::Backend::Webhook(webhook) = &self.proxy.clone().caller.backend {
             return self.relay(webhook, body, why).await;
         }
         drop(body);
@@ -158,12 +168,20 @@ impl Exchange<'_> {
         body.hold_in(buffer.ok_or(BufferError::NoBudget)?, *max_body).await
     }
 
-    async fn trim(&mut self, text: Bytes) -> Result<Result<Arc<Review>, NotAReview>, Fault> {
+    async fn trim(&self, text: Bytes) -> Result<Result<Arc<Review>, NotAReview>, Fault> {
         let (rules, uri, heavy) =
             (self.proxy.rules.current(), self.head.uri.clone(), text.len() > HEAVY_REVIEW);
         let trim = move || Review::read(text, |facts| rules.choose(facts.at(uri.path())));
         let (review, took) = self.proxy.caller.resources.compute(heavy, trim).await?;
-        Ok(review.inspect(|review| self.meter.trimmed(review, took)).map(Arc::new))
+        Ok(review.map(|mut review| {
+            if let Some(verifier) = &self.proxy.verifier
+                && verifier.is_suspended(self.head.uri.path(), &review.facts().kind)
+            {
+                review = review.unhidden();
+            }
+            self.meter.trimmed(&review, took);
+            Arc::new(review)
+        }))
     }
 
     async fn ask(&self, review: &Arc<Review>, view: View) -> Result<Attempt<Reply>, Fault> {
@@ -208,5 +226,6 @@ enum Passed {
     Malformed,
     NoBudget,
     /// Only while observing, when nothing is refused.
+    #[cfg(feature = "cli")]
     TooLarge,
 }

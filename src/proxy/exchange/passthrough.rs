@@ -11,7 +11,7 @@ use crate::proxy::telemetry::Outcome;
 use crate::proxy::upstream::{Retry, Upstream};
 use crate::proxy::wire::{Payload, SMALL_BODY, headers};
 
-impl Exchange<'_> {
+impl Exchange {
     /// Streams a request to the webhook and its reply back, untouched.
     pub(super) async fn relay(
         &mut self,
@@ -38,7 +38,7 @@ impl Exchange<'_> {
             }
             _ => relayed(response)?,
         };
-        self.meter.outcome = Outcome::Passthrough;
+        self.meter.set_outcome(Outcome::Passthrough);
         Ok(match why {
             Passed::NotAReview | Passed::Malformed => response,
             Passed::NoBudget | Passed::TooLarge => response.map(|body| body.until(self.deadline)),
@@ -47,7 +47,7 @@ impl Exchange<'_> {
 }
 
 impl Passed {
-    fn reason(self) -> &'static str {
+    pub(super) fn reason(self) -> &'static str {
         match self {
             Self::NotAReview => "not_a_review",
             Self::Malformed => "malformed",

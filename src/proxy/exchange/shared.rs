@@ -14,6 +14,7 @@ use crate::proxy::wire::Budget;
 
 pub(crate) struct Proxy {
     pub(super) caller: Arc<Caller>,
+    #[cfg(feature = "cli")]
     pub(super) observe: bool,
     pub(super) rules: RuleSource,
     pub(super) verifier: Option<Arc<Verifier>>,
@@ -30,11 +31,12 @@ impl Proxy {
         let budget = Budget::new(memory_budget, backend.room_for_replies(memory_budget));
         let resources = Resources::new(budget, config.max_body);
         let caller = Arc::new(Caller { backend, resources, resend });
-        let verifier = |fraction| Verifier::new(fraction, caller.clone(), metrics.clone());
+        let verifier = |config| Verifier::new(config, caller.clone(), metrics.clone());
         Ok(Arc::new(Self {
+            #[cfg(feature = "cli")]
             observe: config.observe,
             rules: config.rules,
-            verifier: config.verify_sample.map(verifier),
+            verifier: config.verify.map(verifier),
             recorder: config.record.map(|dir| Recorder::open(dir, metrics.clone())).transpose()?,
             caller,
             metrics,
@@ -71,7 +73,14 @@ impl Proxy {
         if let Some(upstream) = self.caller.backend.upstream() {
             upstream.maintain(&self.metrics);
         }
+        let before = self.rules.current();
         self.rules.refresh(&self.metrics);
+        let after = self.rules.current();
+        if before != after
+            && let Some(verifier) = &self.verifier
+        {
+            verifier.rules_changed();
+        }
         self.caller.resources.budget.release_idle();
     }
 }

@@ -1,6 +1,7 @@
 //! The end of an exchange whose reply is still arriving when its head is sent.
 
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
@@ -12,7 +13,7 @@ use crate::proxy::telemetry::Outcome;
 use crate::proxy::wire::{BoxError, Late, Payload};
 
 /// Keeps `meter` running until all of `body` has arrived, and tells it how that ends.
-pub(super) fn metered(body: Payload, meter: Meter) -> Payload {
+pub(super) fn metered(body: Payload, meter: Arc<Meter>) -> Payload {
     if body.has_arrived() {
         return body;
     }
@@ -21,7 +22,7 @@ pub(super) fn metered(body: Payload, meter: Meter) -> Payload {
 
 struct Streamed {
     body: Payload,
-    meter: Option<Meter>,
+    meter: Option<Arc<Meter>>,
 }
 
 impl Body for Streamed {
@@ -35,7 +36,7 @@ impl Body for Streamed {
         let frame = ready!(Pin::new(&mut self.body).poll_frame(cx));
         let Some(Err(error)) = frame else { return Poll::Ready(frame) };
         let fault = if error.is::<Late>() { Fault::Timeout } else { Fault::BrokenReply(error) };
-        if let Some(mut meter) = self.meter.take() {
+        if let Some(meter) = self.meter.take() {
             meter.failed(&fault);
         }
         Poll::Ready(Some(Err(fault.into())))
@@ -52,8 +53,8 @@ impl Body for Streamed {
 
 impl Drop for Streamed {
     fn drop(&mut self) {
-        if let Some(meter) = self.meter.as_mut().filter(|_| !self.body.has_arrived()) {
-            meter.outcome = Outcome::Cancelled;
+        if let Some(meter) = self.meter.as_ref().filter(|_| !self.body.has_arrived()) {
+            meter.set_outcome(Outcome::Cancelled);
         }
     }
 }

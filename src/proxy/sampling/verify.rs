@@ -1,160 +1,232 @@
-//! Checks on a sample of live reviews that hiding changes no answer.
+//! Checks on a sample of live reviews that hiding changes no answer, and stops hiding where it does.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use http::StatusCode;
 use http::request::Parts;
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::timeout;
 use uuid::Uuid;
 
-use crate::engine::compare::{self, Answer, Difference, NoAnswer};
-use crate::engine::review::{ResendReason, Review, View};
-use crate::proxy::backend::{Caller, Reply, ReplyText};
-use crate::proxy::telemetry::{Metrics, throttled};
+use super::check::{DryRuns, Finding, Observation, check};
+use super::findings::Findings;
+use crate::engine::compare::{self, Answer, Difference, Differences, NoAnswer};
+use crate::engine::review::{Attempt, Review, View};
+use crate::engine::rules::RulePath;
+use crate::proxy::backend::{Caller, ReplyText};
+use crate::proxy::config::VerifyConfig;
+use crate::proxy::sync::Locked;
+use crate::proxy::telemetry::{Metrics, RouteLabels, throttled};
 use crate::proxy::wire::{Claim, MAX_TIMEOUT};
 
+/// Up to this size, a caller hardly notices that a sampled review goes to the webhook whole.
+const MAX_SERVED_WHOLE: usize = 64_000;
+/// Checks at once. An untrimmed review can be a hundred times the webhook's usual work.
+const SLOTS: usize = 2;
+
 pub(crate) struct Verifier {
-    fraction: f64,
+    config: VerifyConfig,
     slots: Arc<Semaphore>,
+    findings: Mutex<Findings>,
     caller: Arc<Caller>,
     metrics: Arc<Metrics>,
 }
 
+/// A review that will be checked once it has been answered.
+pub(crate) struct Sample {
+    verifier: Arc<Verifier>,
+    review: Arc<Review>,
+    epoch: u64,
+    _slot: OwnedSemaphorePermit,
+}
+
 impl Verifier {
-    pub(crate) fn new(fraction: f64, caller: Arc<Caller>, metrics: Arc<Metrics>) -> Arc<Self> {
+    pub(crate) fn new(
+        config: VerifyConfig,
+        caller: Arc<Caller>,
+        metrics: Arc<Metrics>,
+    ) -> Arc<Self> {
         // Present from the start, so that an alert on an increase sees the first one.
-        for result in [SAME, DIFFERENT, RESEND, SKIPPED, FAILED] {
+        for result in ["same", "different", "varies", "inconclusive", "resend", "skipped", "failed"]
+        {
             metrics.verifications(result).increment(0);
         }
-        // An untrimmed review can be a hundred times the webhook's usual work.
-        Arc::new(Self { fraction, slots: Arc::new(Semaphore::new(2)), caller, metrics })
+        let slots = Arc::new(Semaphore::new(SLOTS));
+        Arc::new(Self { config, slots, findings: Mutex::default(), caller, metrics })
     }
 
-    /// If this review falls in the sample, asks about its other view in the background, as a dry
-    /// run, and compares that answer with `reply`, the answer to `view`.
-    pub(crate) fn sample(
-        self: &Arc<Self>,
-        head: &Parts,
-        review: &Arc<Review>,
-        reply: &Reply,
-        view: View,
-    ) {
-        if !review.hides_anything() || fastrand::f64() >= self.fraction {
-            return;
+    /// Whether nothing may be hidden from reviews of this kind at this URL path.
+    pub(crate) fn is_suspended(&self, path: &str, kind: &str) -> bool {
+        self.findings.locked().is_suspended(path, kind)
+    }
+
+    /// Forgets all findings, since they were about other rules.
+    pub(crate) fn rules_changed(&self) {
+        self.findings.locked().clear();
+    }
+
+    pub(crate) fn sample(self: &Arc<Self>, review: &Arc<Review>) -> Option<Sample> {
+        if !review.hides_anything() || fastrand::f64() >= self.config.fraction {
+            return None;
         }
-        let (Ok(slot), Some(served)) =
-            (self.slots.clone().try_acquire_owned(), Observed::new(review.clone(), reply, view))
-        else {
-            return self.metrics.verifications(SKIPPED).increment(1);
+        let Ok(slot) = self.slots.clone().try_acquire_owned() else {
+            self.metrics.verifications("skipped").increment(1);
+            return None;
         };
-        let (this, head) = (self.clone(), head.clone());
+        let epoch = self.findings.locked().epoch;
+        Some(Sample { verifier: self.clone(), review: review.clone(), epoch, _slot: slot })
+    }
+}
+
+impl Sample {
+    /// The view to answer the caller from. With the whole one as the real call, even a webhook that
+    /// waves dry runs through shows what it would have denied.
+    pub(crate) fn view(&self) -> View {
+        if self.review.original().len() <= MAX_SERVED_WHOLE {
+            View::Original
+        } else {
+            View::Trimmed
+        }
+    }
+
+    /// Compares `reply`, the answer to `served`, with dry runs in the background.
+    pub(crate) fn check(self, head: Parts, served: View, reply: ReplyText) {
         tokio::spawn(async move {
-            let result =
-                tokio::time::timeout(MAX_TIMEOUT, compare(&this.caller, &head, served)).await;
-            drop(slot);
-            this.metrics.verifications(result.ok().flatten().unwrap_or(FAILED)).increment(1);
+            let result = self.run(&head, served, reply).await.unwrap_or("skipped");
+            let metrics = self.verifier.metrics.clone();
+            // The slot is free by the time that the count shows the check as done.
+            drop(self);
+            metrics.verifications(result).increment(1);
         });
     }
-}
 
-const SAME: &str = "same";
-const DIFFERENT: &str = "different";
-/// Only while observing: once the rules are enforced, this review is sent twice.
-const RESEND: &str = "resend";
-/// There was no slot or no memory for it.
-const SKIPPED: &str = "skipped";
-/// There was no second answer to compare with.
-const FAILED: &str = "failed";
+    async fn run(&self, head: &Parts, served: View, reply: ReplyText) -> Option<&'static str> {
+        let Verifier { findings, config, metrics, .. } = &*self.verifier;
+        let facts = self.review.facts();
+        let scope = (head.uri.path().into(), facts.kind.clone());
+        let known = findings.locked().varying(&scope);
 
-async fn compare(caller: &Caller, head: &Parts, served: Observed) -> Option<&'static str> {
-    let review = served.review.clone();
-    let Some(mut copy) =
-        caller.resources.budget.buffer(review.original().len() + 64, Claim::Review)
-    else {
-        return Some(SKIPPED);
-    };
-    let dry_run = move || {
-        copy.append(&review.as_dry_run(&Uuid::new_v4().to_string()), usize::MAX).ok()?;
-        let rules = Arc::new(review.rules().clone());
-        Review::read(copy.freeze(), |_| &rules).ok().map(Arc::new)
-    };
-    let dry_run = caller.resources.compute(true, dry_run).await.ok()?.0?;
-    let view = if served.view == View::Trimmed { View::Original } else { View::Trimmed };
-    let reply = caller.ask(head, &dry_run, view).await.ok()?.done().ok()?;
-    let other = Observed::new(dry_run.clone(), &reply, view)?;
+        let runs = Runs { sample: self, head };
+        let real = runs.observe(self.review.clone(), served, reply).await?;
+        let mut varying = known.clone();
+        let finding = check(&runs, served, &real, &mut varying).await?;
 
-    let (trimmed, original) = if view == View::Trimmed { (other, served) } else { (served, other) };
-    let found =
-        caller.resources.compute(true, move || differences(&trimmed, &original)).await.ok()?.0?;
-    let facts = dry_run.facts();
-    let paths = match found {
-        Ok(paths) if paths.is_empty() => return Some(SAME),
-        Ok(paths) => paths,
-        Err(reason) => {
-            throttled!(
-                warn,
-                path = head.uri.path(),
-                kind = facts.kind.as_str(),
-                operation = facts.operation.as_str(),
-                reason = reason.reason(),
-                "these rules would have the webhook asked twice"
-            );
-            return Some(RESEND);
+        let route = metrics.route(RouteLabels::of(head.uri.path(), facts));
+        let (path, kind, operation) = (&*route.path, &*route.kind, &*route.operation);
+        let (namespace, name) = (facts.namespace.as_str(), facts.name.as_str());
+        let first = |places| compare::names(places).into_iter().take(10).collect::<Vec<_>>();
+        let (result, must_stop) = match &finding {
+            Finding::Same => ("same", false),
+            Finding::Varies => ("varies", false),
+            Finding::Failed => ("failed", false),
+            Finding::Resend(reason) => {
+                let reason = reason.reason();
+                throttled!(
+                    warn,
+                    path,
+                    kind,
+                    operation,
+                    reason,
+                    "these rules have the webhook asked twice"
+                );
+                ("resend", false)
+            }
+            Finding::Different(places) => {
+                throttled!(
+                    warn, path, kind, operation, namespace, name, count = places.len(), differences = ?first(places),
+                    "the webhook answers differently when it sees the whole review"
+                );
+                ("different", true)
+            }
+            Finding::Inconclusive { places, hides_a_denial } => {
+                throttled!(
+                    warn, path, kind, operation, namespace, name, differences = ?first(places),
+                    "the webhook answers dry runs differently, so hiding cannot be verified"
+                );
+                ("inconclusive", *hides_a_denial)
+            }
+        };
+
+        let new = &varying - &known;
+        if !new.is_empty() {
+            throttled!(info, path, kind, places = ?first(&new), "the webhook's answer varies by itself");
         }
-    };
-    throttled!(
-        warn,
-        path = head.uri.path(),
-        kind = facts.kind.as_str(),
-        operation = facts.operation.as_str(),
-        namespace = facts.namespace.as_str(),
-        name = facts.name.as_str(),
-        count = paths.len(),
-        differences = ?&paths[..paths.len().min(10)],
-        "the webhook answers differently when it sees the whole review"
-    );
-    Some(DIFFERENT)
+        let mut findings = findings.locked();
+        if findings.epoch == self.epoch {
+            if must_stop && config.suspend && !findings.is_suspended(&scope.0, &scope.1) {
+                findings.suspend(scope.clone(), metrics.hiding_suspended(path, kind));
+                tracing::warn!(path, kind, "hiding is suspended until the rules change");
+            }
+            if !new.is_empty() {
+                findings.remember_varying(&scope, new);
+            }
+        }
+        Some(result)
+    }
 }
 
-/// What a backend said to one view of a review.
-struct Observed {
-    review: Arc<Review>,
-    view: View,
-    status: StatusCode,
-    text: Option<bytes::Bytes>,
+struct Runs<'a> {
+    sample: &'a Sample,
+    head: &'a Parts,
 }
 
-impl Observed {
-    fn new(review: Arc<Review>, reply: &Reply, view: View) -> Option<Self> {
-        let text = match &reply.text {
-            ReplyText::Read(text) => Some(text.clone()),
+impl Runs<'_> {
+    async fn observe(
+        &self,
+        review: Arc<Review>,
+        view: View,
+        reply: ReplyText,
+    ) -> Option<Observation> {
+        let text = match reply {
+            ReplyText::Read(text) => text,
             #[cfg(feature = "cli")]
-            ReplyText::HttpError => None,
+            ReplyText::HttpError => return Some(Observation::NoVerdict),
             #[cfg(feature = "cli")]
             ReplyText::Unread(_) => return None,
         };
-        Some(Self { review, view, status: reply.response.status(), text })
+        Some(match self.compute(move || Answer::read(&review, view, &text)).await? {
+            Ok(answer) => Observation::Answer(answer),
+            Err(NoAnswer::Unusable(reason)) if view == View::Trimmed => Observation::Resend(reason),
+            Err(_) => Observation::NoVerdict,
+        })
     }
 
-    fn outcome(&self) -> Option<Result<Answer, NoAnswer>> {
-        self.text.as_ref().map(|text| Answer::read(&self.review, self.view, text))
+    /// Off the threads that serve sockets, since no caller waits for it.
+    async fn compute<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Option<T> {
+        Some(self.sample.verifier.caller.resources.compute(true, work).await.ok()?.0)
     }
 }
 
-/// Pointers, never values, or why the trimmed answer is of no use. `None` if there is no telling.
-fn differences(
-    trimmed: &Observed,
-    original: &Observed,
-) -> Option<Result<Vec<String>, ResendReason>> {
-    match (trimmed.outcome(), original.outcome()) {
-        (Some(Err(NoAnswer::Unusable(reason))), _) => Some(Err(reason)),
-        (Some(Ok(trimmed)), Some(Ok(original))) => {
-            Some(Ok(compare::names(&trimmed.differences(&original))))
+impl DryRuns for Runs<'_> {
+    async fn ask(&self, view: View) -> Option<Observation> {
+        let (caller, review) = (&self.sample.verifier.caller, self.sample.review.clone());
+        let mut copy =
+            caller.resources.budget.buffer(review.original().len() + 128, Claim::Review)?;
+        let dry_run = self.compute(move || {
+            copy.append(&review.as_dry_run(&Uuid::new_v4().to_string()), usize::MAX).ok()?;
+            let rules = Arc::new(review.rules().clone());
+            Review::read(copy.freeze(), |_| &rules).ok().map(Arc::new)
+        });
+        let dry_run = dry_run.await??;
+        match timeout(MAX_TIMEOUT, caller.ask(self.head, &dry_run, view)).await {
+            Ok(Ok(Attempt::Done(reply))) => self.observe(dry_run, view, reply.text).await,
+            Ok(Ok(Attempt::Resend(reason))) => Some(Observation::Resend(reason)),
+            Ok(Err(_)) | Err(_) => Some(Observation::Unreachable),
         }
-        (Some(Err(_)), Some(Err(_))) => Some(Ok(Vec::new())),
-        // A webhook that crashes without the hidden fields does read them.
-        (_, Some(_)) => Some(Ok(compare::names([&Difference::Verdict]))),
-        (None, None) if trimmed.status == original.status => Some(Ok(Vec::new())),
-        (_, None) => None,
     }
+
+    async fn compare(&self, left: &Observation, right: &Observation) -> Differences {
+        let (left, right) = (left.clone(), right.clone());
+        let differences = self.compute(move || left.differences(&right)).await;
+        let mut differences = differences.unwrap_or_else(|| [Difference::Verdict].into());
+        differences.retain(|place| !is_ignored(place, &self.sample.verifier.config.ignore));
+        differences
+    }
+}
+
+fn is_ignored(place: &Difference, ignored: &[RulePath]) -> bool {
+    let (Difference::Value(pointer) | Difference::Presence(pointer)) = place else { return false };
+    ignored.iter().any(|path| path.covers(pointer))
 }

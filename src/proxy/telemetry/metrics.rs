@@ -106,6 +106,11 @@ impl Metrics {
         self.registry.counter(VERIFICATIONS, &[("result", result)])
     }
 
+    /// Takes the labels of a [`Route`].
+    pub(crate) fn hiding_suspended(&self, path: &str, kind: &str) -> Gauge {
+        self.registry.gauge(HIDING_SUSPENDED, &[("path", path), ("kind", kind)])
+    }
+
     pub(crate) fn recordings(&self, result: &'static str) -> Counter {
         self.registry.counter(RECORDINGS, &[("result", result)])
     }
@@ -222,6 +227,10 @@ const UNPROTECTED: Family =
     Family("hooktrim_unprotected_total", "Replies relayed as they came, since protection failed.");
 const VERIFICATIONS: Family =
     Family("hooktrim_verifications_total", "Comparisons of a trimmed with an untrimmed answer.");
+const HIDING_SUSPENDED: Family = Family(
+    "hooktrim_hiding_suspended",
+    "1 while nothing is hidden, since hiding changed an answer.",
+);
 const RECORDINGS: Family = Family("hooktrim_recordings_total", "Reviews chosen for recording.");
 const CERTIFICATE_EXPIRY: Family =
     Family("hooktrim_certificate_expiry_timestamp_seconds", "When a certificate in use expires.");

@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use metrics::Histogram;
 
 use super::registry::Labels;
+use crate::engine::review::Facts;
 use crate::proxy::sync::Locked;
 
 /// What kind of request this is. What is not a review has only a path.
@@ -15,6 +16,12 @@ pub(crate) struct RouteLabels<'a> {
     pub(crate) path: &'a str,
     pub(crate) kind: &'a str,
     pub(crate) operation: &'a str,
+}
+
+impl<'a> RouteLabels<'a> {
+    pub(crate) fn of(path: &'a str, facts: &'a Facts) -> Self {
+        Self { path, kind: &facts.kind, operation: &facts.operation }
+    }
 }
 
 /// How an exchange ended.

@@ -13,8 +13,9 @@ use rustls::SupportedProtocolVersion;
 use super::Exit;
 use super::logs::LogArgs;
 use super::rules::RuleArgs;
+use crate::engine::rules::RulePath;
 use crate::proxy::backend::Backend;
-use crate::proxy::config::{self, Config, ExchangeConfig};
+use crate::proxy::config::{self, Config, ExchangeConfig, VerifyConfig};
 use crate::proxy::server::Server;
 use crate::proxy::tls::{ClientTlsConfig, IdentitySource, KeyPairFiles, ServerTlsConfig};
 use crate::proxy::upstream::{Upstream, UpstreamConfig};
@@ -55,7 +56,12 @@ impl Serve {
             backend: backend.into_backend(listeners.wait_for_certs)?,
             rules: rules.source()?,
             observe: evidence.observe,
-            verify_sample: evidence.verify_sample,
+            verify: evidence.verify_sample.map(|fraction| VerifyConfig {
+                fraction,
+                ignore: evidence.verify_ignore,
+                // While observing, nothing is hidden from a real call anyway.
+                suspend: !evidence.no_suspend && !evidence.observe,
+            }),
             record: evidence.record,
             max_body: limits.max_body,
             memory_budget: limits.memory_budget,
@@ -238,9 +244,23 @@ struct EvidenceArgs {
     #[arg(conflicts_with = "function")]
     observe: bool,
 
-    /// Repeat this fraction of reviews untrimmed, as dry runs, and report answers that differ.
+    /// Compare the answers to the whole and the trimmed view for this fraction of reviews.
+    ///
+    /// The second view is sent as a dry run. Once hiding is shown to change an answer, it stops
+    /// for that URL path and kind, until the rules change or the process restarts.
     #[arg(long, value_name = "FRACTION", env = "HOOKTRIM_VERIFY_SAMPLE", value_parser = fraction)]
     verify_sample: Option<f64>,
+
+    /// A place in the patched object whose differences do not count, such as a timestamp.
+    ///
+    /// PATH is written as for --drop, and covers all that is beneath it.
+    #[arg(long, value_name = "PATH", env = "HOOKTRIM_VERIFY_IGNORE", value_delimiter = ',')]
+    #[arg(requires = "verify_sample")]
+    verify_ignore: Vec<RulePath>,
+
+    /// Only report what --verify-sample finds, and go on hiding.
+    #[arg(long, env = "HOOKTRIM_NO_SUSPEND", value_parser = BoolishValueParser::new())]
+    no_suspend: bool,
 
     /// Keep a bounded sample of reviews in this directory, for `advise` and `bench`.
     ///

@@ -1,0 +1,48 @@
+//! `--observe`: be a plain proxy, and work out afterwards what hooktrim would have done.
+
+use bytes::Bytes;
+use tokio::sync::oneshot;
+
+use super::{Answer, Exchange, Passed};
+use crate::engine::review::{View, ask_with_resend};
+use crate::proxy::backend::ReplyText;
+use crate::proxy::fault::Fault;
+use crate::proxy::telemetry::Outcome;
+
+impl Exchange {
+    /// Relays a review and its reply as they are. The caller waits for nothing else.
+    pub(super) async fn observe(&self, text: Bytes) -> Answer {
+        // Started first, so that a call that fails or is cancelled still gets its labels.
+        let (replied, reply) = oneshot::channel();
+        let (exchange, review) = (self.clone(), text.clone());
+        tokio::spawn(async move { exchange.account(review, reply.await.ok()).await });
+
+        let waiting = self.meter.upstream();
+        let reply = self.proxy.caller.forward(&self.head, text).await?;
+        drop(waiting);
+        self.meter.stop();
+        let _ = replied.send(reply.text.clone());
+        Ok(reply.into_response(None).map(|body| body.until(self.deadline)))
+    }
+
+    /// Feeds the metrics, the verifier and the recorder.
+    async fn account(&self, text: Bytes, reply: Option<ReplyText>) -> Result<(), Fault> {
+        self.meter.stop();
+        let (review, reply) = match (self.trim(text).await?, reply) {
+            (Ok(review), Some(reply)) => (review, reply),
+            (Ok(_), None) => return Ok(()),
+            (Err(_), _) => {
+                self.proxy.metrics.passthrough(Passed::Malformed.reason()).increment(1);
+                self.meter.set_outcome(Outcome::Passthrough);
+                return Ok(());
+            }
+        };
+        if let Some(sample) = self.proxy.verifier.as_ref().and_then(|it| it.sample(&review)) {
+            sample.check(self.head.clone(), View::Original, reply.clone());
+        }
+        let rewrite = |view| self.rewrite(&review, reply.clone(), view);
+        let would_be = ask_with_resend(View::Trimmed, rewrite, |_| Ok(())).await?;
+        self.answered(&review, &would_be);
+        Ok(())
+    }
+}
