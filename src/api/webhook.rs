@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 
-use crate::engine::rules::{Match, RuleBook};
+use crate::engine::rules::{Match, RuleBook, reuse_period};
 use crate::proxy::backend::{Backend, Mutators};
 use crate::proxy::config::Config;
 use crate::proxy::rule_source::RuleSource;
@@ -127,6 +127,25 @@ impl Webhook {
     /// Never calls a mutator twice for one request. An edit of a hidden field is then a 502.
     pub fn no_resend(mut self) -> Self {
         self.config.exchange.resend = false;
+        self
+    }
+
+    /// Answers a burst of identical requests, such as a ReplicaSet's pods, without calling a mutator
+    /// for each. An answer is reused once three calls have given it, for up to `max_age`, which is
+    /// a minute at most.
+    ///
+    /// Not for a mutator that counts, allocates or spreads, or whose answer must follow a change
+    /// elsewhere sooner than that.
+    ///
+    /// ```
+    /// # let webhook = hooktrim::Webhook::new("tls.crt", "tls.key");
+    /// let webhook = webhook.reuse(std::time::Duration::from_secs(10));
+    /// ```
+    pub fn reuse(mut self, max_age: Duration) -> Self {
+        match reuse_period(max_age) {
+            Ok(max_age) => self.config.exchange.reuse = Some(max_age),
+            Err(error) => _ = self.mistake.get_or_insert(error),
+        }
         self
     }
 

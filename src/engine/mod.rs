@@ -4,6 +4,7 @@ pub mod compare;
 mod error;
 pub mod json;
 pub mod patch;
+pub mod reuse;
 pub mod review;
 pub mod rules;
 #[cfg(test)]

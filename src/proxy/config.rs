@@ -41,6 +41,8 @@ pub(crate) struct ExchangeConfig {
     /// Change nothing, and only measure what would change.
     #[cfg(feature = "cli")]
     pub(crate) observe: bool,
+    /// How long an answer may be reused, where the rules do not say.
+    pub(crate) reuse: Option<Duration>,
     pub(crate) verify: Option<VerifyConfig>,
     /// Where to keep a sample of reviews.
     pub(crate) record: Option<PathBuf>,
@@ -71,6 +73,7 @@ impl Config {
                 resend: true,
                 #[cfg(feature = "cli")]
                 observe: false,
+                reuse: None,
                 verify: None,
                 record: None,
                 max_body: DEFAULT_MAX_BODY,

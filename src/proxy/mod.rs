@@ -7,6 +7,7 @@ mod exchange;
 mod fault;
 pub(crate) mod reload;
 mod resources;
+mod reuse;
 pub(crate) mod rule_source;
 pub(crate) mod sampling;
 pub(crate) mod server;

@@ -14,6 +14,10 @@ use super::wire::Budget;
 // cost more than it spares other requests.
 pub(crate) const HEAVY_REVIEW: usize = 4 << 20;
 pub(crate) const HEAVY_REPLY: usize = 32 << 10;
+/// An object of this size, with all of it edited, takes a few milliseconds to diff.
+pub(crate) const HEAVY_OBJECT: usize = 256 << 10;
+/// So does opening the parents of this many hidden fields.
+pub(crate) const MANY_HIDDEN: usize = 2000;
 
 pub(crate) struct Resources {
     pub(crate) budget: Arc<Budget>,

@@ -13,6 +13,7 @@ mod function;
 mod lifecycle;
 mod limits;
 mod mutators;
+mod reuse;
 mod rules;
 mod startup;
 mod telemetry;

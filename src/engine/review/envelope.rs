@@ -209,6 +209,11 @@ fn node(text: &Arc<Text>, place: &Option<Range<usize>>) -> Option<Node> {
 }
 
 impl Facts {
+    /// Such a review is never kept, on disk or in memory. One that names no kind could be a Secret's.
+    pub fn may_hold_credentials(&self) -> bool {
+        matches!(self.kind.as_str(), "" | "Secret" | "TokenRequest" | "TokenReview")
+    }
+
     /// What chooses the rules for this review, when it is sent to the URL path `path`.
     pub fn at<'a>(&'a self, path: &'a str) -> Subject<'a> {
         Subject { path, group: &self.group, kind: &self.kind, operation: &self.operation }

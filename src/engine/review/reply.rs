@@ -42,8 +42,7 @@ impl<'a> Reply<'a> {
         if self.response.range.is_empty() {
             return Ok(Verdict::Refused);
         }
-        let patch = self.value(&self.response, "patch")?.map(decode_patch).transpose()?;
-        let patch = patch.filter(|patch| !patch.is_empty());
+        let patch = self.patch()?;
         // v1beta1 has none of these checks.
         if request.api_version == "admission.k8s.io/v1" {
             let has_type = self.value(&self.response, "patchType")?.is_some();
@@ -63,33 +62,55 @@ impl<'a> Reply<'a> {
         })
     }
 
+    pub fn patch(&self) -> Result<Option<Vec<u8>>, Malformed> {
+        let patch = self.value(&self.response, "patch")?.map(decode_patch).transpose()?;
+        Ok(patch.filter(|patch| !patch.is_empty()))
+    }
+
+    /// The text of the response's fields but its uid and patch, each with a comma after it.
+    pub fn other_fields(&self) -> Vec<u8> {
+        let mut out = Vec::new();
+        self.copy_fields(|name| !matches!(name, "uid" | "patch" | "patchType"), &mut out);
+        out
+    }
+
+    /// A reply to `request`, made of [`Reply::other_fields`] and a patch, which may be empty.
+    pub fn write(request: &Facts, fields: &[u8], patch: &[u8]) -> Bytes {
+        let mut out = format!(r#"{{"kind":"{KIND}","apiVersion":"#).into_bytes();
+        write_string(&request.api_version, &mut out);
+        out.extend_from_slice(br#","response":{"uid":"#);
+        write_string(&request.uid, &mut out);
+        out.push(b',');
+        out.extend_from_slice(fields);
+        end_with_patch(Some(patch).filter(|patch| !patch.is_empty()), &mut out);
+        out.extend_from_slice(b"}}");
+        out.into()
+    }
+
     /// The reply with `patch` in place of its own, and `warnings` after its own.
     pub fn splice(&self, patch: Option<&[u8]>, warnings: &[String]) -> Result<Bytes, Malformed> {
         let mut out = Vec::with_capacity(256 + patch.map_or(0, |patch| patch.len() / 3 * 4));
         out.extend_from_slice(&self.text[..=self.response.range.start]);
-        for (key, value) in &self.response.fields {
-            let rewritten = match &*key.name {
-                "patch" | "patchType" => true,
-                "warnings" => !warnings.is_empty(),
-                _ => false,
-            };
-            if !rewritten {
-                out.extend_from_slice(&self.text[key.start..value.end]);
-                out.push(b',');
-            }
-        }
+        let is_kept = |name: &str| match name {
+            "patch" | "patchType" => false,
+            "warnings" => warnings.is_empty(),
+            _ => true,
+        };
+        self.copy_fields(is_kept, &mut out);
         if !warnings.is_empty() {
             write_warnings(self.value(&self.response, "warnings")?, warnings, &mut out)?;
             out.push(b',');
         }
-        if let Some(patch) = patch {
-            out.extend_from_slice(br#""patchType":"JSONPatch","patch":""#);
-            out.extend_from_slice(encode_patch(patch).as_bytes());
-            out.push(b'"');
-        }
-        out.pop_if(|last| *last == b',');
+        end_with_patch(patch, &mut out);
         out.extend_from_slice(&self.text[self.response.range.end - 1..]);
         Ok(out.into())
+    }
+
+    fn copy_fields(&self, is_wanted: impl Fn(&str) -> bool, out: &mut Vec<u8>) {
+        for (key, value) in self.response.fields.iter().filter(|(key, _)| is_wanted(&key.name)) {
+            out.extend_from_slice(&self.text[key.start..value.end]);
+            out.push(b',');
+        }
     }
 
     /// To Go, `null` is the same as no field.
@@ -106,6 +127,16 @@ impl<'a> Reply<'a> {
 /// The value of a reply's `patch` field.
 pub fn encode_patch(patch: &[u8]) -> String {
     BASE64.encode(patch)
+}
+
+/// Ends a list of fields that each have a comma after them.
+fn end_with_patch(patch: Option<&[u8]>, out: &mut Vec<u8>) {
+    if let Some(patch) = patch {
+        out.extend_from_slice(br#""patchType":"JSONPatch","patch":""#);
+        out.extend_from_slice(encode_patch(patch).as_bytes());
+        out.push(b'"');
+    }
+    out.pop_if(|last| *last == b',');
 }
 
 fn write_warnings(

@@ -16,7 +16,7 @@ pub enum View {
     Original,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Rewritten {
     /// The reply to send, or `None` to relay the webhook's own.
     pub body: Option<Bytes>,

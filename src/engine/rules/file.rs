@@ -1,6 +1,7 @@
 //! The YAML form of a rule book, as `--config` reads it.
 
 use std::fmt;
+use std::time::Duration;
 
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer, de};
@@ -69,13 +70,15 @@ struct Entry {
     drop: Vec<RulePath>,
     keep: Vec<RulePath>,
     protect: Vec<RulePath>,
+    #[serde(deserialize_with = "reuse")]
+    reuse: Option<Duration>,
 }
 
 impl Entry {
     fn into_parts(self, default: ManagedFields) -> (Match, Rules) {
-        let Self { when, managed_fields, drop, keep, protect } = self;
+        let Self { when, managed_fields, drop, keep, protect, reuse } = self;
         let managed_fields = managed_fields.map_or(default, |setting| setting.0);
-        (when, Rules { managed_fields, drop, keep, protect })
+        (when, Rules { managed_fields, drop, keep, protect, reuse })
     }
 }
 
@@ -110,6 +113,12 @@ impl<'de> Deserialize<'de> for RulePath {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
     }
+}
+
+fn reuse<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
+    super::parse_reuse_period(&String::deserialize(deserializer)?)
+        .map(Some)
+        .map_err(de::Error::custom)
 }
 
 fn url_paths<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
@@ -227,6 +236,8 @@ rules:
             ("drop: [spec/x]", "must start with `/`"),
             ("keep: [/a~2]", "`~0`"),
             ("drop: status", "sequence"),
+            ("reuse: 10", "with its unit"),
+            ("reuse: 61s", "a minute at most"),
             ("managedFields: some", "some"),
             ("match: {kind: [Pod]}", "kind"),
             ("match: {operations: [create]}", "CREATE"),

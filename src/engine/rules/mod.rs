@@ -7,6 +7,8 @@ mod path;
 #[cfg(feature = "cli")]
 mod write;
 
+use std::time::Duration;
+
 #[cfg(feature = "cli")]
 pub use self::book::OPERATIONS;
 pub use self::book::{Match, RuleBook, Subject};
@@ -36,6 +38,8 @@ pub struct Rules {
     pub(crate) drop: Vec<RulePath>,
     pub(crate) keep: Vec<RulePath>,
     pub(crate) protect: Vec<RulePath>,
+    /// How long an answer may be reused. Zero is never, and `None` leaves it to the server.
+    pub(crate) reuse: Option<Duration>,
 }
 
 /// What becomes of `metadata.managedFields`.
@@ -76,4 +80,19 @@ impl Rules {
         self.protect.push(path.parse()?);
         Ok(self)
     }
+}
+
+/// Checks how long answers are to be reused. A change of policy can take as long to apply.
+pub fn reuse_period(period: Duration) -> Result<Duration, Error> {
+    let is_short = period <= Duration::from_secs(60);
+    is_short
+        .then_some(period)
+        .ok_or_else(|| Error::new("answers can be reused for a minute at most"))
+}
+
+/// [`reuse_period`] from text.
+#[cfg(feature = "rules-file")]
+pub fn parse_reuse_period(text: &str) -> Result<Duration, Error> {
+    let period = humantime::parse_duration(text);
+    reuse_period(period.map_err(|_| Error::new("expected a time with its unit, such as 10s"))?)
 }

@@ -14,7 +14,7 @@ use http::request::Parts;
 pub(crate) use self::mutators::Mutators;
 pub(crate) use self::reply::{Reply, ReplyText};
 use super::fault::Fault;
-use super::resources::Resources;
+use super::resources::{HEAVY_OBJECT, MANY_HIDDEN, Resources};
 #[cfg(feature = "cli")]
 use super::upstream::{Retry, Upstream};
 use crate::engine::Error;
@@ -146,8 +146,3 @@ impl Call<'_> {
         Ok(reply.map_err(blame)?.map(Reply::from))
     }
 }
-
-/// An object of this size, with all of it edited, takes a few milliseconds to diff.
-const HEAVY_OBJECT: usize = 256 << 10;
-/// So does opening the parents of this many hidden fields.
-const MANY_HIDDEN: usize = 2000;

@@ -24,7 +24,8 @@ use crate::engine::review::{
 };
 use crate::proxy::backend::{Reply, ReplyText};
 use crate::proxy::fault::Fault;
-use crate::proxy::resources::{HEAVY_REPLY, HEAVY_REVIEW, Resources, timed};
+use crate::proxy::resources::{HEAVY_REPLY, HEAVY_REVIEW, MANY_HIDDEN, Resources, timed};
+use crate::proxy::reuse::Lookup;
 use crate::proxy::sampling::Sample;
 use crate::proxy::wire::{BufferError, Claim, Payload, SMALL_BODY};
 
@@ -110,13 +111,16 @@ impl Exchange {
         let served = sample.as_ref().map_or(View::Trimmed, Sample::view);
         let review = if served == View::Original { &Arc::new(review.unhidden()) } else { review };
 
+        // A sampled review has to reach the backend.
+        let may_reuse = sample.is_none();
         let ask = |view| async move {
-            let reply = match self.ask(review, view).await? {
-                Attempt::Done(reply) => reply,
-                Attempt::Resend(reason) => return Ok(Attempt::Resend(reason)),
-            };
-            let rewritten = self.rewrite(review, reply.text.clone(), view).await?;
-            Ok(rewritten.map(|rewritten| (reply, rewritten, view)))
+            let look = || self.proxy.answers.lookup(&self.head, review, Instant::now());
+            let attempt = self.attempt(
+                review,
+                view,
+                (may_reuse && view == View::Trimmed).then(look).flatten(),
+            );
+            Ok(attempt.await?.map(|(reply, rewritten)| (reply, rewritten, view)))
         };
         let before_resend = |reason| {
             let resend = self.proxy.caller.resend.then(|| self.meter.resending(reason));
@@ -131,6 +135,48 @@ impl Exchange {
         Ok((reply, rewritten))
     }
 
+    /// Gets a reply, from the store or else from the backend, and rewrites it.
+    async fn attempt(
+        &self,
+        review: &Arc<Review>,
+        view: View,
+        lookup: Option<Lookup>,
+    ) -> Result<Attempt<(Reply, Rewritten)>, Fault> {
+        let (reply, lookup) = match lookup.as_ref().and_then(|it| it.reused.clone()) {
+            Some(reused) => (Attempt::Done(reused.into()), None),
+            None => (self.ask(review, view).await?, lookup),
+        };
+        let attempt = match reply {
+            Attempt::Done(reply) => {
+                self.rewrite(review, reply.text.clone(), view).await?.map(|it| (reply, it))
+            }
+            Attempt::Resend(reason) => Attempt::Resend(reason),
+        };
+        if let Some(lookup) = lookup {
+            let usable = match &attempt {
+                Attempt::Done((reply, rewritten)) => Some((&reply.text, rewritten)),
+                Attempt::Resend(_) => None,
+            };
+            self.learn(lookup, review, usable).await?;
+        }
+        Ok(attempt)
+    }
+
+    async fn learn(
+        &self,
+        lookup: Lookup,
+        review: &Review,
+        reply: Option<(&ReplyText, &Rewritten)>,
+    ) -> Result<(), Fault> {
+        let reply = match reply {
+            Some((ReplyText::Read(text), rewritten)) => Some((text.clone(), rewritten.clone())),
+            _ => None,
+        };
+        let is_long = reply.as_ref().is_some_and(|(text, _)| text.len() > HEAVY_REPLY);
+        let heavy = is_long || review.hidden_fields() > MANY_HIDDEN;
+        self.proxy.caller.resources.compute(heavy, || lookup.learn(reply)).await.map(drop)
+    }
+
     fn answered(&self, review: &Review, rewritten: &Rewritten) {
         let outcome = self.meter.answered(rewritten);
         if let Some(recorder) = &self.proxy.recorder {
@@ -141,7 +187,8 @@ impl Exchange {
     /// Only a webhook can be sent what is not a review, or a review that could not be held.
     async fn pass_through(&mut self, body: Payload, why: Passed) -> Answer {
         #[cfg(feature = "cli")]
-        if let crate::proxy::backend::Backend::Webhook(webhook) = &self.proxy.clone().caller.backend {
+        if let crate::proxy::backend::Backend::Webhook(webhook) = &self.proxy.clone().caller.backend
+        {
             return self.relay(webhook, body, why).await;
         }
         drop(body);

@@ -2,9 +2,10 @@
 
 use bytes::Bytes;
 use tokio::sync::oneshot;
+use tokio::time::Instant;
 
 use super::{Answer, Exchange, Passed};
-use crate::engine::review::{View, ask_with_resend};
+use crate::engine::review::View;
 use crate::proxy::backend::ReplyText;
 use crate::proxy::fault::Fault;
 use crate::proxy::telemetry::Outcome;
@@ -15,7 +16,8 @@ impl Exchange {
         // Started first, so that a call that fails or is cancelled still gets its labels.
         let (replied, reply) = oneshot::channel();
         let (exchange, review) = (self.clone(), text.clone());
-        tokio::spawn(async move { exchange.account(review, reply.await.ok()).await });
+        let asked = Instant::now();
+        tokio::spawn(async move { exchange.account(review, asked, reply.await.ok()).await });
 
         let waiting = self.meter.upstream();
         let reply = self.proxy.caller.forward(&self.head, text).await?;
@@ -25,8 +27,13 @@ impl Exchange {
         Ok(reply.into_response(None).map(|body| body.until(self.deadline)))
     }
 
-    /// Feeds the metrics, the verifier and the recorder.
-    async fn account(&self, text: Bytes, reply: Option<ReplyText>) -> Result<(), Fault> {
+    /// Feeds the metrics, the verifier, the store of answers and the recorder.
+    async fn account(
+        &self,
+        text: Bytes,
+        asked: Instant,
+        reply: Option<ReplyText>,
+    ) -> Result<(), Fault> {
         self.meter.stop();
         let (review, reply) = match (self.trim(text).await?, reply) {
             (Ok(review), Some(reply)) => (review, reply),
@@ -40,8 +47,15 @@ impl Exchange {
         if let Some(sample) = self.proxy.verifier.as_ref().and_then(|it| it.sample(&review)) {
             sample.check(self.head.clone(), View::Original, reply.clone());
         }
-        let rewrite = |view| self.rewrite(&review, reply.clone(), view);
-        let would_be = ask_with_resend(View::Trimmed, rewrite, |_| Ok(())).await?;
+        let first = self.rewrite(&review, reply.clone(), View::Trimmed).await?.done().ok();
+        if let Some(lookup) = self.proxy.answers.lookup(&self.head, &review, asked) {
+            self.learn(lookup, &review, first.as_ref().map(|rewritten| (&reply, rewritten)))
+                .await?;
+        }
+        let would_be = match first {
+            Some(rewritten) => rewritten,
+            None => self.rewrite(&review, reply, View::Original).await?.done()?,
+        };
         self.answered(&review, &would_be);
         Ok(())
     }

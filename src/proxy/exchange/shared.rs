@@ -7,6 +7,7 @@ use crate::proxy::config::ExchangeConfig;
 use crate::proxy::fault::Fault;
 use crate::proxy::reload::FileError;
 use crate::proxy::resources::Resources;
+use crate::proxy::reuse::Store;
 use crate::proxy::rule_source::RuleSource;
 use crate::proxy::sampling::{Recorder, Verifier};
 use crate::proxy::telemetry::Metrics;
@@ -17,6 +18,7 @@ pub(crate) struct Proxy {
     #[cfg(feature = "cli")]
     pub(super) observe: bool,
     pub(super) rules: RuleSource,
+    pub(super) answers: Arc<Store>,
     pub(super) verifier: Option<Arc<Verifier>>,
     pub(super) recorder: Option<Recorder>,
     pub(super) metrics: Arc<Metrics>,
@@ -29,6 +31,7 @@ impl Proxy {
     ) -> Result<Arc<Self>, FileError> {
         let ExchangeConfig { backend, memory_budget, resend, .. } = config;
         let budget = Budget::new(memory_budget, backend.room_for_replies(memory_budget));
+        let answers = Store::new(config.reuse, budget.clone(), metrics.clone());
         let resources = Resources::new(budget, config.max_body);
         let caller = Arc::new(Caller { backend, resources, resend });
         let verifier = |config| Verifier::new(config, caller.clone(), metrics.clone());
@@ -38,6 +41,7 @@ impl Proxy {
             rules: config.rules,
             verifier: config.verify.map(verifier),
             recorder: config.record.map(|dir| Recorder::open(dir, metrics.clone())).transpose()?,
+            answers,
             caller,
             metrics,
         }))
@@ -76,6 +80,10 @@ impl Proxy {
         let before = self.rules.current();
         self.rules.refresh(&self.metrics);
         let after = self.rules.current();
+        if !Arc::ptr_eq(&before, &after) {
+            self.answers.clear();
+        }
+        self.answers.sweep();
         if before != after
             && let Some(verifier) = &self.verifier
         {

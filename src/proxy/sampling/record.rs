@@ -42,8 +42,7 @@ impl Recorder {
     /// Never waits.
     pub(crate) fn offer(&self, path: &str, review: &Review, outcome: Outcome) {
         let facts = review.facts();
-        // A review that does not name its kind could be of a Secret.
-        if facts.kind.is_empty() || CREDENTIAL_KINDS.contains(&facts.kind.as_str()) {
+        if facts.may_hold_credentials() {
             return;
         }
         let class =
@@ -71,7 +70,6 @@ impl Recorder {
     }
 }
 
-const CREDENTIAL_KINDS: [&str; 3] = ["Secret", "TokenRequest", "TokenReview"];
 const SLOTS: u64 = 16;
 const MAX_FILES: usize = 1000;
 pub(crate) const MAX_BYTES: u64 = 256 << 20;

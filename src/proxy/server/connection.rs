@@ -20,6 +20,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 
 use super::{Shared, wakes};
+use crate::proxy::reuse::ClientCertificate;
 use crate::proxy::telemetry::{Causes, Open, throttled};
 use crate::proxy::tls;
 use crate::proxy::wire::{HTTP_BUFFER, MAX_TIMEOUT, Socket};
@@ -78,9 +79,10 @@ async fn serve_http1(
 ) -> hyper::Result<()> {
     let retires = Instant::now() + max_age;
     let has_asked = &AtomicBool::new(false);
+    let certificate = &client_certificate(&stream);
     let service = service_fn(|request| async move {
         has_asked.store(true, Relaxed);
-        let mut response = shared.proxy.exchange(request).await;
+        let mut response = shared.proxy.exchange(with_client(request, certificate)).await;
         if (shared.draining.is_cancelled() || Instant::now() >= retires)
             && response.status() != StatusCode::SWITCHING_PROTOCOLS
         {
@@ -112,8 +114,10 @@ async fn serve_http2(
     max_age: Duration,
 ) -> hyper::Result<()> {
     let has_asked = &AtomicBool::new(false);
+    let certificate = client_certificate(&stream);
     let service = service_fn(|request| {
         has_asked.store(true, Relaxed);
+        let request = with_client(request, &certificate);
         let shared = shared.clone();
         async move { Ok::<_, Infallible>(shared.proxy.exchange(request).await) }
     });
@@ -147,6 +151,20 @@ async fn wind_down(
         Err(_) if has_asked.load(Relaxed) => connection.await,
         Err(_) => Ok(()),
     }
+}
+
+fn client_certificate(stream: &TlsStream<Socket>) -> Option<ClientCertificate> {
+    Some(ClientCertificate(stream.get_ref().1.peer_certificates()?.first()?.as_ref().into()))
+}
+
+fn with_client<B>(
+    mut request: http::Request<B>,
+    by: &Option<ClientCertificate>,
+) -> http::Request<B> {
+    if let Some(certificate) = by {
+        request.extensions_mut().insert(certificate.clone());
+    }
+    request
 }
 
 fn is_departure(error: &io::Error) -> bool {

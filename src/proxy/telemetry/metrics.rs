@@ -111,6 +111,10 @@ impl Metrics {
         self.registry.gauge(HIDING_SUSPENDED, &[("path", path), ("kind", kind)])
     }
 
+    pub(crate) fn reuse(&self, result: &'static str) -> Counter {
+        self.registry.counter(REUSE, &[("result", result)])
+    }
+
     pub(crate) fn recordings(&self, result: &'static str) -> Counter {
         self.registry.counter(RECORDINGS, &[("result", result)])
     }
@@ -230,6 +234,10 @@ const VERIFICATIONS: Family =
 const HIDING_SUSPENDED: Family = Family(
     "hooktrim_hiding_suspended",
     "1 while nothing is hidden, since hiding changed an answer.",
+);
+const REUSE: Family = Family(
+    "hooktrim_reuse_total",
+    "Reviews to which reuse applies, by where the answer came from.",
 );
 const RECORDINGS: Family = Family("hooktrim_recordings_total", "Reviews chosen for recording.");
 const CERTIFICATE_EXPIRY: Family =

@@ -61,7 +61,9 @@ impl RuleArgs {
         if let Some(file) = config {
             return RuleSource::file(file, managed_fields);
         }
-        Ok(RuleSource::Fixed(Arc::new(Rules { managed_fields, drop, keep, protect }.into())))
+        Ok(RuleSource::Fixed(Arc::new(
+            Rules { managed_fields, drop, keep, protect, reuse: None }.into(),
+        )))
     }
 }
 

@@ -13,7 +13,7 @@ use rustls::SupportedProtocolVersion;
 use super::Exit;
 use super::logs::LogArgs;
 use super::rules::RuleArgs;
-use crate::engine::rules::RulePath;
+use crate::engine::rules::{RulePath, parse_reuse_period};
 use crate::proxy::backend::Backend;
 use crate::proxy::config::{self, Config, ExchangeConfig, VerifyConfig};
 use crate::proxy::server::Server;
@@ -53,6 +53,7 @@ impl Serve {
         let Self { listeners, backend, rules, evidence, limits, .. } = self;
         let exchange = ExchangeConfig {
             resend: !backend.no_resend,
+            reuse: backend.reuse,
             backend: backend.into_backend(listeners.wait_for_certs)?,
             rules: rules.source()?,
             observe: evidence.observe,
@@ -207,6 +208,13 @@ struct BackendArgs {
     /// --verify-sample are still sent.
     #[arg(long, env = "HOOKTRIM_NO_RESEND", value_parser = BoolishValueParser::new())]
     no_resend: bool,
+
+    /// Answer a burst of identical reviews from memory, with answers up to this old, such as 10s.
+    ///
+    /// A minute at most. Not for a webhook that counts, allocates or spreads, or for a policy whose
+    /// changes must apply sooner. Try it with --observe first. A --config file's `reuse` overrides it.
+    #[arg(long, value_name = "DURATION", env = "HOOKTRIM_REUSE", value_parser = parse_reuse_period)]
+    reuse: Option<Duration>,
 }
 
 impl BackendArgs {

@@ -17,12 +17,22 @@ pub fn corpus_names() -> Vec<String> {
 
 /// A review as kube-apiserver sent it.
 pub fn corpus(name: &str) -> Bytes {
-    fs::read(data(&format!("corpus/{name}.json"))).map(Bytes::from).unwrap_or_else(|_| {
-        let packed = fs::read(data(&format!("corpus/{name}.json.gz"))).unwrap();
-        let mut text = Vec::new();
-        flate2::read::GzDecoder::new(&packed[..]).read_to_end(&mut text).unwrap();
-        text.into()
-    })
+    let plain = fs::read(data(&format!("corpus/{name}.json")));
+    plain.unwrap_or_else(|_| gunzipped(&format!("corpus/{name}.json.gz"))).into()
+}
+
+/// The reviews of 20 pods of one controller, as kube-apiserver sent them.
+pub fn burst(name: &str) -> Vec<Bytes> {
+    let text = String::from_utf8(gunzipped(&format!("bursts/{name}.jsonl.gz"))).unwrap();
+    text.lines().map(|line| line.to_owned().into()).collect()
+}
+
+fn gunzipped(name: &str) -> Vec<u8> {
+    let mut text = Vec::new();
+    flate2::read::GzDecoder::new(fs::File::open(data(name)).unwrap())
+        .read_to_end(&mut text)
+        .unwrap();
+    text
 }
 
 pub fn pod() -> Bytes {

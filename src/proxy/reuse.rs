@@ -1,0 +1,309 @@
+//! Keeps answers for a short while, and gives them again to the same question.
+//!
+//! ```text
+//!              3 calls agree              a call renews it in time
+//! first call ───────────────▶ reused ◀──────────────────────────────┐
+//!      │                        │  └────────────────────────────────┘
+//!      └── a call disagrees ────┴──▶ stopped, while the question keeps coming
+//! ```
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, SystemTime};
+
+use bytes::Bytes;
+use http::header::AUTHORIZATION;
+use http::request::Parts;
+use metrics::Counter;
+use quick_cache::Weighter;
+use quick_cache::unsync::Cache;
+use tokio::time::Instant;
+
+use super::sync::Locked;
+use super::telemetry::Metrics;
+use super::wire::{Budget, Claim};
+use crate::engine::compare::Answer;
+use crate::engine::reuse::{Digest, MadeUp, Question, Template, adds_current_time};
+use crate::engine::review::{Review, Rewritten, View};
+
+const CALLS_TO_EARN: usize = 3;
+/// A question whose answers varied is tried again once it has not been asked for this long.
+const STOPPED_FOR: Duration = Duration::from_secs(600);
+/// Room for a positional diff of the largest review that is kept.
+const MAX_REPLY: usize = 256 << 10;
+/// What an entry takes besides its reply, rounded up.
+const ENTRY_OVERHEAD: usize = 1 << 10;
+
+/// The certificate that the client presented, kept in a request's extensions.
+#[derive(Clone)]
+pub(crate) struct ClientCertificate(pub(crate) Arc<[u8]>);
+
+pub(crate) struct Store {
+    /// For the reviews whose rules do not say.
+    max_age: Option<Duration>,
+    entries: Mutex<Cache<Digest, Entry, ByReply>>,
+    /// Part of every question, so that a call that outlives a reload stores nothing of use.
+    epoch: AtomicU64,
+    budget: Arc<Budget>,
+    metrics: Arc<Metrics>,
+    counters: OnceLock<[Counter; 5]>,
+}
+
+/// One review's dealings with the store. It is counted when it is dropped.
+pub(crate) struct Lookup {
+    store: Arc<Store>,
+    review: Arc<Review>,
+    question: Question,
+    max_age: Duration,
+    asked: Instant,
+    /// The reply to give instead of calling the backend.
+    pub(crate) reused: Option<Bytes>,
+    result: Outcome,
+}
+
+#[derive(Clone, Copy)]
+enum Outcome {
+    Hit,
+    Miss,
+    Varied,
+    WouldHit,
+    WouldBeWrong,
+}
+
+const LABELS: [&str; 5] = ["hit", "miss", "varied", "would_hit", "would_be_wrong"];
+
+impl Store {
+    /// It takes at most a sixteenth of the budget.
+    pub(crate) fn new(
+        max_age: Option<Duration>,
+        budget: Arc<Budget>,
+        metrics: Arc<Metrics>,
+    ) -> Arc<Self> {
+        let capacity = budget.largest_review() / 16;
+        let entries = Cache::with_weighter(capacity / ENTRY_OVERHEAD + 1, capacity as u64, ByReply);
+        let (epoch, counters) = Default::default();
+        Arc::new(Self { max_age, entries: Mutex::new(entries), epoch, budget, metrics, counters })
+    }
+
+    /// What the store has for a review that came at `asked`. `None` if reuse does not apply to it.
+    pub(crate) fn lookup(
+        self: &Arc<Self>,
+        head: &Parts,
+        review: &Arc<Review>,
+        asked: Instant,
+    ) -> Option<Lookup> {
+        let max_age = review.rules().reuse.or(self.max_age).filter(|age| !age.is_zero())?;
+        let epoch = self.epoch.load(Ordering::Relaxed).to_le_bytes();
+        let certificate = head.extensions.get::<ClientCertificate>().map_or(&[][..], |it| &it.0);
+        // The API server sends no query but the time that it has left.
+        let query = head.uri.query().filter(|it| !it.starts_with("timeout=") || it.contains('&'));
+        let mut context = vec![
+            &epoch,
+            head.uri.path().as_bytes(),
+            query.unwrap_or_default().as_bytes(),
+            certificate,
+        ];
+        context.extend(head.headers.get_all(AUTHORIZATION).iter().map(|value| value.as_bytes()));
+        let question = Question::of(review, &context)?;
+
+        let usable = self
+            .entries
+            .locked()
+            .get_mut(&question.digest)
+            .and_then(|mut it| it.offer(asked, max_age));
+        let reused = usable.and_then(|(template, confirmed)| {
+            let filled = template.fill(review.facts(), &question.made_up)?;
+            filled.swapped.iter().all(|index| confirmed.contains(index)).then_some(filled.reply)
+        });
+        let result = if reused.is_some() { Outcome::Hit } else { Outcome::Miss };
+        Some(Lookup {
+            store: self.clone(),
+            review: review.clone(),
+            question,
+            max_age,
+            asked,
+            reused,
+            result,
+        })
+    }
+
+    pub(crate) fn clear(&self) {
+        self.epoch.fetch_add(1, Ordering::Relaxed);
+        self.entries.locked().clear();
+    }
+
+    /// Gives the memory of expired answers back.
+    pub(crate) fn sweep(&self) {
+        let now = Instant::now();
+        self.entries.locked().retain(|_, entry| now < entry.expires);
+    }
+}
+
+impl Lookup {
+    /// Takes the backend's own reply to the trimmed review and what was made of it, or `None` if it
+    /// gave no usable one.
+    ///
+    /// Only `--observe` calls the backend after a hit. That tells whether the hit would have been
+    /// right, and the store learns nothing, as it would not have.
+    pub(crate) fn learn(mut self, reply: Option<(Bytes, Rewritten)>) {
+        if let Some(reused) = &self.reused {
+            let is_right = reply.is_some_and(|(reply, _)| self.is_same(reused, &reply));
+            self.result = if is_right { Outcome::WouldHit } else { Outcome::WouldBeWrong };
+            return;
+        }
+        let Some((reply, rewritten)) =
+            reply.filter(|(reply, rewritten)| self.can_keep(reply, rewritten))
+        else {
+            return self.forget();
+        };
+        let Some(template) = self.earlier_or_insert(&reply) else { return };
+        // Not asked of a first answer, since most questions never come again.
+        if self.holds_current_time(rewritten.body.as_ref().unwrap_or(&reply)) {
+            return self.forget();
+        }
+        let Some(expected) = template.fill(self.review.facts(), &self.question.made_up) else {
+            return;
+        };
+        let agrees = self.is_same(&expected.reply, &reply);
+        if !agrees {
+            self.result = Outcome::Varied;
+        }
+        let mut entries = self.store.entries.locked();
+        match entries.get_mut(&self.question.digest) {
+            Some(mut entry) if !agrees => entry.stop(),
+            Some(mut entry) if Arc::ptr_eq(&entry.template, &template) => {
+                entry.confirm(&self, expected.swapped)
+            }
+            _ => {}
+        }
+    }
+
+    /// The answer to compare `reply` with. If there is none, `reply` becomes it.
+    fn earlier_or_insert(&self, reply: &[u8]) -> Option<Arc<Template>> {
+        let mut entries = self.store.entries.locked();
+        if let Some(entry) =
+            entries.get(&self.question.digest).filter(|it| Instant::now() < it.expires)
+        {
+            return (!entry.is_stopped).then(|| entry.template.clone());
+        }
+        let mut copy = self.store.budget.buffer(reply.len() + ENTRY_OVERHEAD, Claim::Review)?;
+        copy.append(reply, MAX_REPLY).ok()?;
+        let made_up = self.question.made_up.clone();
+        let entry = Entry {
+            template: Arc::new(Template { reply: copy.freeze(), made_up: made_up.clone() }),
+            calls: vec![made_up],
+            confirmed: Vec::new(),
+            earned: None,
+            is_stopped: false,
+            renew: self.asked + self.max_age / 2,
+            expires: self.asked + self.max_age,
+        };
+        entries.insert(self.question.digest, entry);
+        None
+    }
+
+    /// The earlier answer must not be given again either, since the backend no longer gives it.
+    fn forget(&self) {
+        self.store.entries.locked().remove_if(&self.question.digest, |entry| !entry.is_stopped);
+    }
+
+    /// A denial with a 5xx code tells of the webhook's own trouble, which may be over at once.
+    fn can_keep(&self, reply: &[u8], rewritten: &Rewritten) -> bool {
+        let code =
+            || self.answer(reply).map(|answer| answer.status["code"].as_u64().unwrap_or_default());
+        let is_verdict = |allowed| allowed || code().is_some_and(|code| code < 500);
+        reply.len() <= MAX_REPLY && rewritten.allowed.is_some_and(is_verdict)
+    }
+
+    /// Looks at the minimal patch, which leaves out what the webhook only repeated.
+    fn holds_current_time(&self, sent: &[u8]) -> bool {
+        let now = SystemTime::now();
+        let call = now - self.asked.elapsed()..=now;
+        let reply = crate::engine::review::Reply::read(sent);
+        let text =
+            reply.and_then(|it| Ok([it.other_fields(), it.patch()?.unwrap_or_default()].concat()));
+        text.map_or(true, |text| adds_current_time(&text, &self.question.made_up, call))
+    }
+
+    fn is_same(&self, left: &[u8], right: &[u8]) -> bool {
+        self.answer(left)
+            .zip(self.answer(right))
+            .is_some_and(|(left, right)| left.differences(&right).is_empty())
+    }
+
+    fn answer(&self, reply: &[u8]) -> Option<Answer> {
+        Answer::read(&self.review, View::Trimmed, reply).ok()
+    }
+}
+
+impl Drop for Lookup {
+    fn drop(&mut self) {
+        let Store { counters, metrics, .. } = &*self.store;
+        counters.get_or_init(|| LABELS.map(|label| metrics.reuse(label)))[self.result as usize]
+            .increment(1);
+    }
+}
+
+struct Entry {
+    /// The first answer. Later ones only vouch for it, so no later caller can slip text into it.
+    template: Arc<Template>,
+    /// The made-up values of the calls that count towards earning it.
+    calls: Vec<Vec<MadeUp>>,
+    /// The quoted values whose swap a real call has borne out. Any other may be a coincidence.
+    confirmed: Vec<usize>,
+    /// Since when it may be reused.
+    earned: Option<Instant>,
+    is_stopped: bool,
+    /// From then on, the next request goes to the backend.
+    renew: Instant,
+    /// Counted from when the latest call that gave this answer was sent.
+    expires: Instant,
+}
+
+impl Entry {
+    /// The answer and its confirmed swaps, unless the request that came at `now` has to call.
+    fn offer(&mut self, now: Instant, max_age: Duration) -> Option<(Arc<Template>, Vec<usize>)> {
+        if now >= self.expires {
+            return None;
+        }
+        if self.is_stopped {
+            self.expires = now + STOPPED_FOR;
+            return None;
+        }
+        self.earned.filter(|&earned| earned <= now)?;
+        if now >= self.renew {
+            // Others go on reusing meanwhile. If this call is lost, there is time for another.
+            self.renew = now + max_age / 4;
+            return None;
+        }
+        Some((self.template.clone(), self.confirmed.clone()))
+    }
+
+    fn confirm(&mut self, call: &Lookup, swapped: Vec<usize>) {
+        self.confirmed.extend(swapped);
+        self.confirmed.sort_unstable();
+        self.confirmed.dedup();
+        if self.earned.is_none()
+            && self.calls.iter().all(|it| call.question.has_other_names_than(it))
+        {
+            self.calls.push(call.question.made_up.clone());
+            self.earned = (self.calls.len() >= CALLS_TO_EARN).then(Instant::now);
+        }
+        if !self.is_stopped && call.asked + call.max_age > self.expires {
+            (self.renew, self.expires) = (call.asked + call.max_age / 2, call.asked + call.max_age);
+        }
+    }
+
+    fn stop(&mut self) {
+        (self.is_stopped, self.expires) = (true, Instant::now() + STOPPED_FOR);
+    }
+}
+
+#[derive(Clone)]
+struct ByReply;
+
+impl Weighter<Digest, Entry> for ByReply {
+    fn weight(&self, _: &Digest, entry: &Entry) -> u64 {
+        (entry.template.reply.len() + ENTRY_OVERHEAD) as u64
+    }
+}
