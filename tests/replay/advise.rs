@@ -5,13 +5,7 @@ use tempfile::NamedTempFile;
 
 use crate::proxy::Proxy;
 use crate::webhook::{Answer, Webhook, allow, deny, label, mutate, reply, status};
-use crate::{Run, corpus, hooktrim};
-
-fn file(content: impl ToString) -> NamedTempFile {
-    let file = NamedTempFile::new().unwrap();
-    std::fs::write(&file, content.to_string()).unwrap();
-    file
-}
+use crate::{Run, corpus, file, hooktrim};
 
 /// One file of `review`, once for each of `values` at `pointer` in its object.
 fn variants(review: &str, pointer: &str, values: &[&str]) -> NamedTempFile {

@@ -1,8 +1,8 @@
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpStream;
+use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::Stdio;
 
+use crate::proxy::metrics;
 use crate::{Run, Running, command, hooktrim};
 
 /// The bytes that the webhook read, and the ops of the patch, in each row for `way`.
@@ -59,11 +59,7 @@ fn the_proxy_that_is_left_running_answers_as_the_curl_lines_say() {
     let run = hooktrim(&line, &[ca, review]).exits(0);
     assert_eq!(run.json()["results"][0]["targets"][0]["patch_ops"], 2.0);
 
-    let mut admin =
-        TcpStream::connect(after("curl http://").strip_suffix("/metrics").unwrap()).unwrap();
-    admin.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
-    let mut metrics = String::new();
-    admin.read_to_string(&mut metrics).unwrap();
+    let metrics = metrics(after("curl http://").strip_suffix("/metrics").unwrap());
     assert!(metrics.contains("hooktrim_request_duration_seconds_bucket{"), "{metrics}");
 
     let interrupt = format!("kill -INT {}", demo.0.id());

@@ -5,11 +5,13 @@ mod advise;
 mod bench;
 mod demo;
 mod proxy;
+mod tokens;
 mod webhook;
 
 use std::process::{Child, Command};
 
 use serde_json::Value;
+use tempfile::NamedTempFile;
 
 const CORPUS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/corpus");
 
@@ -64,6 +66,12 @@ fn command() -> Command {
 /// Runs with the words of `line`, and then `paths`, which may hold spaces.
 fn hooktrim(line: &str, paths: &[&std::path::Path]) -> Run {
     Run::of(command().args(line.split_whitespace()).args(paths))
+}
+
+fn file(content: impl ToString) -> NamedTempFile {
+    let file = NamedTempFile::new().unwrap();
+    std::fs::write(&file, content.to_string()).unwrap();
+    file
 }
 
 fn corpus(name: &str) -> Value {

@@ -1,6 +1,7 @@
 //! `hooktrim serve` in front of a mock webhook.
 
-use std::io::{BufRead, BufReader, Lines};
+use std::io::{BufRead, BufReader, Lines, Read, Write};
+use std::net::TcpStream;
 use std::path::Path;
 use std::process::{ChildStderr, Stdio};
 
@@ -13,6 +14,7 @@ use crate::{Running, command, hooktrim};
 pub struct Proxy {
     pub url: String,
     pub certs: TempDir,
+    admin: String,
     log: Lines<BufReader<ChildStderr>>,
     process: Running,
 }
@@ -31,10 +33,15 @@ impl Proxy {
         serve.current_dir(&certs).args(line.split_whitespace()).args(paths).stderr(Stdio::piped());
         let mut process = Running(serve.spawn().unwrap());
         let log = BufReader::new(process.0.stderr.take().unwrap()).lines();
-        let mut proxy = Self { url: String::new(), certs, log, process };
-        proxy.url =
-            format!("https://{}/mutate", proxy.logs("listening")["address"].as_str().unwrap());
+        let mut proxy = Self { url: String::new(), admin: String::new(), certs, log, process };
+        let listening = proxy.logs("listening");
+        proxy.url = format!("https://{}/mutate", listening["address"].as_str().unwrap());
+        proxy.admin = listening["admin"].as_str().unwrap().into();
         proxy
+    }
+
+    pub fn metrics(&self) -> String {
+        metrics(&self.admin)
     }
 
     /// Waits for the next line of the log that has these words.
@@ -53,4 +60,13 @@ impl Proxy {
                 .unwrap()
         })
     }
+}
+
+/// The page that an admin port serves.
+pub fn metrics(admin: &str) -> String {
+    let mut admin = TcpStream::connect(admin).unwrap();
+    admin.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
+    let mut metrics = String::new();
+    admin.read_to_string(&mut metrics).unwrap();
+    metrics
 }

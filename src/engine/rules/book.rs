@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Rules;
+use super::{Rules, path_matches};
 
 /// Rules in order. The first entry that matches a request applies, alone.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -14,6 +14,7 @@ pub struct RuleBook {
 /// A request matches if each list that is not empty holds its value, or `*`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Match {
+    /// Within a path, `*` stands for one segment.
     pub paths: Vec<String>,
     pub groups: Vec<String>,
     pub kinds: Vec<String>,
@@ -66,12 +67,13 @@ impl From<Rules> for RuleBook {
 
 impl Match {
     fn matches(&self, subject: Subject<'_>) -> bool {
-        let allows = |list: &[String], value: &str| {
-            list.is_empty() || list.iter().any(|item| item == value || item == "*")
-        };
-        allows(&self.paths, subject.path)
-            && allows(&self.groups, subject.group)
-            && allows(&self.kinds, subject.kind)
-            && allows(&self.operations, subject.operation)
+        allows(&self.paths, |pattern| path_matches(pattern, subject.path))
+            && allows(&self.groups, |group| group == subject.group)
+            && allows(&self.kinds, |kind| kind == subject.kind)
+            && allows(&self.operations, |operation| operation == subject.operation)
     }
+}
+
+fn allows(list: &[String], matches: impl Fn(&str) -> bool) -> bool {
+    list.is_empty() || list.iter().any(|item| item == "*" || matches(item))
 }

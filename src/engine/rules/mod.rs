@@ -4,6 +4,7 @@ mod book;
 #[cfg(feature = "rules-file")]
 mod file;
 mod path;
+mod url_path;
 #[cfg(feature = "cli")]
 mod write;
 
@@ -13,6 +14,7 @@ use std::time::Duration;
 pub use self::book::OPERATIONS;
 pub use self::book::{Match, RuleBook, Subject};
 pub use self::path::{Matcher, RulePath};
+pub use self::url_path::{mask_path, path_matches};
 #[cfg(feature = "cli")]
 pub use self::write::{FileEntry, to_yaml};
 use crate::engine::Error;

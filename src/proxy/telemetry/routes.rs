@@ -8,6 +8,7 @@ use metrics::Histogram;
 
 use super::registry::Labels;
 use crate::engine::review::Facts;
+use crate::engine::rules::mask_path;
 use crate::proxy::sync::Locked;
 
 /// What kind of request this is. What is not a review has only a path.
@@ -90,7 +91,7 @@ impl Route {
 
     fn new(labels: RouteLabels) -> Arc<Self> {
         Arc::new(Self {
-            path: plain(labels.path).into(),
+            path: plain(&mask_path(labels.path)).into(),
             kind: plain(labels.kind).into(),
             operation: plain(labels.operation).into(),
             durations: Default::default(),
@@ -137,6 +138,6 @@ impl<const CAP: usize> Capped<CAP> {
 }
 
 fn plain(value: &str) -> &str {
-    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"/-._~%:".contains(&byte);
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"/-._~%:*".contains(&byte);
     if value.len() <= 128 && value.bytes().all(is_plain) { value } else { OTHER }
 }

@@ -11,6 +11,7 @@ use http_body_util::{BodyExt, LengthLimitError, Limited};
 
 use crate::engine::compare::NoAnswer;
 use crate::engine::review::ResendReason;
+use crate::engine::rules::mask_path;
 use crate::proxy::upstream::{Retry, SetupError, Upstream, UpstreamConfig, UpstreamError};
 
 /// A webhook's URL, with a pool of HTTP/1.1 connections to it.
@@ -64,12 +65,14 @@ impl Target {
             .header(ACCEPT_ENCODING, "gzip");
         let (head, ()) =
             request.body(()).map_err(|_| SetupError::Url("it is too long"))?.into_parts();
-        // Reports get passed around, and a query can hold a token.
-        let url = config.url.split(['?', '#']).next().unwrap_or_default().to_owned();
+        // Reports get passed around, and a path or a query can hold a token.
+        let url = config.url.split(['?', '#']).next().unwrap_or_default();
+        let url =
+            url.strip_suffix(path).map_or(url.into(), |it| format!("{it}{}", mask_path(path)));
         Ok(Self { url, upstream, head, timeout })
     }
 
-    /// The URL without its query.
+    /// The URL to show: without its query, and with any token in its path masked.
     pub fn url(&self) -> &str {
         &self.url
     }
