@@ -77,14 +77,14 @@ def write_deployments(api):
 def advised(api, certs, webhook, wrapped, tmp_path):
     """Goes from observing to enforcing. Returns the writes' outcomes, and an object as the webhook now sees it."""
 
-    def roll_out(path):
+    def roll_out(path, *flags):
         samples, rules = tmp_path / "samples", tmp_path / "rules.yaml"
         samples.mkdir()
         with wrapped(path, "deployments", "--observe", "--record", samples):
             expected = write_deployments(api)
             wait_until(lambda: len(list(samples.glob("*.json"))) == 2, "both reviews to be recorded")
         files = sorted(samples.glob("*.json"))
-        rules.write_text(advise(certs, webhook.address, path, *files))
+        rules.write_text(advise(certs, webhook.address, path, *files, *flags))
 
         with wrapped(path, "deployments", "--config", rules, "--verify-sample", 1) as proxy:
             assert write_deployments(api) == expected
@@ -107,17 +107,26 @@ def verifications(proxy):
     return {result: proxy.metric(name, result=result) for result in ("same", "different")}
 
 
-def test_advice_keeps_the_managers_visible_to_a_policy_that_reads_them(advised):
+def test_advice_for_a_policy_keeps_the_managers_and_the_spec_visible(advised):
     (allowed, denied), seen = advised("/reads-managers")
 
     assert allowed == "true"
     assert "edits by hand are not allowed" in denied
     assert [("manager" in entry, "fieldsV1" in entry) for entry in seen["metadata"]["managedFields"]] == [(True, False)]
-    assert "spec" not in seen
+    assert seen["spec"]["template"]["spec"]["containers"]
 
 
-def test_advice_keeps_one_deep_field_visible_to_a_webhook_that_reads_it(advised):
+def test_advice_for_a_mutator_hides_no_small_field(advised):
     labels, seen = advised("/reads-spec")
+
+    assert labels == ["checkout", "billing"]
+    assert seen["spec"].keys() == deployment_run_as("checkout")["spec"].keys()
+    assert seen["spec"]["template"] == deployment_run_as("checkout")["spec"]["template"]
+    assert "managedFields" not in seen["metadata"]
+
+
+def test_aggressive_advice_keeps_one_deep_field_visible_to_a_webhook_that_reads_it(advised):
+    labels, seen = advised("/reads-spec", "--aggressive")
 
     assert labels == ["checkout", "billing"]
     assert seen["spec"] == {"template": {"spec": {"serviceAccountName": "checkout"}}}

@@ -56,7 +56,13 @@ async fn record_keeps_a_bounded_private_sample_of_each_kind_and_no_secret() {
         assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o600);
         reviews.push(fs::read(path).unwrap());
     }
-    let count = |review: Bytes| reviews.iter().filter(|kept| **kept == review).count();
+    // Each is the review's own bytes, and then the field that says where it is from.
+    let count = |review: Bytes| {
+        let fields = review.trim_ascii_end().strip_suffix(b"}").unwrap();
+        let start =
+            [fields, br#","hooktrim":{"path":"/mutate","outcome":"patched","count":"#].concat();
+        reviews.iter().filter(|kept| kept.starts_with(&start)).count()
+    };
     assert_eq!((count(pod()), count(widget(1)), reviews.len()), (16, 1, 17));
 }
 

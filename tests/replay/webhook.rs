@@ -33,6 +33,11 @@ pub struct Call {
 impl Webhook {
     /// `answer` is given the review's `request`, and may block.
     pub fn start(answer: impl Fn(&Value) -> Answer + Send + Sync + 'static) -> Self {
+        Self::routed(move |_, request| answer(request))
+    }
+
+    /// The same, with the URL's path and query first.
+    pub fn routed(answer: impl Fn(&str, &Value) -> Answer + Send + Sync + 'static) -> Self {
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(1)
             .enable_all()
@@ -50,9 +55,14 @@ impl Webhook {
                 let request = serde_json::from_slice::<Value>(&body).unwrap()["request"].take();
                 let (uid, dry_run) =
                     (request["uid"].as_str().unwrap().to_owned(), request["dryRun"] == true);
-                log.lock().unwrap().push(Call { uri, uid, dry_run, bytes: body.len() });
+                log.lock().unwrap().push(Call {
+                    uri: uri.clone(),
+                    uid,
+                    dry_run,
+                    bytes: body.len(),
+                });
                 Ok::<_, Infallible>(
-                    tokio::task::spawn_blocking(move || answer(&request)).await.unwrap(),
+                    tokio::task::spawn_blocking(move || answer(&uri, &request)).await.unwrap(),
                 )
             }
         });

@@ -3,6 +3,9 @@
 //! Reviews are sampled apart for each path, kind, operation and outcome, so that a rare denial is
 //! not drowned by routine updates. A file's name is its class and a slot, so a restarted proxy
 //! overwrites the files of its earlier runs.
+//!
+//! A file is the review as it came, with one more field at its end, which readers of reviews ignore:
+//! `"hooktrim":{"path":"/mutate","outcome":"patched","count":1250}`.
 
 use std::hash::BuildHasher;
 use std::path::{Path, PathBuf};
@@ -13,8 +16,11 @@ use std::{fs, io};
 use bytes::Bytes;
 use foldhash::HashMap;
 use foldhash::quality::FixedState;
+use serde::{Deserialize, Serialize};
 
-use crate::engine::review::Review;
+use crate::engine::json::Reader;
+use crate::engine::review::{Cuts, Review};
+use crate::engine::rules::{ManagedFields, RulePath, Rules, mask_path};
 use crate::proxy::atomic_file::{self, Readers};
 use crate::proxy::reload::FileError;
 use crate::proxy::sync::Locked;
@@ -23,8 +29,45 @@ use crate::proxy::telemetry::{Metrics, Outcome, throttled};
 pub(crate) struct Recorder {
     /// How many reviews of each class there have been.
     seen: Mutex<HashMap<u64, u64>>,
-    queue: SyncSender<(String, Bytes)>,
+    queue: SyncSender<Queued>,
     metrics: Arc<Metrics>,
+}
+
+/// What a file says about its review, in the field [`Recording::FIELD`].
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Recording {
+    /// The URL path, with any token masked.
+    pub(crate) path: String,
+    /// As in the metrics' `outcome` label.
+    pub(crate) outcome: String,
+    /// How many reviews of its class had come by then, itself included.
+    pub(crate) count: u64,
+}
+
+impl Recording {
+    pub(crate) const FIELD: &str = "hooktrim";
+
+    /// The text of a review without the field.
+    pub(crate) fn strip(review: Bytes) -> Bytes {
+        let mut rules = Rules::default().with_managed_fields(ManagedFields::Keep);
+        rules.drop.push(RulePath::new([Self::FIELD]));
+        let mut cuts = Cuts::default();
+        match cuts.read_object(&mut Reader::new(&review, 0), &rules, false) {
+            Ok(()) if cuts.removed_len() > 0 => {
+                cuts.remainder(&review, 0..review.len()).concat().into()
+            }
+            _ => review,
+        }
+    }
+
+    /// The text of `review` with the field. It may have one already, if a recording was sent to us.
+    fn attach(&self, review: Bytes) -> io::Result<Vec<u8>> {
+        let review = Self::strip(review);
+        let fields =
+            review.trim_ascii_end().strip_suffix(b"}").ok_or(io::ErrorKind::InvalidData)?;
+        let field = format!(",\"{}\":{}}}", Self::FIELD, serde_json::to_string(self)?);
+        Ok([fields, field.as_bytes()].concat())
+    }
 }
 
 impl Recorder {
@@ -45,20 +88,24 @@ impl Recorder {
         if facts.may_hold_credentials() {
             return;
         }
+        let path = mask_path(path);
         let class =
-            (path, &facts.group, &facts.kind, &facts.sub_resource, &facts.operation, outcome);
+            (&*path, &facts.group, &facts.kind, &facts.sub_resource, &facts.operation, outcome);
         let class = FixedState::default().hash_one(class);
-        let Some(slot) = self.choose_slot(class) else { return };
+        let Some((slot, count)) = self.choose_slot(class) else { return };
         let (kind, operation) = (file_word(&facts.kind), file_word(&facts.operation));
         let name =
             format!("{kind}-{operation}-{}-{:08x}-{slot:02}.json", outcome.label(), class as u32);
-        if self.queue.try_send((name, review.original().clone())).is_err() {
+        let recording = Recording { path: path.into(), outcome: outcome.label().into(), count };
+        if self.queue.try_send((name, review.original().clone(), recording)).is_err() {
             self.metrics.recordings("skipped").increment(1);
         }
     }
 
     /// Reservoir sampling: each review of a class is as likely as any other to be kept.
-    fn choose_slot(&self, class: u64) -> Option<u64> {
+    ///
+    /// Returns the slot, and how many reviews of the class there have been.
+    fn choose_slot(&self, class: u64) -> Option<(u64, u64)> {
         let mut seen = self.seen.locked();
         if seen.len() >= MAX_FILES && !seen.contains_key(&class) {
             return None;
@@ -66,9 +113,12 @@ impl Recorder {
         let count = seen.entry(class).or_default();
         *count += 1;
         let slot = if *count <= SLOTS { *count - 1 } else { fastrand::u64(..*count) };
-        (slot < SLOTS).then_some(slot)
+        (slot < SLOTS).then_some((slot, *count))
     }
 }
+
+/// A file's name, its review, and what to add to that.
+type Queued = (String, Bytes, Recording);
 
 const SLOTS: u64 = 16;
 const MAX_FILES: usize = 1000;
@@ -99,9 +149,9 @@ impl Store {
         Ok(Self { dir: dir.to_owned(), sizes: sizes.collect() })
     }
 
-    fn write_all(mut self, reviews: &Receiver<(String, Bytes)>, metrics: &Metrics) {
-        for (name, review) in reviews {
-            let result = match self.write(&name, &review) {
+    fn write_all(mut self, reviews: &Receiver<Queued>, metrics: &Metrics) {
+        for (name, review, recording) in reviews {
+            let result = match recording.attach(review).and_then(|text| self.write(&name, &text)) {
                 Ok(true) => "written",
                 Ok(false) => "skipped",
                 Err(error) => {
@@ -141,6 +191,17 @@ fn file_word(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_recording_that_is_recorded_again_has_its_field_once() {
+        let recording = |count| Recording { path: "/\"".into(), outcome: "denied".into(), count };
+        let review = Bytes::from(r#"{"kind":"AdmissionReview","request":{"hooktrim":1.0}}"#);
+        let first = recording(1).attach(review.clone()).unwrap();
+        let second = recording(2).attach([&first[..], b"\n"].concat().into()).unwrap();
+        assert_eq!(second, recording(2).attach(review.clone()).unwrap());
+        assert!(second.ends_with(br#","hooktrim":{"path":"/\"","outcome":"denied","count":2}}"#));
+        assert_eq!(Recording::strip(second.into()), review);
+    }
 
     #[test]
     fn files_from_earlier_runs_count_until_they_are_taken_away() {

@@ -1,4 +1,4 @@
-//! The paths that could be hidden in a set of objects, and how many bytes each would save.
+//! Every path that `--aggressive` may hide in a set of objects, and how many bytes each would save.
 
 use std::collections::BTreeMap;
 
@@ -34,7 +34,7 @@ pub fn of(objects: &[&Value]) -> Vec<Candidate> {
 }
 
 /// Rules are for people to review, and nobody can review one that goes deeper.
-const MAX_DEPTH: usize = 16;
+pub const MAX_DEPTH: usize = 16;
 /// An object with more fields than this, all of them objects, is a map of like entries under arbitrary keys.
 const MAP_FIELDS: usize = 32;
 

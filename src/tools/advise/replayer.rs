@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, ensure};
 use indicatif::ProgressBar;
 
 use crate::engine::compare::{self, Difference, Differences};
@@ -13,33 +13,43 @@ use crate::tools::replay::client::{Failure, Target};
 use crate::tools::replay::sample::Sample;
 use crate::tools::report::units;
 
-/// The webhook, and the calls that may still be made to it.
+/// One URL path of the webhook, and the calls that may still be made to it.
 pub struct Replayer<'a> {
-    pub target: &'a Target,
+    target: &'a Target,
     pub calls_left: usize,
-    pub progress: ProgressBar,
+    /// Its position is the number of calls made.
+    pub progress: &'a ProgressBar,
+    /// Whether any answer so far was a denial or had a warning.
+    pub saw_denial_or_warning: bool,
 }
 
 /// A sample, with what the webhook answers when it sees all of it.
+#[derive(Clone)]
 pub struct Baseline {
-    pub sample: Arc<Sample>,
+    pub whole: TimedView,
+    /// Under the last rules that were accepted.
+    pub trimmed: TimedView,
     pub answer: Answer,
+    pub answered_at: Instant,
     /// Where that answer varies by itself.
     pub varying: Differences,
-    pub before: Cost,
-    /// Under the last rules that passed.
-    pub after: Cost,
+    /// How many real reviews the sample stands for.
+    pub weight: f64,
 }
 
-#[derive(Clone, Copy)]
-pub struct Cost {
-    pub bytes: usize,
+/// A sample under some rules, and how long the webhook takes over it.
+#[derive(Clone)]
+pub struct TimedView {
+    pub sample: Arc<Sample>,
     pub latency: Duration,
 }
 
+/// The views that new rules change, each with the index of its baseline.
+pub type Changes = Vec<(usize, TimedView)>;
+
 pub enum TrialResult {
     /// Every answer stayed the same.
-    Passed,
+    Passed(Changes),
     /// The rules hide nothing new from any sample, so the webhook was not asked.
     Skipped,
     /// With what hiding does, in words.
@@ -47,101 +57,136 @@ pub enum TrialResult {
     OverBudget,
 }
 
-impl Replayer<'_> {
-    /// Calls twice with the whole sample, to learn the answer and what in it varies by itself.
-    pub async fn baseline(&mut self, sample: &Arc<Sample>) -> Result<Baseline, Failure> {
-        let (answer, first) = self.ask(sample).await?;
-        let (again, second) = self.ask(sample).await?;
-        let varying = answer.differences(&again);
-        let before = Cost { latency: first.latency.min(second.latency), ..first };
-        Ok(Baseline { sample: sample.clone(), answer, varying, before, after: before })
+impl<'a> Replayer<'a> {
+    pub fn new(target: &'a Target, calls: usize, progress: &'a ProgressBar) -> Self {
+        Self { target, calls_left: calls, progress, saw_denial_or_warning: false }
     }
 
-    /// Tries `rules`, which must hide all that the last ones to pass did.
+    /// Learns the answer to a whole sample.
+    pub async fn baseline(
+        &mut self,
+        sample: &Arc<Sample>,
+        weight: f64,
+    ) -> Result<Baseline, Failure> {
+        let (answer, latency) = self.ask(sample).await?;
+        let whole = TimedView { sample: sample.clone(), latency };
+        let (trimmed, answered_at) = (whole.clone(), Instant::now());
+        Ok(Baseline { whole, trimmed, answer, answered_at, varying: Differences::new(), weight })
+    }
+
+    /// Sends the whole sample again, to see what varies by itself.
+    pub async fn repeat_whole(&mut self, baseline: &mut Baseline) -> anyhow::Result<()> {
+        let latency = self.repeat(baseline, &baseline.whole.sample.clone()).await?;
+        baseline.whole.latency = baseline.whole.latency.min(latency);
+        Ok(())
+    }
+
+    /// Sends a view that has had the baseline's answer before, and returns the latency.
     ///
     /// An error means that the webhook no longer answers as it did, whatever it is sent.
+    pub async fn repeat(
+        &mut self,
+        baseline: &mut Baseline,
+        view: &Sample,
+    ) -> anyhow::Result<Duration> {
+        let (answer, latency) =
+            self.ask(view).await.context("the webhook failed on a review that it had answered")?;
+        baseline.varying.extend(baseline.answer.differences(&answer));
+        ensure!(
+            !baseline.varying.contains(&Difference::Verdict),
+            "the webhook both allowed and denied the very same review, so its answers prove nothing"
+        );
+        Ok(latency)
+    }
+
+    /// Tries `rules`, which must hide all that the last accepted ones did.
+    ///
+    /// A difference counts if it does not show by itself in `rechecks` calls with the whole sample.
     pub async fn try_rules(
         &mut self,
         rules: &Rules,
         baselines: &mut [Baseline],
+        rechecks: usize,
     ) -> anyhow::Result<TrialResult> {
         let rules = Arc::new(rules.clone());
-        let views = baselines.iter().map(|baseline| baseline.sample.under(&rules)).enumerate();
-        let changed: Vec<_> = views
-            .filter(|(index, view)| view.review().trimmed_len() != baselines[*index].after.bytes)
+        let size = |sample: &Sample| sample.review().trimmed_len();
+        let views = baselines.iter().map(|it| it.whole.sample.under(&rules)).enumerate();
+        let views: Vec<_> = views
+            .filter(|(index, view)| size(view) != size(&baselines[*index].trimmed.sample))
             .collect();
-        if changed.is_empty() {
+        if views.is_empty() {
             return Ok(TrialResult::Skipped);
         }
-        let mut costs = Vec::new();
-        for (done, (index, view)) in changed.iter().enumerate() {
+        let (total, mut changes) = (views.len(), Changes::new());
+        for (index, view) in views {
             // One call for each sample to come, and one to check a difference.
-            if self.calls_left < changed.len() - done + 1 {
+            if self.calls_left < total - changes.len() + 1 {
                 return Ok(TrialResult::OverBudget);
             }
-            match self.replay(&mut baselines[*index], view).await? {
-                Ok(cost) => costs.push((*index, cost)),
-                Err(effect) => {
-                    // What a sample objects to once, it is likely to object to further in.
-                    baselines[..=*index].rotate_right(1);
-                    return Ok(TrialResult::Failed(effect));
-                }
+            let reply = self.ask(&view).await;
+            if let Some(effect) = self.effect(&mut baselines[index], &reply, rechecks).await? {
+                // The sample that failed these rules is the likeliest to fail the next.
+                baselines[..=index].rotate_right(1);
+                return Ok(TrialResult::Failed(effect));
             }
+            changes.push((index, TimedView { sample: view.into(), latency: reply?.1 }));
         }
-        costs.into_iter().for_each(|(index, cost)| baselines[index].after = cost);
-        Ok(TrialResult::Passed)
+        Ok(TrialResult::Passed(changes))
     }
 
-    /// The cost of the trimmed `view` if its answer is the baseline's own, or else what hiding did.
-    async fn replay(
+    /// What hiding did, in words, or `None` if the reply to a trimmed view is the baseline's answer.
+    async fn effect(
         &mut self,
         baseline: &mut Baseline,
-        view: &Sample,
-    ) -> anyhow::Result<Result<Cost, String>> {
-        let (answer, cost) = match self.ask(view).await {
-            Ok(answered) => answered,
+        reply: &Result<(Answer, Duration), Failure>,
+        rechecks: usize,
+    ) -> anyhow::Result<Option<String>> {
+        let differences = match reply {
+            Ok((answer, _)) => baseline.answer.differences(answer),
             Err(Failure::NoAnswer(compare::NoAnswer::Unusable(reason))) => {
-                return Ok(Err(format!("causes a resend: {reason}")));
+                return Ok(Some(format!("causes a resend: {reason}")));
             }
             Err(failure) => {
-                self.ask_again(baseline).await?;
-                return Ok(Err(format!("makes the call fail: {failure}")));
+                // The webhook may have gone down.
+                self.repeat_whole(baseline).await?;
+                return Ok(Some(format!("makes the call fail: {failure}")));
             }
         };
-        let differences = baseline.answer.differences(&answer);
-        if !differences.is_subset(&baseline.varying) {
-            self.ask_again(baseline).await?;
+        for _ in 0..rechecks.min(self.calls_left) {
+            if differences.is_subset(&baseline.varying) {
+                break;
+            }
+            self.repeat_whole(baseline).await?;
         }
-        let differences = compare::names(differences.difference(&baseline.varying));
-        Ok(if differences.is_empty() {
-            Ok(cost)
-        } else {
-            Err(format!("changes {}", units::list(&differences)))
-        })
+        let places = compare::names(differences.difference(&baseline.varying));
+        Ok((!places.is_empty()).then(|| format!("changes {}", units::list(&places))))
     }
 
-    /// The control: a timestamp can be the same in two quick calls, and a webhook can go down.
-    async fn ask_again(&mut self, baseline: &mut Baseline) -> anyhow::Result<()> {
-        let (answer, _) = self
-            .ask(&baseline.sample)
-            .await
-            .context("the webhook failed on a review that it had answered")?;
-        baseline.varying.extend(baseline.answer.differences(&answer));
-        if baseline.varying.contains(&Difference::Verdict) {
-            bail!(FLAKY_VERDICT);
-        }
-        Ok(())
-    }
-
-    async fn ask(&mut self, sample: &Sample) -> Result<(Answer, Cost), Failure> {
+    async fn ask(&mut self, sample: &Sample) -> Result<(Answer, Duration), Failure> {
         self.calls_left = self.calls_left.saturating_sub(1);
         self.progress.inc(1);
         let (uid, body) = sample.request();
         let reply = self.target.post(body, Instant::now()).await?;
-        let cost = Cost { bytes: sample.review().trimmed_len(), latency: reply.latency };
-        Ok((Answer::read(sample.review(), sample.adopt(reply.into_text()?, &uid))?, cost))
+        let latency = reply.latency;
+        let answer = Answer::read(sample.review(), sample.adopt(reply.into_text()?, &uid))?;
+        self.saw_denial_or_warning |= !answer.summary.allowed || answer.warns();
+        Ok((answer, latency))
     }
 }
 
-pub const FLAKY_VERDICT: &str =
-    "the webhook both allowed and denied the very same review, so its answers prove nothing";
+impl Baseline {
+    pub fn is_mutated(&self) -> bool {
+        self.answer.mutates(self.whole.sample.review())
+    }
+
+    pub fn is_denied(&self) -> bool {
+        !self.answer.summary.allowed
+    }
+}
+
+/// Makes the rules that gave `changes` the ones that later rules build on.
+pub fn accept(changes: Changes, baselines: &mut [Baseline]) {
+    for (index, view) in changes {
+        baselines[index].trimmed = view;
+    }
+}

@@ -7,7 +7,8 @@ use clap::Args;
 
 use super::target::TargetArgs;
 use super::{Exit, output, samples};
-use crate::tools::advise::Search;
+use crate::tools::advise::{Advice, Mode, Search, Unreliable, routing};
+use crate::tools::replay::sample::Input;
 
 #[derive(Args)]
 pub(super) struct Advise {
@@ -15,9 +16,20 @@ pub(super) struct Advise {
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
 
-    /// The webhook itself, not hooktrim in front of it, with its path. The rules are for that path.
-    #[arg(long, value_name = "URL")]
-    url: String,
+    /// The webhook itself, not hooktrim in front of it, with its path. The flag can be repeated.
+    ///
+    /// A recording is sent to the path that it came by. If that path holds a token, give the whole
+    /// URL here. Other reviews are sent to each URL.
+    #[arg(long, value_name = "URL", required = true)]
+    url: Vec<String>,
+
+    /// The webhook can deny, whatever the samples show. Advise nothing beyond managedFields.
+    #[arg(long)]
+    validating: bool,
+
+    /// Hide every field that changes no sample's answer. This can switch a policy off.
+    #[arg(long, conflicts_with = "validating")]
+    aggressive: bool,
 
     /// The most calls to make. What is left untried stays visible.
     #[arg(long, value_name = "N", default_value = "5000")]
@@ -33,20 +45,37 @@ pub(super) struct Advise {
 
 impl Advise {
     pub(super) fn run(self) -> anyhow::Result<Exit> {
-        let mut reviews = Vec::new();
+        let mut inputs = Vec::new();
         for file in &self.files {
-            reviews.extend(samples::read(file)?.samples);
+            inputs.extend(samples::inputs(file)?);
         }
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        match runtime.block_on(self.search(&inputs)) {
+            Ok(advice) => {
+                output::print(advice.config())?;
+                eprint!("{}", advice.evidence());
+                Ok(Exit::Fine)
+            }
+            Err(error) => {
+                eprintln!("hooktrim: {}", error.downcast::<Unreliable>()?);
+                Ok(Exit::Finding)
+            }
+        }
+    }
+
+    async fn search(&self, inputs: &[Input]) -> anyhow::Result<Advice> {
+        let connect = async |url: &str| self.target.connect("--url", url).await;
+        let mut targets = Vec::new();
+        for url in &self.url {
+            targets.push(connect(url).await?);
+        }
+        let mode = match (self.validating, self.aggressive) {
+            (true, _) => Mode::Validating,
+            (_, true) => Mode::Aggressive,
+            _ => Mode::Default,
+        };
         let min_bytes = self.min_size.as_u64().try_into().unwrap_or(usize::MAX);
-        let search = Search { max_calls: self.max_calls, min_bytes };
-        let advice = tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(
-            async {
-                let target = self.target.connect("--url", &self.url).await?;
-                search.run(&target, &reviews).await
-            },
-        )?;
-        output::print(advice.config())?;
-        eprint!("{}", advice.evidence());
-        Ok(Exit::Fine)
+        let search = Search { mode, max_calls: self.max_calls, min_bytes };
+        search.run(&routing::assign(inputs, &targets, connect).await?).await
     }
 }

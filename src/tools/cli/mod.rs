@@ -83,8 +83,9 @@ enum Command {
     Bench(Box<bench::Bench>),
     /// Find what can be hidden from a webhook, and print it as a file for `serve --config`.
     ///
-    /// It replays reviews as dry runs, hides more and more of them, and keeps the rules that change
-    /// no answer. The evidence goes to standard error. Samples are no proof: check the rules.
+    /// It replays reviews as dry runs. A policy keeps all but the fieldsV1 of managedFields. A mutator
+    /// may also lose large fields, if that changes no answer and saves time. The evidence goes to
+    /// standard error. Exits with 1, and prints no rules, if the replays cannot stand for real requests.
     Advise(Box<advise::Advise>),
     /// Add hooktrim as a sidecar to a webhook's manifests.
     ///

@@ -51,6 +51,10 @@ impl Answer {
         pair.is_some_and(|(after, before)| after.equals(before.whole()) == Ok(false))
     }
 
+    pub fn warns(&self) -> bool {
+        !self.answer.warnings.is_empty()
+    }
+
     pub fn differences(&self, other: &Self) -> Differences {
         self.answer.differences(&other.answer)
     }

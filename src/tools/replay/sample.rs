@@ -8,6 +8,7 @@ use uuid::Uuid;
 use super::generate::Subject;
 use crate::engine::review::Review;
 use crate::engine::rules::{ManagedFields, Rules};
+use crate::proxy::sampling::Recording;
 use crate::tools::files::Value;
 
 /// Reviews that are measured together: those of one file or one directory, or one that was generated.
@@ -29,6 +30,16 @@ impl Workload {
     }
 }
 
+/// A sample, and where it is from.
+#[derive(Clone)]
+pub struct Input {
+    /// Of its file.
+    pub name: String,
+    pub sample: Arc<Sample>,
+    /// `None` for a plain review or object, and for a recording by release 0.1.
+    pub recording: Option<Recording>,
+}
+
 /// A review as a dry run, whole or trimmed.
 ///
 /// Its own uid is a placeholder that is never sent. Each request has a fresh one in that place.
@@ -47,7 +58,7 @@ impl Sample {
         let read = |text| {
             Review::read(text, |_| &whole).map_err(|_| "this AdmissionReview has a field twice")
         };
-        let review = read(crate::engine::json::compact(text))?;
+        let review = read(Recording::strip(crate::engine::json::compact(text)))?;
         if review.request().is_none() {
             return Err("this AdmissionReview has no request");
         }
