@@ -3,6 +3,7 @@
 
 mod advise;
 mod bench;
+mod burst;
 mod demo;
 mod proxy;
 mod tokens;

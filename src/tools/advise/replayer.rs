@@ -165,10 +165,10 @@ impl<'a> Replayer<'a> {
     async fn ask(&mut self, sample: &Sample) -> Result<(Answer, Duration), Failure> {
         self.calls_left = self.calls_left.saturating_sub(1);
         self.progress.inc(1);
-        let (uid, body) = sample.request();
+        let (fresh, body) = sample.request();
         let reply = self.target.post(body, Instant::now()).await?;
         let latency = reply.latency;
-        let answer = Answer::read(sample.review(), sample.adopt(reply.into_text()?, &uid))?;
+        let answer = Answer::read(sample.review(), sample.normalize(reply.into_text()?, &fresh))?;
         self.saw_denial_or_warning |= !answer.summary.allowed || answer.warns();
         Ok((answer, latency))
     }

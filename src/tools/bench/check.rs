@@ -8,7 +8,7 @@ use crate::engine::compare::Differences;
 use crate::proxy::sync::Locked;
 use crate::tools::replay::answer::{Answer, Summary};
 use crate::tools::replay::client::{Failure, Reply};
-use crate::tools::replay::sample::{Sample, Uid};
+use crate::tools::replay::sample::{FreshValues, Sample};
 
 /// Checks one target's replies to one review.
 pub struct Checker {
@@ -35,10 +35,14 @@ impl Checker {
         self.varying.locked().clone()
     }
 
-    pub async fn check(self: &Arc<Self>, reply: Reply, uid: Uid) -> Result<Summary, Failure> {
+    pub async fn check(
+        self: &Arc<Self>,
+        reply: Reply,
+        fresh: FreshValues,
+    ) -> Result<Summary, Failure> {
         /// Up to this size, applying a patch takes less time than handing it to another thread.
         const SMALL: usize = 32 << 10;
-        let reply = self.sample.adopt(reply.into_text()?, &uid);
+        let reply = self.sample.normalize(reply.into_text()?, &fresh);
         // Most webhooks answer with the same bytes every time, but for the uid.
         if let Some(first) = self.first().filter(|first| *first.reply() == reply) {
             return Ok(first.summary);

@@ -82,9 +82,9 @@ impl Load {
 
     async fn send(&self, slot: &Slot) -> Result<(Duration, Summary), Failure> {
         let checker = &self.checkers[self.sent.fetch_add(1, Relaxed) % self.checkers.len()];
-        let (uid, body) = checker.sample().request();
+        let (fresh, body) = checker.sample().request();
         let reply = self.target.post(body, slot.scheduled.unwrap_or_else(Instant::now)).await?;
-        Ok((reply.latency, checker.check(reply, uid).await?))
+        Ok((reply.latency, checker.check(reply, fresh).await?))
     }
 }
 

@@ -33,8 +33,10 @@ pub(super) struct Bench {
     #[arg(long, value_name = "URL")]
     vs: Option<String>,
 
-    /// Send made-up reviews: of a pod, a configmap or a custom resource, at each SIZE.
+    /// Send made-up reviews: of a pod, a configmap, a custom resource or a burst, at each SIZE.
     ///
+    /// A burst is the pods of one ReplicaSet, for measuring `serve --reuse`. A validating-burst is
+    /// the same as a validating webhook gets it.
     /// With no FILE, the default is pod:10k,100k,1M.
     #[arg(long, value_name = "SHAPE:SIZE,...", value_parser = generated)]
     generate: Vec<Generated>,
@@ -83,9 +85,7 @@ impl Bench {
         };
         for Generated { shape, sizes } in wanted {
             workloads.extend(
-                sizes
-                    .iter()
-                    .map(|(name, size)| Workload::generated(name.clone(), shape.review(*size))),
+                sizes.iter().map(|(name, size)| Workload::generated(name.clone(), *shape, *size)),
             );
         }
         Ok(workloads)
@@ -178,7 +178,7 @@ struct Generated {
 }
 
 fn generated(text: &str) -> Result<Generated, &'static str> {
-    const FORM: &str = "expected pod, configmap or custom, a colon, and sizes, such as pod:10k,1M";
+    const FORM: &str = "expected pod, configmap, custom, burst or validating-burst, a colon, and sizes, such as pod:10k,1M";
     let (name, sizes) = text.split_once(':').ok_or(FORM)?;
     let shape = Shape::from_str(name, true).map_err(|_| FORM)?;
     let size = |size: &str| match size.trim().parse::<ByteSize>().map_err(|_| FORM)? {

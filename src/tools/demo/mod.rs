@@ -92,7 +92,7 @@ impl Demo {
 
     /// Sends one of [`PODS`] each way, and says what was measured.
     pub fn compare(&mut self, (name, bytes): (&str, usize)) -> anyhow::Result<String> {
-        let workload = Workload::generated(name.into(), Shape::Pod.review(bytes));
+        let workload = Workload::generated(name.into(), Shape::Pod, bytes);
         self.client.block_on(async {
             tokio::select! {
                 measured = measure(workload, &self.targets, &self.injector) => Ok(measured?.to_string()),

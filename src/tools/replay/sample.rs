@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
 use uuid::Uuid;
 
-use super::generate::Subject;
+use super::generate::{Shape, Subject, burst};
 use crate::engine::review::Review;
 use crate::engine::rules::{ManagedFields, Rules};
 use crate::proxy::sampling::Recording;
@@ -19,8 +21,9 @@ pub struct Workload {
 }
 
 impl Workload {
-    pub fn generated(name: String, review: String) -> Self {
-        let sample = Sample::new(review.into()).expect("generated reviews are valid");
+    pub fn generated(name: String, shape: Shape, bytes: usize) -> Self {
+        let sample = Sample::new(shape.review(bytes).into()).expect("generated reviews are valid");
+        let sample = Sample { is_burst: shape.is_burst(), ..sample };
         Self { name, samples: vec![Arc::new(sample)] }
     }
 
@@ -49,6 +52,8 @@ pub struct Sample {
     head: Bytes,
     /// The bytes after it. They are shared by all requests, so a request costs the same at any size.
     tail: Vec<Bytes>,
+    /// Whether it has placeholders for all the values that the server makes up, and not only the uid.
+    is_burst: bool,
 }
 
 impl Sample {
@@ -89,24 +94,47 @@ impl Sample {
 
     /// The same review, as a webhook behind these rules would get it.
     pub fn under(&self, rules: &Arc<Rules>) -> Self {
-        Self::split(
-            Review::read(self.review.original().clone(), |_| rules).expect("it was read before"),
-        )
+        let review = Review::read(self.review.original().clone(), |_| rules);
+        Self { is_burst: self.is_burst, ..Self::split(review.expect("it was read before")) }
     }
 
-    /// A fresh uid, and the body of a request that has it.
-    pub fn request(&self) -> (Uid, Vec<Bytes>) {
-        let uid = Uid(Uuid::new_v4().to_string());
-        let head = [&self.head, uid.0.as_bytes()].concat().into();
-        (uid, std::iter::once(head).chain(self.tail.iter().cloned()).collect())
+    /// The body of one request, and the values that are new in it.
+    pub fn request(&self) -> (FreshValues, Vec<Bytes>) {
+        let others = if self.is_burst { burst::fresh_values() } else { Vec::new() };
+        let fresh = FreshValues { uid: Uuid::new_v4().to_string(), others };
+        let mut body = vec![[&self.head, fresh.uid.as_bytes()].concat().into()];
+        if self.is_burst {
+            let mut tail = self.tail.concat();
+            fresh.others.iter().for_each(|(old, new)| replace_all(&mut tail, old, new));
+            body.push(tail.into());
+        } else {
+            body.extend_from_slice(&self.tail);
+        }
+        (fresh, body)
     }
 
-    /// Turns the reply to the request with `uid` into a reply to [`Sample::review`].
-    pub fn adopt(&self, mut reply: Vec<u8>, uid: &Uid) -> Bytes {
-        let placeholder = self.review.facts().uid.as_bytes();
-        let places: Vec<_> = memchr::memmem::find_iter(&reply, &uid.0).collect();
-        for place in places {
-            reply[place..place + placeholder.len()].copy_from_slice(placeholder);
+    /// Turns the reply to one request into a reply to [`Sample::review`], by putting the
+    /// placeholders back wherever it quotes a fresh value. Replies can then be compared.
+    pub fn normalize(&self, mut reply: Vec<u8>, fresh: &FreshValues) -> Bytes {
+        replace_all(&mut reply, &fresh.uid, &self.review.facts().uid);
+        if !self.is_burst {
+            return reply.into();
+        }
+        let restore = |text: &mut [u8]| {
+            fresh.others.iter().for_each(|(placeholder, new)| replace_all(text, new, placeholder));
+        };
+        restore(&mut reply);
+        // Injectors copy the token volume's name into their patch, which is in base64.
+        if let Ok(Some(sent)) = self.review.patch_in(&reply) {
+            let mut patch = sent.to_vec();
+            restore(&mut patch);
+            if patch != sent
+                && let Ok(mut parsed) = serde_json::from_slice::<serde_json::Value>(&reply)
+                && let Some(field) = parsed.pointer_mut("/response/patch")
+            {
+                *field = STANDARD.encode(patch).into();
+                return parsed.to_string().into();
+            }
         }
         reply.into()
     }
@@ -116,9 +144,21 @@ impl Sample {
         let place = memchr::memmem::find(&tail[0], placeholder)
             .expect("the uid comes before all that can be cut");
         let head = tail[0].split_to(place + placeholder.len()).slice(..place);
-        Self { review, head, tail }
+        Self { review, head, tail, is_burst: false }
     }
 }
 
-/// The uid of one request.
-pub struct Uid(String);
+/// What one request has in place of its sample's placeholders.
+pub struct FreshValues {
+    uid: String,
+    /// In a burst, each other placeholder with its value.
+    others: Vec<(&'static str, String)>,
+}
+
+/// `old` and `new` have the same length.
+fn replace_all(text: &mut [u8], old: &str, new: &str) {
+    let places: Vec<_> = memchr::memmem::find_iter(text, old).collect();
+    for place in places {
+        text[place..place + new.len()].copy_from_slice(new.as_bytes());
+    }
+}

@@ -14,8 +14,8 @@ pub fn owned_by_writer_of(fields: &Value) -> Value {
     fields
 }
 
-/// Structs that the schema declares atomic: they are owned whole.
-const ATOMIC: [&str; 1] = ["secretKeyRef"];
+/// Structs, or lists of structs, that the schema declares atomic: each is owned whole.
+const ATOMIC: [&str; 2] = ["secretKeyRef", "ownerReferences"];
 
 fn fields_of(name: &str, value: &Value) -> Value {
     let mut set: Map<String, Value> = match (value, merge_keys(name)) {
@@ -25,7 +25,7 @@ fn fields_of(name: &str, value: &Value) -> Value {
             .collect(),
         (Value::Array(elements), Some(keys)) => elements
             .iter()
-            .map(|element| (identity(element, keys), fields_of("", element)))
+            .map(|element| (identity(element, keys), fields_of(name, element)))
             .collect(),
         _ => Map::new(),
     };
@@ -39,6 +39,7 @@ fn fields_of(name: &str, value: &Value) -> Value {
 fn merge_keys(list: &str) -> Option<&'static [&'static str]> {
     match list {
         "containers" | "env" | "volumes" => Some(&["name"]),
+        "ownerReferences" => Some(&["uid"]),
         "ports" => Some(&["containerPort", "protocol"]),
         "volumeMounts" => Some(&["mountPath"]),
         _ => None,

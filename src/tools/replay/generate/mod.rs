@@ -1,5 +1,6 @@
 //! Made-up AdmissionReviews of a chosen shape and size.
 
+pub mod burst;
 mod fields;
 mod objects;
 
@@ -14,6 +15,10 @@ pub enum Shape {
     Configmap,
     /// A one-field update to a custom resource that grows by its status.
     Custom,
+    /// The pods of one ReplicaSet, as a mutating webhook gets them.
+    Burst,
+    /// The same as a validating webhook gets them, with a name and a uid.
+    ValidatingBurst,
 }
 
 impl Shape {
@@ -30,6 +35,11 @@ impl Shape {
         self.review_with(count)
     }
 
+    /// Whether each request is to get [`burst::fresh_values`].
+    pub fn is_burst(self) -> bool {
+        matches!(self, Self::Burst | Self::ValidatingBurst)
+    }
+
     fn review_with(self, count: usize) -> String {
         let subject =
             |api_version, kind| Subject { api_version, kind, name: "sample", namespace: "default" };
@@ -40,6 +50,8 @@ impl Shape {
                 &objects::inventory(count, "next"),
                 Some(&objects::inventory(count, "main")),
             ),
+            Self::Burst => burst::review(count, false),
+            Self::ValidatingBurst => burst::review(count, true),
         }
     }
 }
@@ -55,6 +67,16 @@ pub struct Subject<'a> {
 impl Subject<'_> {
     /// The review of a CREATE of `object`, or of an UPDATE if there is an `old_object`. Both are JSON text.
     pub fn review(&self, object: &str, old_object: Option<&str>) -> String {
+        let user = r#"{"username":"hooktrim","groups":["system:authenticated"]}"#;
+        self.review_by(user, object, old_object)
+    }
+
+    fn review_by(&self, user: &str, object: &str, old_object: Option<&str>) -> String {
+        // The server leaves out a name that is yet to be generated.
+        let name = match self.name {
+            "" => String::new(),
+            name => format!(r#""name":{},"#, Value::from(name)),
+        };
         let (group, version) = self.api_version.split_once('/').unwrap_or(("", self.api_version));
         let (operation, options) = if old_object.is_some() {
             ("UPDATE", "UpdateOptions")
@@ -65,14 +87,15 @@ impl Subject<'_> {
             concat!(
                 r#"{{"kind":"AdmissionReview","apiVersion":"admission.k8s.io/v1","request":{{"#,
                 r#""uid":"5f0c1c5e-7a55-4a3c-9d57-0b6f3f1f7a10","kind":{kind},"resource":{resource},"#,
-                r#""requestKind":{kind},"requestResource":{resource},"name":{name},"namespace":{namespace},"#,
-                r#""operation":"{operation}","userInfo":{{"username":"hooktrim","groups":["system:authenticated"]}},"#,
+                r#""requestKind":{kind},"requestResource":{resource},{name}"namespace":{namespace},"#,
+                r#""operation":"{operation}","userInfo":{user},"#,
                 r#""object":{object},"oldObject":{old_object},"dryRun":true,"#,
                 r#""options":{{"kind":"{options}","apiVersion":"meta.k8s.io/v1"}}}}}}"#,
             ),
             kind = json!({"group": group, "version": version, "kind": self.kind}),
             resource = json!({"group": group, "version": version, "resource": plural(self.kind)}),
-            name = Value::from(self.name),
+            name = name,
+            user = user,
             namespace = Value::from(self.namespace),
             operation = operation,
             object = object,
@@ -99,7 +122,7 @@ mod tests {
 
     #[test]
     fn reviews_are_json_of_the_size_asked_for() {
-        for shape in [Shape::Pod, Shape::Configmap, Shape::Custom] {
+        for &shape in <Shape as clap::ValueEnum>::value_variants() {
             for bytes in [10_000, 200_000] {
                 let review = shape.review(bytes);
                 assert!(
