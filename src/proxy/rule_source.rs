@@ -23,9 +23,18 @@ impl RuleSource {
         fallback: ManagedFields,
     ) -> Result<Self, FileError> {
         let parse = move |files: &[Content]| {
-            RuleBook::from_yaml(&files[0].bytes, fallback).map_err(|error| files[0].error(error))
+            let book = RuleBook::from_yaml(&files[0].bytes, fallback);
+            book.inspect(Self::log_warnings).map_err(|error| files[0].error(error))
         };
         Watched::load(vec![path], parse, false).map(Self::File)
+    }
+
+    /// Logs each rule that can match or hide nothing.
+    #[cfg(feature = "rules-file")]
+    pub(crate) fn log_warnings(book: &RuleBook) {
+        for warning in book.warnings() {
+            tracing::warn!(warning, "a rule has no effect");
+        }
     }
 
     pub(crate) fn current(&self) -> Arc<RuleBook> {

@@ -7,6 +7,7 @@ mod burst;
 mod demo;
 mod proxy;
 mod tokens;
+mod warnings;
 mod webhook;
 
 use std::process::{Child, Command};

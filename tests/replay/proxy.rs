@@ -14,6 +14,8 @@ use crate::{Running, command, hooktrim};
 pub struct Proxy {
     pub url: String,
     pub certs: TempDir,
+    /// What it logged before it listened.
+    pub start_log: String,
     admin: String,
     log: Lines<BufReader<ChildStderr>>,
     process: Running,
@@ -32,12 +34,18 @@ impl Proxy {
         let mut serve = command();
         serve.current_dir(&certs).args(line.split_whitespace()).args(paths).stderr(Stdio::piped());
         let mut process = Running(serve.spawn().unwrap());
-        let log = BufReader::new(process.0.stderr.take().unwrap()).lines();
-        let mut proxy = Self { url: String::new(), admin: String::new(), certs, log, process };
-        let listening = proxy.logs("listening");
-        proxy.url = format!("https://{}/mutate", listening["address"].as_str().unwrap());
-        proxy.admin = listening["admin"].as_str().unwrap().into();
-        proxy
+        let mut log = BufReader::new(process.0.stderr.take().unwrap()).lines();
+        let mut start_log = String::new();
+        let listening: Value = loop {
+            let line = log.next().unwrap_or_else(|| panic!("it ended:\n{start_log}")).unwrap();
+            if line.contains("listening") {
+                break serde_json::from_str(&line).unwrap();
+            }
+            start_log += &line;
+        };
+        let url = format!("https://{}/mutate", listening["address"].as_str().unwrap());
+        let admin = listening["admin"].as_str().unwrap().into();
+        Self { url, certs, start_log, admin, log, process }
     }
 
     pub fn metrics(&self) -> String {

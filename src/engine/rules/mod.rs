@@ -3,6 +3,8 @@
 mod book;
 #[cfg(feature = "rules-file")]
 mod file;
+#[cfg(feature = "rules-file")]
+mod lint;
 mod path;
 mod url_path;
 #[cfg(feature = "cli")]

@@ -45,9 +45,11 @@ pub(super) struct RuleArgs {
 }
 
 impl RuleArgs {
-    /// The rules as they are now.
+    /// The rules as they are now, for a command that has no log. Prints any warnings about them.
     pub(super) fn book(self) -> Result<Arc<RuleBook>, FileError> {
-        Ok(self.source()?.current())
+        let book = self.source()?.current();
+        print_warnings(&book);
+        Ok(book)
     }
 
     /// The rules, which follow their file if they came from one.
@@ -61,9 +63,16 @@ impl RuleArgs {
         if let Some(file) = config {
             return RuleSource::file(file, managed_fields);
         }
-        Ok(RuleSource::Fixed(Arc::new(
-            Rules { managed_fields, drop, keep, protect, reuse: None }.into(),
-        )))
+        let book = Rules { managed_fields, drop, keep, protect, reuse: None }.into();
+        RuleSource::log_warnings(&book);
+        Ok(RuleSource::Fixed(Arc::new(book)))
+    }
+}
+
+/// Names each rule that can match or hide nothing.
+pub(super) fn print_warnings(book: &RuleBook) {
+    for warning in book.warnings() {
+        eprintln!("warning: {warning}");
     }
 }
 

@@ -3,8 +3,9 @@
 use anyhow::{Context, anyhow, ensure};
 use bytesize::ByteSize;
 use clap::parser::ValueSource;
-use clap::{ArgMatches, Args, Command};
+use clap::{ArgMatches, Args, Command, FromArgMatches};
 
+use super::rules::{RuleArgs, print_warnings};
 use super::serve::Serve;
 use crate::engine::rules::{ManagedFields, RuleBook};
 use crate::tools::files::Stream;
@@ -71,6 +72,11 @@ pub(super) fn parse(given: &[String]) -> anyhow::Result<ServeOptions> {
         wrap::check_record_directory(directory).context("after --: --record")?;
     }
     let (rules, book) = values(&matches, "config").next().map(read_rules).transpose()?.unzip();
+    match &book {
+        Some(book) => print_warnings(book),
+        // Reading the flags as rules prints their warnings.
+        None => drop(RuleArgs::from_arg_matches(&matches)?.book()?),
+    }
     let entries: Vec<_> = book.iter().flat_map(RuleBook::entries).map(|(_, rules)| rules).collect();
     let has_flag = |start| flags.iter().any(|flag| flag.starts_with(start));
     Ok(ServeOptions {
