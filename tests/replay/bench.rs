@@ -272,7 +272,7 @@ fn bad_input_is_named_before_any_request_is_sent() {
     for (arguments, cause) in [
         ("absent.json", "absent.json"),
         ("../patch-dialect.json", "neither an AdmissionReview nor a Kubernetes object"),
-        ("--generate cube:1k", "pod, configmap or custom"),
+        ("--generate cube:1k", "pod, configmap, custom"),
         ("--generate pod:1GB", "64 MiB"),
         ("--threshold p42=1ms", "p99=20ms"),
         ("--rate 0", "requests a second"),
