@@ -176,17 +176,20 @@ impl Runs<'_> {
         view: View,
         reply: ReplyText,
     ) -> Option<Observation> {
-        let text = match reply {
-            ReplyText::Read(text) => text,
+        Some(match reply {
+            ReplyText::Read(text) => {
+                match self.compute(move || Answer::read(&review, view, &text)).await? {
+                    Ok(answer) => Observation::Answer(answer),
+                    Err(NoAnswer::Unusable(reason)) if view == View::Trimmed => {
+                        Observation::Resend(reason)
+                    }
+                    Err(_) => Observation::NoVerdict,
+                }
+            }
             #[cfg(feature = "cli")]
-            ReplyText::HttpError => return Some(Observation::NoVerdict),
+            ReplyText::HttpError => Observation::NoVerdict,
             #[cfg(feature = "cli")]
             ReplyText::Unread(_) => return None,
-        };
-        Some(match self.compute(move || Answer::read(&review, view, &text)).await? {
-            Ok(answer) => Observation::Answer(answer),
-            Err(NoAnswer::Unusable(reason)) if view == View::Trimmed => Observation::Resend(reason),
-            Err(_) => Observation::NoVerdict,
         })
     }
 

@@ -1,6 +1,6 @@
 //! Every metric. Those that each request touches are handles, looked up once.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use metrics::{Counter, Gauge, Histogram};
@@ -8,7 +8,6 @@ use metrics::{Counter, Gauge, Histogram};
 use super::registry::{Family, Labels, Registry};
 use super::routes::{Outcome, Route, RouteLabels, Routes};
 use crate::engine::review::PatchSize;
-use crate::proxy::sync::Locked;
 
 /// What one exchange adds to the histograms.
 pub(crate) struct Report {
@@ -30,10 +29,6 @@ pub(crate) struct ReviewReport {
 }
 
 pub(crate) struct Metrics {
-    /// Reports wait here and are filed in batches, which spares each request ten cold histograms.
-    unfiled: Mutex<Vec<Report>>,
-    /// Held while a batch is filed, so that no scrape misses the batch.
-    filing: Mutex<()>,
     upstream_duration: Histogram,
     overhead_duration: Histogram,
     trim_duration: Histogram,
@@ -60,8 +55,6 @@ impl Metrics {
         let registry = Registry::new();
         registry.gauge(BUILD_INFO, &[("version", env!("CARGO_PKG_VERSION"))]).set(1);
         Self {
-            unfiled: Mutex::default(),
-            filing: Mutex::default(),
             upstream_duration: registry.histogram(UPSTREAM_DURATION, &[]),
             overhead_duration: registry.histogram(OVERHEAD_DURATION, &[]),
             trim_duration: registry.histogram(STAGE_DURATION, &[("stage", "trim")]),
@@ -87,10 +80,6 @@ impl Metrics {
     /// The series for requests with these labels, or the overflow series if there are too many.
     pub(crate) fn route(&self, labels: RouteLabels) -> Arc<Route> {
         self.routes.get(labels)
-    }
-
-    pub(crate) fn report(&self, report: Report) {
-        self.unfiled.locked().push(report);
     }
 
     pub(crate) fn resends(&self, reason: &'static str) -> Counter {
@@ -147,19 +136,15 @@ impl Metrics {
 
     /// Prometheus's text format.
     pub(crate) fn render(&self) -> String {
-        self.upkeep();
         self.registry.render()
     }
 
-    /// Sorts waiting reports into their buckets. Without it they pile up between scrapes.
+    /// Sorts waiting samples into their buckets. Without it they pile up between scrapes.
     pub(crate) fn upkeep(&self) {
-        let _filing = self.filing.locked();
-        let reports = std::mem::take(&mut *self.unfiled.locked());
-        reports.into_iter().for_each(|report| self.file(report));
         self.registry.upkeep();
     }
 
-    fn file(&self, Report { route, outcome, duration, review }: Report) {
+    pub(crate) fn report(&self, Report { route, outcome, duration, review }: Report) {
         let register = |labels: Labels| self.registry.histogram(REQUEST_DURATION, labels);
         route.duration(outcome, register).record(duration);
         let Some(review) = review else { return };

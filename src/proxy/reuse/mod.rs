@@ -1,11 +1,6 @@
 //! Keeps answers for a short while, and gives them again to the same question.
-//!
-//! ```text
-//!              3 calls agree              a call renews it in time
-//! first call ───────────────▶ reused ◀──────────────────────────────┐
-//!      │                        │  └────────────────────────────────┘
-//!      └── a call disagrees ────┴──▶ stopped, while the question keeps coming
-//! ```
+
+mod entry;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -15,24 +10,19 @@ use bytes::Bytes;
 use http::header::AUTHORIZATION;
 use http::request::Parts;
 use metrics::Counter;
-use quick_cache::Weighter;
 use quick_cache::unsync::Cache;
 use tokio::time::Instant;
 
+use self::entry::{ByReply, ENTRY_OVERHEAD, Entry};
 use super::sync::Locked;
 use super::telemetry::Metrics;
 use super::wire::{Budget, Claim};
 use crate::engine::compare::Answer;
-use crate::engine::reuse::{Digest, MadeUp, Question, Template, adds_current_time};
-use crate::engine::review::{Review, Rewritten, View};
+use crate::engine::reuse::{Digest, Question, Template, adds_current_time};
+use crate::engine::review::{Reply, Review, Rewritten, View};
 
-const CALLS_TO_EARN: usize = 3;
-/// A question whose answers varied is tried again once it has not been asked for this long.
-const STOPPED_FOR: Duration = Duration::from_secs(600);
 /// Room for a positional diff of the largest review that is kept.
 const MAX_REPLY: usize = 256 << 10;
-/// What an entry takes besides its reply, rounded up.
-const ENTRY_OVERHEAD: usize = 1 << 10;
 
 /// The certificate that the client presented, kept in a request's extensions.
 #[derive(Clone)]
@@ -172,7 +162,7 @@ impl Lookup {
         match entries.get_mut(&self.question.digest) {
             Some(mut entry) if !agrees => entry.stop(),
             Some(mut entry) if Arc::ptr_eq(&entry.template, &template) => {
-                entry.confirm(&self, expected.swapped)
+                entry.confirm(&self.question, expected.swapped, self.asked, self.max_age)
             }
             _ => {}
         }
@@ -188,16 +178,8 @@ impl Lookup {
         }
         let mut copy = self.store.budget.buffer(reply.len() + ENTRY_OVERHEAD, Claim::Review)?;
         copy.append(reply, MAX_REPLY).ok()?;
-        let made_up = self.question.made_up.clone();
-        let entry = Entry {
-            template: Arc::new(Template { reply: copy.freeze(), made_up: made_up.clone() }),
-            calls: vec![made_up],
-            confirmed: Vec::new(),
-            earned: None,
-            is_stopped: false,
-            renew: self.asked + self.max_age / 2,
-            expires: self.asked + self.max_age,
-        };
+        let template = Template { reply: copy.freeze(), made_up: self.question.made_up.clone() };
+        let entry = Entry::new(template, self.asked, self.max_age);
         entries.insert(self.question.digest, entry);
         None
     }
@@ -219,7 +201,7 @@ impl Lookup {
     fn holds_current_time(&self, sent: &[u8]) -> bool {
         let now = SystemTime::now();
         let call = now - self.asked.elapsed()..=now;
-        let reply = crate::engine::review::Reply::read(sent);
+        let reply = Reply::read(sent);
         let text =
             reply.and_then(|it| Ok([it.other_fields(), it.patch()?.unwrap_or_default()].concat()));
         text.map_or(true, |text| adds_current_time(&text, &self.question.made_up, call))
@@ -241,69 +223,5 @@ impl Drop for Lookup {
         let Store { counters, metrics, .. } = &*self.store;
         counters.get_or_init(|| LABELS.map(|label| metrics.reuse(label)))[self.result as usize]
             .increment(1);
-    }
-}
-
-struct Entry {
-    /// The first answer. Later ones only vouch for it, so no later caller can slip text into it.
-    template: Arc<Template>,
-    /// The made-up values of the calls that count towards earning it.
-    calls: Vec<Vec<MadeUp>>,
-    /// The quoted values whose swap a real call has borne out. Any other may be a coincidence.
-    confirmed: Vec<usize>,
-    /// Since when it may be reused.
-    earned: Option<Instant>,
-    is_stopped: bool,
-    /// From then on, the next request goes to the backend.
-    renew: Instant,
-    /// Counted from when the latest call that gave this answer was sent.
-    expires: Instant,
-}
-
-impl Entry {
-    /// The answer and its confirmed swaps, unless the request that came at `now` has to call.
-    fn offer(&mut self, now: Instant, max_age: Duration) -> Option<(Arc<Template>, Vec<usize>)> {
-        if now >= self.expires {
-            return None;
-        }
-        if self.is_stopped {
-            self.expires = now + STOPPED_FOR;
-            return None;
-        }
-        self.earned.filter(|&earned| earned <= now)?;
-        if now >= self.renew {
-            // Others go on reusing meanwhile. If this call is lost, there is time for another.
-            self.renew = now + max_age / 4;
-            return None;
-        }
-        Some((self.template.clone(), self.confirmed.clone()))
-    }
-
-    fn confirm(&mut self, call: &Lookup, swapped: Vec<usize>) {
-        self.confirmed.extend(swapped);
-        self.confirmed.sort_unstable();
-        self.confirmed.dedup();
-        if self.earned.is_none()
-            && self.calls.iter().all(|it| call.question.has_other_names_than(it))
-        {
-            self.calls.push(call.question.made_up.clone());
-            self.earned = (self.calls.len() >= CALLS_TO_EARN).then(Instant::now);
-        }
-        if !self.is_stopped && call.asked + call.max_age > self.expires {
-            (self.renew, self.expires) = (call.asked + call.max_age / 2, call.asked + call.max_age);
-        }
-    }
-
-    fn stop(&mut self) {
-        (self.is_stopped, self.expires) = (true, Instant::now() + STOPPED_FOR);
-    }
-}
-
-#[derive(Clone)]
-struct ByReply;
-
-impl Weighter<Digest, Entry> for ByReply {
-    fn weight(&self, _: &Digest, entry: &Entry) -> u64 {
-        (entry.template.reply.len() + ENTRY_OVERHEAD) as u64
     }
 }
