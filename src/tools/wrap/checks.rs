@@ -52,32 +52,6 @@ pub fn rules_fit(template: &Value, options: &Options) -> Result<()> {
     Ok(())
 }
 
-/// The API server refuses a pod whose containers ask for more than the pod's own `resources`.
-pub fn resources_fit(template: &Value, sidecars: &[Value], resource: &str) -> Result<()> {
-    let pod = &template["spec"];
-    let amount = |resources: &Value, key| quantity(&resources[key][resource]);
-    let request = |resources: &Value| amount(resources, "requests").or(amount(resources, "limits"));
-    let stays = |container: &&Value| text(&container["restartPolicy"]) == "Always";
-    let containers =
-        items(&pod["containers"]).iter().chain(items(&pod["initContainers"]).iter().filter(stays));
-    let all = containers.map(|container| &container["resources"]).chain(sidecars);
-    let requested: u128 = all.filter_map(request).fold(0, u128::saturating_add);
-
-    let Some(sidecar) = sidecars.first() else { return Ok(()) };
-    let [wanted, limit] = ["requests", "limits"].map(|key| text(&sidecar[key][resource]));
-    ensure!(
-        request(&pod["resources"]).is_none_or(|room| requested <= room),
-        "the pod's own `resources` leave no room for the sidecar's {resource} request of {wanted}; raise them"
-    );
-    ensure!(
-        amount(&pod["resources"], "limits")
-            .is_none_or(|room| amount(sidecar, "limits") <= Some(room)),
-        "the pod's own {resource} limit is below the sidecar's {limit}; raise it{}",
-        if resource == "memory" { ", or pass a lower `-- --memory-budget`" } else { "" }
-    );
-    Ok(())
-}
-
 pub fn asks_no_client_certificate(
     objects: &[Value],
     target: &Target,
@@ -142,20 +116,4 @@ pub fn may_reuse(target: &Target, options: &Options) -> Result<()> {
         ),
         None => Ok(()),
     }
-}
-
-/// A Kubernetes quantity, in thousandths.
-fn quantity(value: &Value) -> Option<u128> {
-    let (Value::String(text) | Value::Number(text)) = value else { return None };
-    let number = text.trim_end_matches(char::is_alphabetic);
-    let power = |unit: &str| ["", "k", "M", "G", "T", "P", "E"].iter().position(|it| *it == unit);
-    let scale = match &text[number.len()..] {
-        "m" => 1e-3,
-        "Ki" => 1024.0,
-        unit => match unit.strip_suffix('i') {
-            Some(unit) => 1024_f64.powi(power(unit)? as i32),
-            None => 1000_f64.powi(power(unit)? as i32),
-        },
-    };
-    Some((number.parse::<f64>().ok()? * scale * 1000.0).round() as u128)
 }

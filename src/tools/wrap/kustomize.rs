@@ -2,7 +2,7 @@
 //!
 //! These are JSON Patches, because a strategic merge would put the sidecar first.
 
-use std::collections::BTreeSet;
+use indexmap::IndexSet;
 
 use super::object::{group, name, namespace, text};
 use crate::engine::json::pointer::escape;
@@ -16,7 +16,7 @@ pub fn component<'a>(
 ) -> String {
     let patches = pairs.enumerate().filter_map(|(index, (before, after))| {
         let pointers = inputs.iter().filter(|(object, _)| *object == index);
-        let pointers: BTreeSet<_> = pointers.map(|(_, pointer)| pointer).collect();
+        let pointers: IndexSet<_> = pointers.map(|(_, pointer)| pointer).collect();
         let test = |pointer: &&String| Some(op("test", pointer, Some(before.pointer(pointer)?)));
         let mut ops: Vec<_> = pointers.iter().filter_map(test).collect();
         if before != after {

@@ -11,7 +11,7 @@ use super::problems::Problems;
 use super::shutdown::Shutdown;
 use super::sidecar::{self, Sidecar};
 use super::target::Target;
-use super::{checks, network, service, undo};
+use super::{checks, network, resources, service, undo};
 use crate::tools::files::Value;
 
 /// Wraps `input[workload]` into `output`, unless it finds problems, which it returns.
@@ -42,9 +42,9 @@ pub fn wrap_workload(
 
     let targets = problems.check(Target::find(input, &input[workload], &original, options));
     let targets = targets.unwrap_or_default();
-    let resources: Vec<_> = targets.iter().map(|it| sidecar::resources(it, options)).collect();
+    let needed: Vec<_> = targets.iter().map(|it| resources::for_sidecar(it, options)).collect();
     for resource in ["cpu", "memory"] {
-        problems.check(checks::resources_fit(&original, &resources, resource));
+        problems.check(resources::check_fit(&original, &needed, resource));
     }
     let mut taken = Vec::new();
     let sidecars: Vec<_> = (targets.iter().zip(1..))

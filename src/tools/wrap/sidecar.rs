@@ -6,9 +6,10 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 
 use super::certificate::{self, Certificate};
-use super::object::{items, list_at, mapping_at, named, text};
+use super::object::{list_at, mapping_at, named, text};
 use super::options::Options;
 use super::port::{ADMIN_PORT_NAME, PortPlan};
+use super::resources;
 use super::shutdown::Shutdown;
 use super::target::Target;
 use crate::proxy::sampling::MAX_RECORDED_BYTES;
@@ -22,8 +23,6 @@ const RECORD_VOLUME: &str = "hooktrim-recordings";
 const RULES_ANNOTATION: &str = "hooktrim/rules";
 /// The user of the image.
 const NON_ROOT: u64 = 65532;
-/// For what the memory budget does not count: connections, TLS buffers and the program.
-const HEADROOM_MEBIBYTES: u64 = 128;
 
 /// Whether a pod template uses any of the names that the sidecar needs.
 pub fn is_in(template: &Value) -> bool {
@@ -60,29 +59,6 @@ pub fn check_record_directory(directory: &str) -> Result<()> {
         "the sidecar cannot have a volume at that path; choose one such as /recordings"
     );
     Ok(())
-}
-
-pub fn resources(target: &Target, options: &Options) -> Value {
-    let memory =
-        format!("{}Mi", options.serve.memory_budget.div_ceil(1 << 20) + HEADROOM_MEBIBYTES);
-    let is_guaranteed = |container: &Value| {
-        ["cpu", "memory"].iter().all(|resource| {
-            let [request, limit] =
-                ["requests", "limits"].map(|key| container["resources"][key].get(resource));
-            limit.is_some() && (request.is_none() || request == limit)
-        })
-    };
-    let requests = json!({"cpu": "50m", "memory": "64Mi"});
-    if items(&target.pod()["containers"]).iter().all(is_guaranteed) {
-        // One container with lower requests would cost the whole pod its Guaranteed class.
-        let both = json!({"cpu": "500m", "memory": memory});
-        json!({"requests": both, "limits": both}).into()
-    } else if target.container["resources"]["limits"].get("cpu").is_some() {
-        // Throttling stalls writes, but a quota that made the webhook set a limit applies here too.
-        json!({"requests": requests, "limits": {"cpu": "1", "memory": memory}}).into()
-    } else {
-        json!({"requests": requests, "limits": {"memory": memory}}).into()
-    }
 }
 
 pub struct Sidecar<'a> {
@@ -162,7 +138,7 @@ impl Sidecar<'_> {
             ("ports", self.ports.sidecar_ports()),
             ("readinessProbe", json!({"httpGet": probe("/readyz"), "periodSeconds": 2}).into()),
             ("livenessProbe", json!({"httpGet": probe("/livez"), "timeoutSeconds": 5}).into()),
-            ("resources", resources(self.target, self.options)),
+            ("resources", resources::for_sidecar(self.target, self.options)),
             ("securityContext", self.security_context()),
             ("volumeMounts", Value::Array(mounts)),
         ])

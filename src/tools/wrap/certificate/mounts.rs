@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use super::object::{items, text};
-use super::settings::has_word;
-use super::target::Target;
 use crate::tools::files::Value;
+use crate::tools::wrap::object::{items, text};
+use crate::tools::wrap::settings::has_word;
+use crate::tools::wrap::target::Target;
 
 /// A Secret that the container mounts, alone or in a projected volume.
 pub struct SecretMount<'a> {

@@ -3,37 +3,30 @@
 //! The choice need not be exact: `serve --tls-dir` picks the pair that the webhook itself presents,
 //! and relays while there is none. It must only leave out keys that are not the sidecar's business.
 
+mod flags;
+mod mounts;
+mod secret;
+
 use std::fmt;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 
 use super::images::IN_MEMORY_SETTINGS;
-use super::mounts::{self, Location, SecretMount};
-use super::object::{fields, is, items, may_be_in, name, named, text};
+use super::object::{is, items, may_be_in, name, named, text};
 use super::options::CertificateOptions;
-use super::settings::{self, Setting, has_word};
+use super::settings;
 use super::target::Target;
 use crate::tools::files::Value;
+pub use flags::requires_tls_1_3;
+use flags::{
+    AUTHORITY, CERTIFICATE, OTHER_PURPOSE, names_ca_key, names_directory, names_file,
+    names_min_version, names_secret,
+};
+use mounts::{Location, SecretMount};
+use secret::Secret;
 
-/// Those of cert-manager and controller-runtime, Knative, Datadog, kube-webhook-certgen, VPA and others.
-const USUAL_KEYS: [[&str; 2]; 6] = [
-    ["tls.crt", "tls.key"],
-    ["server-cert.pem", "server-key.pem"],
-    ["cert.pem", "key.pem"],
-    ["cert", "key"],
-    ["serverCert.pem", "serverKey.pem"],
-    ["server.crt", "server.key"],
-];
 const CONTROLLER_RUNTIME_DIRECTORY: &str = "/tmp/k8s-webhook-server/serving-certs";
-
-// Words in the names of flags, files and Secrets.
-const CERTIFICATE: &[&str] =
-    &["tls", "ssl", "cert", "certs", "crt", "certificate", "certificates", "certfile", "certdir"];
-const KEY: &[&str] = &["key", "keyfile", "cakey"];
-const AUTHORITY: &[&str] =
-    &["ca", "cacert", "cacerts", "cafile", "cakey", "root", "issuer", "signer", "signing", "trust"];
-const OTHER_PURPOSE: &[&str] = &["client", "metrics", "etcd"];
 
 pub enum Certificate {
     Secrets {
@@ -43,12 +36,6 @@ pub enum Certificate {
     },
     /// One of the pod's own volumes, such as an emptyDir that the webhook writes to.
     Volume { name: String, directory: String },
-}
-
-pub struct Secret {
-    pub name: String,
-    /// Those to mount, if the Secret has them.
-    pub keys: Vec<String>,
 }
 
 impl Certificate {
@@ -148,74 +135,6 @@ impl fmt::Display for Certificate {
     }
 }
 
-/// Whether the webhook's settings turn TLS 1.2 off. They spell it 1.3, TLS13, tls1_3 or VersionTLS13.
-pub fn requires_tls_1_3(container: &Value) -> bool {
-    let setting = settings::all(container).into_iter().rfind(names_min_version);
-    setting.is_some_and(|it| it.value.replace(|c: char| !c.is_ascii_digit(), "") == "13")
-}
-
-impl Secret {
-    fn new(
-        objects: &[Value],
-        target: &Target,
-        name: &str,
-        options: &CertificateOptions,
-    ) -> Result<Self> {
-        if let Some((cert, key)) = options.files.clone() {
-            let keys = if cert == key { vec![cert] } else { vec![cert, key] };
-            return Ok(Self { name: name.to_owned(), keys });
-        }
-        let keys = candidate_keys(target, name);
-        let stored = stored_keys(objects, target, name);
-        ensure!(
-            stored.is_empty() || keys.iter().any(|key| stored.contains(&key.as_str())),
-            "Secret {name} has no certificate under a usual name; \
-             pass --cert-file and --key-file (it has {})",
-            stored.join(", ")
-        );
-        Ok(Self { name: name.to_owned(), keys })
-    }
-}
-
-/// The usual names and those that the settings give, as keys of the Secret, but for a CA's.
-fn candidate_keys(target: &Target, secret: &str) -> Vec<String> {
-    let all = settings::all(target.container);
-    let (wanted, authority): (Vec<_>, Vec<_>) = (
-        all.iter().filter(|it| names_file(it) && !names_directory(it)).collect(),
-        all.iter().filter(|it| names_ca_key(it)).collect(),
-    );
-    let mounted: Vec<_> = mounts::secrets(target).filter(|mount| mount.name == secret).collect();
-    // A volume's `items` may have given a key another name.
-    let key_of = |file: &str| {
-        let mut renamed = mounted.iter().flat_map(|mount| mount.items);
-        let item = renamed.find(|item| file_name(text(&item["path"])) == file);
-        item.map_or(file, |item| text(&item["key"])).to_owned()
-    };
-    let key_named_by = |setting: &&Setting| match mounts::locate(target, setting.value) {
-        Some(at) => (at.secret == Some(secret)).then(|| key_of(file_name(&at.path))),
-        None => (!setting.value.contains('/')).then(|| key_of(setting.value)),
-    };
-    let refused: Vec<_> = authority.iter().filter_map(key_named_by).collect();
-    let usual = USUAL_KEYS.as_flattened().iter().map(|file| key_of(file));
-    let is_key = |key: &str| {
-        !key.is_empty()
-            && !key.starts_with("..")
-            && key != "."
-            && key.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
-    };
-    let mut keys = Vec::new();
-    for key in wanted.iter().filter_map(key_named_by).chain(usual) {
-        if is_key(&key)
-            && !has_word(&key, AUTHORITY)
-            && !refused.contains(&key)
-            && !keys.contains(&key)
-        {
-            keys.push(key);
-        }
-    }
-    keys
-}
-
 /// The paths that the settings give for a certificate or its key, and where in the volumes each is.
 /// A directory is given as a file in it.
 fn paths<'a>(target: &Target<'a>) -> impl Iterator<Item = (&'a str, Option<Location<'a>>)> {
@@ -310,65 +229,6 @@ fn is_authority(objects: &[Value], secret: &str) -> bool {
     })
 }
 
-/// The keys of a Secret that is in the input.
-fn stored_keys<'a>(objects: &'a [Value], target: &Target, secret: &str) -> Vec<&'a str> {
-    let found = objects.iter().filter(|object| {
-        is(object, "", "Secret") && name(object) == secret && may_be_in(object, target.namespace())
-    });
-    let data =
-        found.flat_map(|object| fields(&object["data"]).chain(fields(&object["stringData"])));
-    data.map(|(key, _)| key.as_str()).collect()
-}
-
-/// Whether a setting is a path or a file name for the serving certificate, its key or their directory.
-fn names_file(setting: &Setting) -> bool {
-    let is_file =
-        setting.ends_with_word(&["file", "filename", "name", "path", "certfile", "keyfile"]);
-    // Other keys are kept in files too, so `key` alone counts only as in --key-file or --web.key-file.
-    let is_pair = setting.has_word(CERTIFICATE)
-        || ["", "web", "webhook", "server"]
-            .iter()
-            .any(|start| setting.letters() == format!("{start}keyfile"));
-    let is_place = is_file
-        || names_directory(setting)
-        || setting.ends_with_word(&["cert", "certs", "crt", "certificate", "key"]);
-    is_pair
-        && is_place
-        && !setting.value.is_empty()
-        && !setting.value.contains("://")
-        && !setting.name.starts_with("SSL_CERT_")
-        && ![AUTHORITY, OTHER_PURPOSE, &["secret"]].iter().any(|words| setting.has_word(words))
-}
-
-fn names_directory(setting: &Setting) -> bool {
-    setting.ends_with_word(&["dir", "directory", "certdir"])
-        || (setting.ends_with_word(&["path"])
-            && Path::new(setting.value).extension().is_none()
-            && !setting.has_word(KEY))
-}
-
-fn names_ca_key(setting: &Setting) -> bool {
-    setting.has_word(AUTHORITY) && setting.has_word(KEY)
-}
-
-/// Whether a setting names a Secret that the webhook reads its certificate from, through the API.
-fn names_secret(setting: &Setting) -> bool {
-    let is_name = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c);
-    setting.has_word(&["secret"])
-        && setting.ends_with_word(&["secret", "name"])
-        && (setting.has_word(CERTIFICATE)
-            || setting.is_any(&["WEBHOOK_SECRET_NAME", "--webhook-secret-name"]))
-        && ![AUTHORITY, OTHER_PURPOSE].iter().any(|words| setting.has_word(words))
-        && !["", "true", "false"].contains(&setting.value)
-        && setting.value.chars().all(is_name)
-}
-
-fn names_min_version(setting: &Setting) -> bool {
-    setting.has_word(&["tls"])
-        && setting.has_word(&["min", "minimum"])
-        && !setting.has_word(OTHER_PURPOSE)
-}
-
 fn in_memory(evidence: &str, remedy: &str) -> String {
     format!(
         "the webhook makes its certificate in memory{evidence}, where the sidecar cannot read it; {remedy}"
@@ -377,8 +237,4 @@ fn in_memory(evidence: &str, remedy: &str) -> String {
 
 fn parent(path: &str) -> &str {
     path.rsplit_once('/').map_or("", |(parent, _)| parent)
-}
-
-fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or_default()
 }
