@@ -86,9 +86,10 @@ def test_yaml_that_kubectl_writes_means_the_same_to_us(reformat, our_reading):
 
 def test_yaml_that_we_write_means_the_same_to_kubectl(reformat):
     sample = awkward_sample()
-    # A cut in a flow mapping makes `trim` write the whole document anew.
+    # Cutting an anchor that is in use makes `trim` write the whole document anew.
     spec = json.dumps(sample["spec"]).replace(r"\ud83d\ude00", "😀").replace('{"kkk', '{? "kkk')
-    written = hooktrim("trim", stdin=f"{HEADER}spec: {spec}\n")
+    header = "apiVersion: example.com/v1\nkind: Sample\nmetadata: {managedFields: [&name a], name: *name}\n"
+    written = hooktrim("trim", stdin=f"{header}spec: {spec}\n")
 
     assert '\n- "on": "on"\n' in written
     assert json.loads(reformat(written, "json")) == sample

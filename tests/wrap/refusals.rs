@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::support::{CONTAINER, Manifests, POD, wrap};
+use crate::support::{CONTAINER, HOOK, Manifests, POD, wrap};
 
 #[test]
 fn one_run_names_every_problem_and_their_flags_work_together() {
@@ -84,4 +84,27 @@ fn rules_have_to_fit_in_an_annotation() {
     fs::write(&file, format!("version: 1\nrules: []\n#{}\n", "x".repeat(256 << 10))).unwrap();
     let flags = ["--", "--config", file.path().to_str().unwrap()];
     Manifests::by_name().refused(&flags, "the pod's annotations have room for 253952");
+}
+
+#[test]
+fn reuse_needs_configurations_that_all_declare_no_side_effects() {
+    let clean = Manifests::by_name();
+    let other = clean.clone().with(HOOK, json!({"name": "counts", "sideEffects": "NoneOnDryRun"}));
+    let mixed = clean.clone().plus("/2/webhooks", other.at(HOOK).clone());
+    let unknown = clean.clone().with("/2", json!({"webhooks": []}));
+
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let rules =
+        |period| format!("version: 1\nrules:\n- {{match: {{kinds: [Pod]}}, reuse: {period}}}\n");
+    let by_rules = ["--workload=labeler", "--", "--config", file.path().to_str().unwrap()];
+    fs::write(&file, rules("10s")).unwrap();
+    for flags in [["--workload=labeler", "--", "--reuse", "10s"], by_rules] {
+        mixed.refused(&flags, "`sideEffects: None`, which webhook counts does not declare");
+        unknown.refused(&flags, "no configuration in the input calls this webhook");
+        assert!(!clean.wrap(&flags).warns(""));
+    }
+    assert_eq!(clean.wrap(&["--", "--reuse", "10s"]).flag("--reuse"), Some("10s"));
+
+    fs::write(&file, rules("0s")).unwrap();
+    assert_eq!(mixed.wrap(&by_rules).flag("--config"), Some("rules/rules.yaml"));
 }

@@ -1,5 +1,7 @@
 //! The flags that `wrap` passes on to `serve`. They are checked here, not by a pod that fails to start.
 
+use std::time::Duration;
+
 use anyhow::{Context, anyhow, ensure};
 use bytesize::ByteSize;
 use clap::parser::ValueSource;
@@ -78,10 +80,12 @@ pub(super) fn parse(given: &[String]) -> anyhow::Result<ServeOptions> {
         None => drop(RuleArgs::from_arg_matches(&matches)?.book()?),
     }
     let entries: Vec<_> = book.iter().flat_map(RuleBook::entries).map(|(_, rules)| rules).collect();
-    let has_flag = |start| flags.iter().any(|flag| flag.starts_with(start));
+    let by_flag = matches.get_one::<Duration>("reuse").copied();
+    let mut periods = entries.iter().filter_map(|rules| rules.reuse).chain(by_flag);
     Ok(ServeOptions {
-        protects: has_flag("--protect=") || entries.iter().any(|rules| !rules.protect.is_empty()),
-        reuses: has_flag("--reuse="),
+        protects: values(&matches, "protect").next().is_some()
+            || entries.iter().any(|rules| !rules.protect.is_empty()),
+        reuses: periods.any(|period| !period.is_zero()),
         flags,
         rules,
         memory_budget: budget.as_u64(),
