@@ -45,7 +45,7 @@ trim:
   protect: []
   # Instead of the three above, the content of a rules file, such as `hooktrim advise` prints:
   # as values, or as text with --set-file trim.config=rules.yaml.
-  # managedFields above holds wherever it does not say.
+  # managedFields above holds wherever it does not say. Bad rules fail the install or upgrade.
   config: {}
 
 # Change nothing, and report in the metrics what would be saved.
@@ -67,12 +67,18 @@ extraVolumeMounts: []
 tls:
   # A kubernetes.io/tls Secret of yours, valid for FULLNAME.NAMESPACE.svc.
   existingSecret: ""
-  # Its CA in PEM, for the webhook configuration. Defaults to the Secret's ca.crt.
+  # The CA of that Secret or of your cert-manager issuer, in PEM, for the webhook configuration.
+  # Defaults to the Secret's ca.crt. It is refused with a generated certificate.
   caBundle: ""
   certManager:
     enabled: false
     # Defaults to a CA of the release's own.
     issuerRef: {}
+    # For an issuer that requires one, as a Vault PKI role does by default. At most 64 characters.
+    commonName: ""
+    # The Certificate's privateKey: ECDSA of size 256 or 384, RSA of 2048, 3072 or 4096, or Ed25519.
+    privateKey:
+      algorithm: ECDSA
 
 ports:
   https: 7443
@@ -90,6 +96,9 @@ webhook:
   type: Mutating
   # Defaults to FULLNAME.NAMESPACE.svc.
   name: ""
+  # For the configuration. On AKS, admissions.enforcer/disabled: "true" stops AKS from rewriting
+  # its namespaceSelector, which would conflict with each upgrade.
+  annotations: {}
   # The path at which the webhook listens.
   path: /
   # Required when enabled.

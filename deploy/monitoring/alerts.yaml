@@ -57,9 +57,73 @@ groups:
             {{ $value | humanizePercentage }} of reviews get no verdict.
             Those writes are refused or go unchecked, as failurePolicy says.
 
+      # With no ready replica no call arrives, so the alert above falls silent.
+      - alert: HooktrimNotReady
+        expr: |
+          max by (namespace, job) (hooktrim_ready or up{container="hooktrim"} == 0) < 1
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: No replica of the webhook is ready.
+          description: >-
+            Writes are refused or go unchecked, as failurePolicy says.
+            /readyz and the log name the cause.
+
+      - alert: HooktrimReplicaNotReady
+        expr: |
+          min by (namespace, job, instance) (hooktrim_ready or up{container="hooktrim"} == 0) < 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: A replica of the webhook stays unready.
+          description: >-
+            {{ $labels.instance }} takes no calls, and may be stalling a rollout.
+            /readyz and the log name the cause.
+
+      # A call whose handshake fails never becomes a request. One stray failure ages out before `for` ends.
+      - alert: HooktrimHandshakesFailing
+        expr: |
+          sum by (namespace, job) (rate(hooktrim_handshake_failures_total[5m]))
+            /
+          sum by (namespace, job) (
+            rate(hooktrim_handshake_failures_total[5m]) or rate(hooktrim_request_duration_seconds_count[5m])
+          ) > 0.01
+        for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: TLS handshakes with hooktrim fail.
+          description: >-
+            {{ $value | humanizePercentage }} of calls end in the handshake.
+            Check the caBundle against the serving certificate, and --client-ca against the caller's.
+
+      # The kubelet lags a renewal by a minute or two.
+      - alert: HooktrimNoMatchingCertificate
+        expr: |
+          min by (namespace, job, instance) (hooktrim_certificate_matched) < 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: No pair in --tls-dir has the webhook's certificate.
+          description: >-
+            {{ $labels.instance }} relays connections untrimmed or, with --client-ca or protect, serves an old pair.
+            The log names the cause. Check which Secret and keys are mounted.
+
+      # 3% of the lifetime, since some healthy certificates live for a day. A week at most, since some that live
+      # for ten years are renewed in their last 90 days. A day for a hooktrim that reports no lifetime.
       - alert: HooktrimCertificateExpiring
         expr: |
-          min by (namespace, job, file) (hooktrim_certificate_expiry_timestamp_seconds) - time() < 24 * 3600
+          min by (namespace, job, file) (
+            hooktrim_certificate_expiry_timestamp_seconds - time() < (
+              clamp_max(
+                0.03 * (hooktrim_certificate_expiry_timestamp_seconds - hooktrim_certificate_not_before_timestamp_seconds),
+                7 * 24 * 3600
+              ) or 0 * hooktrim_certificate_expiry_timestamp_seconds + 24 * 3600
+            )
+          )
         for: 10m
         labels:
           severity: critical

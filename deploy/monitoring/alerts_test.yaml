@@ -88,21 +88,101 @@ tests:
                 4% of reviews get no verdict.
                 Those writes are refused or go unchecked, as failurePolicy says.
 
+  - name: readiness
+    interval: 1m
+    input_series:
+      - {series: 'hooktrim_ready{job="bad", instance="a"}', values: 0x30}
+      - {series: 'up{job="bad", instance="a", container="hooktrim"}', values: 1x30}
+      - {series: 'up{job="crashed", instance="b", container="hooktrim"}', values: 0x10 1x20}
+      - {series: 'hooktrim_ready{job="good", instance="c"}', values: 1x30}
+      - {series: 'hooktrim_ready{job="good", instance="d"}', values: 0x12 1x18}
+      - {series: 'up{job="another program", instance="e", container="manager"}', values: 0x30}
+    alert_rule_test:
+      - {alertname: HooktrimNotReady, eval_time: 1m, exp_alerts: []}
+      - alertname: HooktrimNotReady
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {job: bad, severity: critical}
+            exp_annotations: &not_ready
+              summary: No replica of the webhook is ready.
+              description: >-
+                Writes are refused or go unchecked, as failurePolicy says.
+                /readyz and the log name the cause.
+          - {exp_labels: {job: crashed, severity: critical}, exp_annotations: *not_ready}
+      - {alertname: HooktrimReplicaNotReady, eval_time: 10m, exp_alerts: []}
+      - alertname: HooktrimReplicaNotReady
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {job: bad, instance: a, severity: warning}
+            exp_annotations:
+              summary: A replica of the webhook stays unready.
+              description: >-
+                a takes no calls, and may be stalling a rollout.
+                /readyz and the log name the cause.
+
+  - name: handshakes
+    interval: 1m
+    input_series:
+      # No request has ever arrived, so that series does not exist.
+      - {series: 'hooktrim_handshake_failures_total{job="bad"}', values: 0+5x30}
+      - {series: 'hooktrim_handshake_failures_total{job="good"}', values: 0+1x30}
+      - {series: 'hooktrim_request_duration_seconds_count{job="good", outcome="patched"}', values: 0+100x30}
+      - {series: 'hooktrim_handshake_failures_total{job="one stray failure"}', values: 0 1x30}
+    alert_rule_test:
+      - {alertname: HooktrimHandshakesFailing, eval_time: 5m, exp_alerts: []}
+      - alertname: HooktrimHandshakesFailing
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {job: bad, severity: critical}
+            exp_annotations:
+              summary: TLS handshakes with hooktrim fail.
+              description: >-
+                100% of calls end in the handshake.
+                Check the caBundle against the serving certificate, and --client-ca against the caller's.
+
+  - name: no matching certificate
+    interval: 1m
+    input_series:
+      - {series: 'hooktrim_certificate_matched{job="bad", instance="a"}', values: 0x30}
+      - {series: 'hooktrim_certificate_matched{job="bad", instance="b"}', values: 1x30}
+      - {series: 'hooktrim_certificate_matched{job="good", instance="c"}', values: 1x5 0x13 1x10}
+    alert_rule_test:
+      - {alertname: HooktrimNoMatchingCertificate, eval_time: 10m, exp_alerts: []}
+      - alertname: HooktrimNoMatchingCertificate
+        eval_time: 19m
+        exp_alerts:
+          - exp_labels: {job: bad, instance: a, severity: warning}
+            exp_annotations:
+              summary: No pair in --tls-dir has the webhook's certificate.
+              description: >-
+                a relays connections untrimmed or, with --client-ca or protect, serves an old pair.
+                The log names the cause. Check which Secret and keys are mounted.
+
   - name: certificate expiry
     interval: 1m
     input_series:
-      # Of two replicas, one has not loaded the renewed certificate.
-      - {series: 'hooktrim_certificate_expiry_timestamp_seconds{job="bad", pod="a", file="tls-cert"}', values: 8400x30}
-      - {series: 'hooktrim_certificate_expiry_timestamp_seconds{job="bad", pod="b", file="tls-cert"}', values: 900000x30}
-      - {series: 'hooktrim_certificate_expiry_timestamp_seconds{job="good", pod="c", file="tls-cert"}', values: 90000x30}
+      # Of two replicas, one has not loaded the renewed certificate, and has 2 hours left of a week.
+      - {series: 'hooktrim_certificate_expiry_timestamp_seconds{job="bad", pod="a", file="serving"}', values: 8400x30}
+      - {series: 'hooktrim_certificate_not_before_timestamp_seconds{job="bad", pod="a", file="serving"}', values: -596400x30}
+      - {series: 'hooktrim_certificate_expiry_timestamp_seconds{job="bad", pod="b", file="serving"}', values: 519600x30}
+      - {series: 'hooktrim_certificate_not_before_timestamp_seconds{job="bad", pod="b", file="serving"}', values: -85200x30}
+      # Left at 20m: 1 hour of a day, 14 hours of a week, and 90 days of ten years.
+      - {series: 'hooktrim_certificate_expiry_timestamp_seconds{job="good", pod="c", file="serving"}', values: 4800x30}
+      - {series: 'hooktrim_certificate_not_before_timestamp_seconds{job="good", pod="c", file="serving"}', values: -81600x30}
+      - {series: 'hooktrim_certificate_expiry_timestamp_seconds{job="good", pod="d", file="serving"}', values: 51600x30}
+      - {series: 'hooktrim_certificate_not_before_timestamp_seconds{job="good", pod="d", file="serving"}', values: -553200x30}
+      - {series: 'hooktrim_certificate_expiry_timestamp_seconds{job="good", pod="e", file="serving"}', values: 7777200x30}
+      - {series: 'hooktrim_certificate_not_before_timestamp_seconds{job="good", pod="e", file="serving"}', values: -307582800x30}
+      - {series: 'hooktrim_certificate_expiry_timestamp_seconds{job="no lifetime", pod="f", file="serving"}', values: 8400x30}
     alert_rule_test:
       - {alertname: HooktrimCertificateExpiring, eval_time: 5m, exp_alerts: []}
       - alertname: HooktrimCertificateExpiring
         eval_time: 20m
         exp_alerts:
-          - exp_labels: {job: bad, file: tls-cert, severity: critical}
-            exp_annotations:
+          - exp_labels: {job: bad, file: serving, severity: critical}
+            exp_annotations: &expiring
               summary: A certificate that hooktrim uses is about to expire.
               description: >-
-                Time left for tls-cert: 2h 0m 0s.
+                Time left for serving: 2h 0m 0s.
                 Check that its Secret is renewed, and that hooktrim_reload_failures_total is not rising.
+          - {exp_labels: {job: no lifetime, file: serving, severity: critical}, exp_annotations: *expiring}

@@ -15,6 +15,7 @@ from harness.tools import ROOT
 from node import (
     CHART,
     admit_pod,
+    hooktrim,
     new_namespace,
     output,
     route_service,
@@ -26,12 +27,14 @@ from node import (
 
 UPSTREAM = {"upstream": {"url": "https://injector.platform.svc:443"}}
 RULES = [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["configmaps"]}]
+AKS = {"admissions.enforcer/disabled": "true"}
 EVERYTHING = {
     "upstream": UPSTREAM["upstream"] | {"ca": {"secret": "ca"}, "clientCertSecret": "client", "resend": False},
     "trim": {"config": {"version": 1, "rules": [{"drop": ["/status"]}]}},
     "webhook": {
         "enabled": True,
         "type": "Validating",
+        "annotations": AKS,
         "rules": RULES,
         "namespaceSelector": {"matchLabels": {"a": "b"}},
     },
@@ -100,23 +103,27 @@ def test_every_option_passes_strict_validation_and_pod_security(cluster, api):
 
     [deployment], [configuration] = of_kind(objects, "Deployment"), of_kind(objects, "ValidatingWebhookConfiguration")
     assert "replicas" not in deployment["spec"]
+    assert deployment["spec"]["template"]["metadata"]["annotations"]["note"] == "a: b # c"
+    assert configuration["metadata"]["annotations"] == AKS
     admit_pod(api, new_namespace(api), deployment["spec"]["template"]).expect_ok()
     [excluded] = configuration["webhooks"][0]["namespaceSelector"]["matchExpressions"]
     assert (excluded["operator"], excluded["values"]) == ("NotIn", ["proxies", "kube-system", "platform"])
 
 
 def test_the_objects_for_other_operators_refer_to_each_other(cluster):
-    values = {"tls": {"certManager": {"enabled": True}}, "podMonitor": {"enabled": True}}
-    objects = render(cluster, UPSTREAM | values | {"webhook": {"enabled": True, "rules": RULES}})
+    wanted = {"commonName": "hooktrim.proxies.svc", "privateKey": {"algorithm": "RSA", "size": 3072}}
+    values = {"tls": {"certManager": {"enabled": True} | wanted}, "podMonitor": {"enabled": True}}
+    objects = render(cluster, UPSTREAM | values | {"webhook": {"enabled": True, "rules": RULES, "annotations": AKS}})
     assert of_kind(objects, "Secret") == []
     template = of_kind(objects, "Deployment")[0]["spec"]["template"]
     certificates = {each["metadata"]["name"]: each["spec"] for each in of_kind(objects, "Certificate")}
     issuers = {each["metadata"]["name"]: each["spec"] for each in of_kind(objects, "Issuer")}
 
     [configuration] = of_kind(objects, "MutatingWebhookConfiguration")
-    assert configuration["metadata"]["annotations"] == {"cert-manager.io/inject-ca-from": "proxies/hooktrim"}
+    assert configuration["metadata"]["annotations"] == AKS | {"cert-manager.io/inject-ca-from": "proxies/hooktrim"}
     assert "caBundle" not in configuration["webhooks"][0]["clientConfig"]
     serving, authority = certificates["hooktrim"], certificates["hooktrim-ca"]
+    assert wanted.items() <= serving.items()
     assert serving["dnsNames"] == ["hooktrim.proxies.svc"]
     assert serving["secretName"] == template["spec"]["volumes"][0]["secret"]["secretName"]
     assert issuers[serving["issuerRef"]["name"]] == {"ca": {"secretName": authority["secretName"]}}
@@ -142,6 +149,9 @@ def test_the_objects_for_other_operators_refer_to_each_other(cluster):
         ({"observe": True, "upstream": UPSTREAM["upstream"] | {"function": True}}, "observe is for a webhook"),
         ({"upstream": UPSTREAM["upstream"] | {"ca": {"secret": "s", "pem": "p"}}}, "only one of upstream.ca"),
         ({"trim": {"drop": ["spec"]}}, "/trim/drop/0"),
+        ({"trim": {"keep": ["/a~b"]}}, "/trim/keep/0"),
+        ({"tls": {"caBundle": "-----BEGIN CERTIFICATE-----"}}, "tls.caBundle did not sign"),
+        ({"tls": {"certManager": {"enabled": True, "privateKey": {"size": 521}}}}, "ECDSA keys of 521 bits"),
     ],
 )
 def test_values_that_would_not_work_are_refused(cluster, values, words):
@@ -156,6 +166,63 @@ def test_a_rules_file_can_be_given_as_text(cluster):
     assert of_kind(objects, "ConfigMap")[0]["data"] == {"rules.yaml": text}
     [container] = of_kind(objects, "Deployment")[0]["spec"]["template"]["spec"]["containers"]
     assert "--managed-fields=owners" in container["args"]
+
+
+@pytest.mark.parametrize("program", ["helm", "helm3"])
+@pytest.mark.parametrize(
+    ("rules", "words"),
+    [
+        ("", None),
+        ("[]", None),
+        ("[{}]", None),
+        ("[{drop: [status, last-applied, /a~0~1/*/0], keep: [/spec], protect: [/a//b], managedFields: owners}]", None),
+        ('[{match: {paths: [/a/*, "*"], groups: ["", apps], kinds: [Pod], operations: [CREATE, "*"]}}]', None),
+        ("[", "did not find expected"),
+        ("[]\nrule: []", 'unknown key "rule"'),
+        ("{drop: [/a]}", "rules must be a list"),
+        ("[status]", "rules[0] must be a map"),
+        ("[{}, {dorp: [/a]}]", 'rules[1] has the unknown key "dorp"'),
+        ("[{managedFields: all}]", "must be drop, owners or keep"),
+        ("[{drop: /a}]", "drop must be a list"),
+        ("[{drop: [spec]}]", '"spec" is not a JSON Pointer'),
+        ("[{keep: [/spec/]}]", '"/spec/" is not a JSON Pointer'),
+        ("[{protect: [/a~b]}]", '"/a~b" is not a JSON Pointer'),
+        (f"[{{drop: [{'/a' * 65}]}}]", "is not a JSON Pointer"),
+        ("[{match: {kind: [Pod]}}]", 'unknown key "kind"'),
+        ("[{match: {kinds: [{a: b}]}}]", "is not a kind"),
+        ("[{match: {paths: [mutate]}}]", "is not a URL path"),
+        ("[{match: {groups: [apps/v1]}}]", "leave out the version"),
+        ("[{match: {groups: [core]}}]", "for the core group"),
+        ("[{match: {operations: [create]}}]", "is not CREATE"),
+    ],
+)
+def test_the_chart_refuses_the_rules_that_hooktrim_does(cluster, tmp_path, program, rules, words):
+    file = tmp_path / "rules.yaml"
+    file.write_text(f"\ufeffversion: 1\nrules: {rules}\n", newline="\r\n")
+    own = hooktrim("trim", "--url-path=/a/b", "--config", file, ROOT / "tests/data/corpus/pod-create.json")
+    assert own.returncode == (2 if words else 0), own.stderr
+    done = helm(cluster, "template", CHART, f"--set-file=trim.config={file}", values=UPSTREAM, program=program)
+    assert bool(done.returncode) == bool(words), done.stderr
+    assert (words or "") in done.stderr
+
+
+def test_bad_rules_fail_the_upgrade_and_good_ones_roll_the_pods(cluster, api):
+    namespace = new_namespace(api)
+
+    def values(rule):
+        return UPSTREAM | {"trim": {"config": {"version": 1, "rules": [rule]}}}
+
+    def stored():
+        rules = api.get(f"/api/v1/namespaces/{namespace}/configmaps/hooktrim-rules")["data"]
+        return rules, stored_template(api, namespace, "hooktrim")
+
+    upgrade = ["upgrade", "hooktrim", CHART, f"--namespace={namespace}"]
+    with release(cluster, namespace, values({"drop": ["/status"]})):
+        before = stored()
+        assert 'unknown key "dorp"' in helm(cluster, *upgrade, values=values({"dorp": ["/spec"]})).stderr
+        assert stored() == before
+        output(helm(cluster, *upgrade, values=values({"drop": ["/spec"]})))
+        assert all(new != old for new, old in zip(stored(), before, strict=True))
 
 
 @pytest.mark.parametrize(("program", "own_secret"), [("helm", False), ("helm", True), ("helm3", False)])

@@ -3,8 +3,9 @@
 import json
 import math
 import re
+import socket
 import subprocess
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from http.client import HTTPConnection, HTTPSConnection
 from urllib.parse import urlencode
 
@@ -23,6 +24,14 @@ ALERTS = {
     rule["alert"]: rule for rule in yaml.safe_load((MONITORING / "alerts.yaml").read_text())["groups"][0]["rules"]
 }
 VARIABLES = {"$namespace": "platform", "$job": ".*", "$__rate_interval": "10m", "$__range": "10m"}
+PLATFORM = {"namespace": "platform"}
+# A pod's controller, and the job that the PodMonitor gives the pod.
+WORKLOADS = {
+    ("ReplicaSet", "pod-injector-7d9c5b8f4"): "pod-injector",
+    ("ReplicaSet", "policy-66b7f"): "policy",
+    ("StatefulSet", "policy-store"): "policy-store",
+    ("", ""): "hooktrim",
+}
 
 LABEL = {"op": "add", "path": "/metadata/labels/a", "value": "b"}
 UNHIDE = {"op": "remove", "path": "/metadata/managedFields"}
@@ -52,6 +61,18 @@ def load(proxy, authority):
         for body in [*bodies, {"kind": "ConversionReview"}]:
             connection.request("POST", "/mutate", json.dumps(body), {"Content-Type": "application/json"})
             connection.getresponse().read()
+    with socket.create_connection(proxy.address) as plain, suppress(ConnectionError):
+        plain.sendall(b"GET / HTTP/1.1\r\n\r\n")
+        plain.recv(1)
+
+
+def relabelings():
+    """The PodMonitor's, in the spelling to which the operator turns them."""
+    [endpoint] = yaml.safe_load((MONITORING / "podmonitor.yaml").read_text())["spec"]["podMetricsEndpoints"]
+    return [
+        {re.sub("([A-Z])", r"_\1", key).lower(): value for key, value in rule.items()}
+        for rule in endpoint["relabelings"]
+    ]
 
 
 @pytest.fixture(scope="module")
@@ -73,12 +94,18 @@ def query(tmp_path_factory):
     with ExitStack() as stack:
         stack.enter_context(start_scripted(authority.pair, upstream, Moody()))
         flags = [*upstream_flags(authority.pair, upstream), "--verify-sample=1"]
-        proxy = stack.enter_context(start_hooktrim(authority.pair, *flags))
-        target = {"targets": [str(proxy.admin)], "labels": {"namespace": "platform"}}
+        proxy = stack.enter_context(start_hooktrim(authority.pair, *flags, search=True))
+        relaying = stack.enter_context(start_hooktrim(tmp_path_factory.mktemp("empty"), *flags, search=True))
+        relayed = socket.create_connection(relaying.address)
+        stack.enter_context(authority.client_context().wrap_socket(relayed, server_hostname="localhost"))
+        targets = [{"targets": [str(proxy.admin)], "labels": PLATFORM}]
+        for kind, name in WORKLOADS:
+            pod = {"__meta_kubernetes_pod_controller_kind": kind, "__meta_kubernetes_pod_controller_name": name}
+            targets.append({"targets": [str(relaying.admin)], "labels": PLATFORM | pod | {"controller": name}})
         config = {
             "global": {"scrape_interval": "1s"},
             "rule_files": [str(MONITORING / "alerts.yaml")],
-            "scrape_configs": [{"job_name": "hooktrim", "static_configs": [target]}],
+            "scrape_configs": [{"job_name": "hooktrim", "static_configs": targets, "relabel_configs": relabelings()}],
         }
         (directory / "prometheus.yaml").write_text(json.dumps(config))
         paths = [f"--config.file={directory}/prometheus.yaml", f"--storage.tsdb.path={directory}/data"]
@@ -108,13 +135,23 @@ def test_the_dashboard_variables_have_values(query):
     assert len(queries) == 2
     for text in queries:
         series, label = re.fullmatch(r"label_values\((.*), (\w+)\)", text.replace("$namespace", "platform")).groups()
-        assert query(f'{series} and on ({label}) {{{label}!="", __name__="up"}}') == [1]
+        assert set(query(f'{series} and on ({label}) {{{label}!="", __name__="up"}}')) == {1}
+
+
+def test_the_pod_monitor_tells_the_webhooks_of_a_namespace_apart(query):
+    for (_, controller), job in WORKLOADS.items():
+        assert set(query(f'hooktrim_build_info{{controller="{controller}", job="{job}"}}')) == {1}
 
 
 @pytest.mark.parametrize("name", ALERTS)
 def test_every_alert_reads_series_that_the_proxy_exports(query, name):
-    measure = re.fullmatch(r"(.*) [<>] [\d. *]+\s*", ALERTS[name]["expr"], re.DOTALL)[1]
-    assert any(value > 0 for value in query(measure))
+    expression = ALERTS[name]["expr"]
+    for metric in re.findall(r"hooktrim_\w+", expression):
+        assert query(metric), metric
+    # With `bool` a comparison drops no series, so a result shows that the labels on its sides match.
+    assert query(re.sub(r" ([<>]) ", r" \1 bool ", expression))
+    if measure := re.fullmatch(r"(.*) > [\d.]+\s*", expression, re.DOTALL):
+        assert any(value > 0 for value in query(measure[1]))
 
 
 def test_promtool_sees_every_alert_fire_and_stay_quiet():

@@ -17,11 +17,11 @@ from node import witnessed_write
 
 
 def test_controller_runtime_is_relayed_to_then_trimmed_for_and_logs_nothing(cluster, api, certs, running, tmp_path):
-    upstream = free_address()
+    upstream, service = free_address(), cluster.service()
     webhook = running(start_controller_runtime(certs, upstream))
-    proxy = running(start_hooktrim(tmp_path, f"--upstream=https://{upstream}", search=True))
+    proxy = running(start_hooktrim(tmp_path, f"--upstream=https://{upstream}", listen=service.address, search=True))
     logged = webhook.log()
-    with cluster.webhook(proxy.address, "/witness", ["configmaps"]):
+    with cluster.webhook(service, "/witness", ["configmaps"]):
         assert witnessed_write(api, {}) == ["saw managedFields: true"]
 
     shutil.copy(certs / "tls.crt", tmp_path / "server-cert.pem")
@@ -81,7 +81,10 @@ def test_a_webhook_that_serves_one_connection_at_a_time(cluster, certs, running,
 
 
 def connect(cluster, proxy):
-    connection = HTTPSConnection(*proxy.address, context=cluster.authority.client_context(), timeout=PATIENCE)
+    context = cluster.authority.client_context()
+    # A Service's address is not among the certificate's names.
+    context.check_hostname = False
+    connection = HTTPSConnection(*proxy.address, context=context, timeout=PATIENCE)
     connection.connect()
     return connection
 

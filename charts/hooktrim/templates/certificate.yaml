@@ -3,16 +3,24 @@
 {{- fail "set only one of tls.existingSecret and tls.certManager.enabled" }}
 {{- end }}
 {{- $name := include "hooktrim.fullname" . }}
+{{- $key := merge dict (default dict .Values.tls.certManager.privateKey) (dict "algorithm" "ECDSA") }}
+{{- $sizes := get (dict "ECDSA" (list 256 384) "RSA" (list 2048 3072 4096) "Ed25519" list) $key.algorithm }}
+{{- if and $key.size (not (has (int $key.size) $sizes)) }}
+{{- fail (printf "hooktrim cannot serve %s keys of %d bits: change tls.certManager.privateKey.size" $key.algorithm (int $key.size)) }}
+{{- end }}
 apiVersion: cert-manager.io/v1
 kind: Certificate
 metadata:
   {{- include "hooktrim.metadata" . | nindent 2 }}
 spec:
   secretName: {{ include "hooktrim.tlsSecret" . | quote }}
+  {{- with .Values.tls.certManager.commonName }}
+  commonName: {{ quote . }}
+  {{- end }}
   dnsNames:
     - {{ include "hooktrim.serviceHost" . | quote }}
   privateKey:
-    algorithm: ECDSA
+    {{- toYaml $key | nindent 4 }}
   issuerRef:
     {{- .Values.tls.certManager.issuerRef | default (dict "kind" "Issuer" "name" (printf "%s-ca" $name)) | toYaml | nindent 4 }}
 {{- if not .Values.tls.certManager.issuerRef }}

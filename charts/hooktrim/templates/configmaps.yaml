@@ -1,4 +1,5 @@
-{{- with .Values.trim.config }}
+{{- if .Values.trim.config }}
+{{- include "hooktrim.checkRules" . }}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -7,7 +8,7 @@ metadata:
   labels:
     {{- include "hooktrim.labels" $ | nindent 4 }}
 data:
-  {{- dict "rules.yaml" (ternary . (toYaml .) (kindIs "string" .)) | toYaml | nindent 2 }}
+  {{- dict "rules.yaml" (include "hooktrim.rulesFile" .) | toYaml | nindent 2 }}
 {{- end }}
 {{- with .Values.upstream.ca.pem }}
 ---

@@ -26,7 +26,12 @@ spec:
     metadata:
       labels:
         {{- merge (include "hooktrim.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
-      {{- with .Values.podAnnotations }}
+      {{- $annotations := dict }}
+      {{- with include "hooktrim.rulesFile" . }}
+      {{- /* New rules start new pods, so hooktrim itself reads them during this upgrade. */}}
+      {{- $annotations = dict "checksum/rules" (sha256sum .) }}
+      {{- end }}
+      {{- with merge $annotations (default dict .Values.podAnnotations) }}
       annotations:
         {{- toYaml . | nindent 8 }}
       {{- end }}

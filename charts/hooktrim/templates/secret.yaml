@@ -1,4 +1,7 @@
 {{- if and .Values.standalone (not .Values.tls.existingSecret) (not .Values.tls.certManager.enabled) }}
+{{- if .Values.tls.caBundle }}
+{{- fail "tls.caBundle did not sign the certificate that the chart generates: unset it, or set tls.existingSecret or tls.certManager.enabled" }}
+{{- end }}
 apiVersion: v1
 kind: Secret
 metadata:

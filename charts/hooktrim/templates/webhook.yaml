@@ -10,9 +10,13 @@ metadata:
   name: {{ include "hooktrim.fullname" . }}.{{ .Release.Namespace }}
   labels:
     {{- include "hooktrim.labels" . | nindent 4 }}
+  {{- $annotations := dict }}
   {{- if and .Values.tls.certManager.enabled (not .Values.tls.caBundle) }}
+  {{- $annotations = dict "cert-manager.io/inject-ca-from" (printf "%s/%s" .Release.Namespace (include "hooktrim.fullname" .)) }}
+  {{- end }}
+  {{- with merge dict (default dict $webhook.annotations) $annotations }}
   annotations:
-    cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ include "hooktrim.fullname" . }}
+    {{- toYaml . | nindent 4 }}
   {{- end }}
 webhooks:
   - name: {{ default (include "hooktrim.serviceHost" .) $webhook.name | quote }}
