@@ -96,16 +96,52 @@ async fn every_form_of_key_that_openssl_writes_is_accepted() {
     ] {
         let key = openssl(make_key);
         assert!(key.contains(&format!("BEGIN {label}")));
-        let certs = Mount::new(&[("tls.key", &key)]);
-        let chain = openssl(&format!(
-            "req -x509 -key {} -subj /CN=test -addext subjectAltName=DNS:localhost \
-             -addext basicConstraints=CA:FALSE",
-            certs.path("tls.key")
-        ));
-        certs.swap(&[("tls.crt", &chain), ("tls.key", &key)]);
-        let proxy = Proxy::start_with(chain, certs, &webhook, &[]).await;
-        assert_eq!(proxy.review(&pod()).await.patch(), rename(), "{make_key}");
+        let chain = certify(&key, "");
+        for new_label in ["PRIVATE KEY", "RSA PRIVATE KEY", "EC PRIVATE KEY"] {
+            let certs =
+                Mount::new(&[("tls.crt", &chain), ("tls.key", &key.replace(label, new_label))]);
+            let proxy = Proxy::start_with(chain.clone(), certs, &webhook, &[]).await;
+            assert_eq!(proxy.review(&pod()).await.patch(), rename(), "{make_key} as {new_label}");
+        }
     }
+}
+
+/// Row 34: Go serves these.
+#[test]
+#[ignore = "needs openssl"]
+fn a_key_that_ring_cannot_use_is_refused_in_one_line() {
+    let p256 = Mount::new(&[("key", &openssl("ecparam -genkey -name prime256v1"))]);
+    let without_public_half = format!("ec -no_public -in {}", p256.path("key"));
+    for make_key in ["ecparam -genkey -name secp521r1", "genrsa 2560", &without_public_half] {
+        let key = openssl(make_key);
+        let certs = Mount::new(&Pair { chain: certify(&key, ""), key }.files());
+        let flags = serve_flags(&certs, "https://127.0.0.1:9443");
+        let output = hooktrim().arg("serve").args(flags).output().unwrap();
+        let stderr = String::from_utf8(output.stderr).unwrap();
+        assert_eq!((output.status.code(), stderr.lines().count()), (Some(2), 1), "{stderr}");
+        assert!(stderr.contains("tls.key: unsupported key: use RSA of 2048, 3072"), "{stderr}");
+    }
+}
+
+/// Row 34.
+#[tokio::test]
+#[ignore = "needs openssl"]
+async fn a_signature_that_ring_cannot_check_is_refused_in_words() {
+    let authority = Mount::new(&[("key", &openssl("ecparam -genkey -name prime256v1"))]);
+    let (ca, ca_key) = (authority.path("ca.crt"), authority.path("key"));
+    openssl(&format!("req -x509 -key {ca_key} -subj /CN=ca -out {ca}"));
+    let key = openssl("ecparam -genkey -name prime256v1");
+    let pair = Pair { chain: certify(&key, &format!("-sha512 -CA {ca} -CAkey {ca_key}")), key };
+    let webhook = Webhook::down().with_tls(pair.server_config(None));
+    let webhook = webhook.answering(async |call| call.allow());
+    let cause = "signed with an unsupported algorithm: use RSA";
+
+    let flags = ["--upstream-ca", &ca, "--upstream-server-name=localhost"];
+    Proxy::start(&webhook, &flags).await.review(&pod()).await.assert_fault(502, cause);
+
+    let proxy = Proxy::start(&webhook, &["--client-ca", &ca]).await;
+    let _refused = handshake(proxy.address, client_config(&proxy.ca, Some(&pair))).await;
+    proxy.wait_for_log(cause).await;
 }
 
 #[tokio::test]
@@ -164,6 +200,16 @@ fn sec1(pkcs8: &str) -> String {
     let key = PrivatePkcs8KeyDer::from_pem_slice(pkcs8.as_bytes()).unwrap();
     let base64 = BASE64_STANDARD.encode(&key.secret_pkcs8_der()[29..]);
     format!("-----BEGIN {0}-----\n{base64}\n-----END {0}-----\n", "EC PRIVATE KEY")
+}
+
+/// A certificate for localhost, self-signed unless `arguments` name a CA.
+fn certify(key: &str, arguments: &str) -> String {
+    let files = Mount::new(&[("key", key)]);
+    openssl(&format!(
+        "req -x509 -key {} -subj /CN=test -addext subjectAltName=DNS:localhost \
+         -addext basicConstraints=CA:FALSE {arguments}",
+        files.path("key")
+    ))
 }
 
 fn openssl(arguments: &str) -> String {

@@ -169,3 +169,26 @@ async fn large_diffs_do_not_stall_small_requests() {
     assert_eq!(proxy.metric("request_duration_seconds_count path=/held").await, 0.0);
     assert!(large.await.unwrap().patch_text().is_some());
 }
+
+/// Row 36.
+#[tokio::test]
+async fn a_low_soft_limit_on_open_files_is_raised() {
+    const REVIEWS: usize = 700;
+    rlimit::increase_nofile_limit(u64::MAX).unwrap();
+    let (gate, authority) = (Gate::default(), Authority::new());
+    let (webhook, certs) = (gate.webhook(), Mount::new(&authority.issue("localhost").files()));
+    let mut limited = std::process::Command::new("sh");
+    limited.args(["-c", r#"ulimit -Sn 1024 && exec "$0" "$@""#]).arg(hooktrim().get_program());
+    let proxy = Proxy::start_by(limited, authority.pem(), certs, &webhook, &[]).await;
+
+    let mut requests = Vec::new();
+    for _ in 0..REVIEWS {
+        requests.push(proxy.hold(pod()).await);
+    }
+    webhook.wait_for_calls(REVIEWS).await;
+    assert_eq!(proxy.admin("/livez").await.status, 200);
+    gate.open();
+    for request in requests {
+        assert_eq!(request.await.unwrap().patch(), rename());
+    }
+}

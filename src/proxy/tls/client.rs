@@ -14,6 +14,7 @@ use rustls::{ClientConfig, DigitallySignedStruct, Error, SignatureScheme};
 use super::pem::{self, Identity, KeyPairFiles, Roots};
 use super::provider::{HAS_BOTH_VERSIONS, provider};
 use super::validity::Validity;
+use super::verify::explain;
 use crate::proxy::reload::{FileError, Watched};
 use crate::proxy::sync::Locked;
 use crate::proxy::telemetry::Metrics;
@@ -128,7 +129,8 @@ impl ServerCertVerifier for ServerVerifier {
                 intermediates,
                 now,
                 all,
-            )?;
+            )
+            .map_err(explain)?;
         }
         verify_server_name(&parsed, name)?;
         Ok(ServerCertVerified::assertion())

@@ -1,4 +1,4 @@
-//! Checks a client's certificate.
+//! Checks a client's certificate, and explains why a peer's was refused.
 
 use std::sync::Arc;
 
@@ -6,11 +6,26 @@ use rustls::client::danger::HandshakeSignatureValid;
 use rustls::pki_types::{CertificateDer, UnixTime};
 use rustls::server::WebPkiClientVerifier;
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
-use rustls::{DigitallySignedStruct, DistinguishedName, Error, SignatureScheme};
+use rustls::{
+    CertificateError, DigitallySignedStruct, DistinguishedName, Error, OtherError, SignatureScheme,
+};
 
 use super::pem::Roots;
 use super::provider::provider;
 use super::validity::Validity;
+
+/// Puts a refused signature algorithm into words. rustls prints lists of raw identifiers.
+pub(super) fn explain(error: Error) -> Error {
+    const CAUSE: &str = "a certificate in the peer's chain is signed with an unsupported algorithm: \
+        use RSA, Ed25519, or P-256 or P-384 with SHA-256 or SHA-384";
+    match error {
+        Error::InvalidCertificate(
+            CertificateError::UnsupportedSignatureAlgorithmContext { .. }
+            | CertificateError::UnsupportedSignatureAlgorithmForPublicKeyContext { .. },
+        ) => OtherError(Arc::new(std::io::Error::other(CAUSE))).into(),
+        other => other,
+    }
+}
 
 /// Requires a client certificate. One that is itself a root needs no chain here either.
 #[derive(Debug)]
@@ -38,7 +53,7 @@ impl ClientCertVerifier for ClientVerifier {
         now: UnixTime,
     ) -> Result<ClientCertVerified, Error> {
         if !self.roots.certificates.contains(leaf) {
-            return self.webpki.verify_client_cert(leaf, intermediates, now);
+            return self.webpki.verify_client_cert(leaf, intermediates, now).map_err(explain);
         }
         Validity::of(leaf)?.check(now)?;
         Ok(ClientCertVerified::assertion())

@@ -44,7 +44,17 @@ impl Proxy {
     }
 
     pub async fn start_with(ca: String, certs: Mount, webhook: &Webhook, flags: &[&str]) -> Self {
-        let mut command = hooktrim();
+        Self::start_by(hooktrim(), ca, certs, webhook, flags).await
+    }
+
+    /// `command` runs hooktrim with the arguments that are added to it.
+    pub async fn start_by(
+        mut command: Command,
+        ca: String,
+        certs: Mount,
+        webhook: &Webhook,
+        flags: &[&str],
+    ) -> Self {
         let mut usual = serve_flags(&certs, &webhook.url());
         if flags
             .iter()
