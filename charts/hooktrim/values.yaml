@@ -52,6 +52,13 @@ trim:
 observe: false
 # The fraction of reviews to repeat untrimmed, to find answers that differ.
 verifySample: 0
+# JSON Pointers to places in the object where the webhook's answer varies by itself.
+verifyIgnore: []
+# false only reports a confirmed difference, and goes on hiding.
+verifySuspend: true
+# Answer identical reviews from memory for this long, such as 10s; a minute at most.
+# It needs webhook.sideEffects: None. Without webhook.enabled, check that in the webhook's own configuration.
+reuse: ""
 # Keep resources.limits.memory 128 MiB above this.
 memoryBudget: 128MiB
 # How long a stopping pod keeps serving, while it is taken out of the Service.

@@ -43,6 +43,18 @@ groups:
             A review got another verdict or result untrimmed, so the webhook reads a hidden field.
             The log names the paths. Hide less, or run with --observe.
 
+      # Once hiding has stopped nothing more differs, so the alert above clears after an hour.
+      - alert: HooktrimHidingSuspended
+        expr: |
+          max by (namespace, job, path, kind) (hooktrim_hiding_suspended) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: hooktrim has stopped hiding, since that changed an answer.
+          description: >-
+            Reviews of {{ $labels.kind }} at {{ $labels.path }} go to the webhook whole.
+            Change the rules: a restart would hide the same fields again.
+
       - alert: HooktrimUpstreamErrors
         expr: |
           sum by (namespace, job) (rate(hooktrim_request_duration_seconds_count{outcome=~"failed|timeout|cancelled|relayed"}[5m]))

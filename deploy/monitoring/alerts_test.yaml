@@ -52,6 +52,8 @@ tests:
       - {series: 'hooktrim_verifications_total{job="bad", result="different"}', values: _x10 1x89 2x80}
       - {series: 'hooktrim_verifications_total{job="good", result="different"}', values: 0x180}
       - {series: 'hooktrim_verifications_total{job="good", result="same"}', values: 0+10x180}
+      - {series: 'hooktrim_verifications_total{job="good", result="varies"}', values: 0+10x180}
+      - {series: 'hooktrim_verifications_total{job="good", result="inconclusive"}', values: 0+10x180}
     alert_rule_test:
       - {alertname: HooktrimVerificationDiffers, eval_time: 5m, exp_alerts: []}
       - alertname: HooktrimVerificationDiffers
@@ -65,6 +67,24 @@ tests:
                 The log names the paths. Hide less, or run with --observe.
       - {alertname: HooktrimVerificationDiffers, eval_time: 90m, exp_alerts: []}
       - {alertname: HooktrimVerificationDiffers, eval_time: 101m, exp_alerts: *differs}
+
+  - name: suspension
+    interval: 1m
+    input_series:
+      # The rules change at 20m.
+      - {series: 'hooktrim_hiding_suspended{job="bad", path="/validate", kind="Pod"}', values: _x5 1x14 0x10}
+      - {series: 'hooktrim_hiding_suspended{job="good", path="/validate", kind="Pod"}', values: 0x30}
+    alert_rule_test:
+      - alertname: HooktrimHidingSuspended
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {job: bad, path: /validate, kind: Pod, severity: warning}
+            exp_annotations:
+              summary: hooktrim has stopped hiding, since that changed an answer.
+              description: >-
+                Reviews of Pod at /validate go to the webhook whole.
+                Change the rules: a restart would hide the same fields again.
+      - {alertname: HooktrimHidingSuspended, eval_time: 21m, exp_alerts: []}
 
   - name: upstream errors
     interval: 1m

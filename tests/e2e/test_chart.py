@@ -28,6 +28,8 @@ from node import (
 UPSTREAM = {"upstream": {"url": "https://injector.platform.svc:443"}}
 RULES = [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["configmaps"]}]
 AKS = {"admissions.enforcer/disabled": "true"}
+SIDE_EFFECTS = {"enabled": True, "rules": RULES, "sideEffects": "NoneOnDryRun"}
+EVIDENCE = {"verifyIgnore": ["/data/a: b"], "verifySuspend": False, "reuse": "10s"}
 EVERYTHING = {
     "upstream": UPSTREAM["upstream"] | {"ca": {"secret": "ca"}, "clientCertSecret": "client", "resend": False},
     "trim": {"config": {"version": 1, "rules": [{"drop": ["/status"]}]}},
@@ -149,6 +151,9 @@ def test_the_objects_for_other_operators_refer_to_each_other(cluster):
         ({"observe": True, "upstream": UPSTREAM["upstream"] | {"function": True}}, "observe is for a webhook"),
         ({"upstream": UPSTREAM["upstream"] | {"ca": {"secret": "s", "pem": "p"}}}, "only one of upstream.ca"),
         ({"trim": {"drop": ["spec"]}}, "/trim/drop/0"),
+        ({"reuse": "61s"}, "reuse must be a minute at most"),
+        ({"reuse": "10s", "webhook": SIDE_EFFECTS}, "reuse skips calls"),
+        ({"trim": {"config": {"version": 1, "rules": [{"reuse": "1s"}]}}, "webhook": SIDE_EFFECTS}, "reuse skips"),
         ({"trim": {"keep": ["/a~b"]}}, "/trim/keep/0"),
         ({"tls": {"caBundle": "-----BEGIN CERTIFICATE-----"}}, "tls.caBundle did not sign"),
         ({"tls": {"certManager": {"enabled": True, "privateKey": {"size": 521}}}}, "ECDSA keys of 521 bits"),
@@ -158,6 +163,14 @@ def test_values_that_would_not_work_are_refused(cluster, values, words):
     done = helm(cluster, "template", CHART, values=UPSTREAM | values)
     assert done.returncode != 0
     assert words in done.stderr
+
+
+def test_the_values_for_verification_and_reuse_become_flags(cluster):
+    def arguments(values):
+        [deployment] = of_kind(render(cluster, UPSTREAM | {"verifySample": 0.5} | values), "Deployment")
+        return set(deployment["spec"]["template"]["spec"]["containers"][0]["args"])
+
+    assert arguments(EVIDENCE) - arguments({}) == {"--verify-ignore=/data/a: b", "--no-suspend", "--reuse=10s"}
 
 
 def test_a_rules_file_can_be_given_as_text(cluster):
@@ -177,6 +190,9 @@ def test_a_rules_file_can_be_given_as_text(cluster):
         ("[{}]", None),
         ("[{drop: [status, last-applied, /a~0~1/*/0], keep: [/spec], protect: [/a//b], managedFields: owners}]", None),
         ('[{match: {paths: [/a/*, "*"], groups: ["", apps], kinds: [Pod], operations: [CREATE, "*"]}}]', None),
+        ("[{reuse: 0s}, {reuse: 500ms}, {reuse: 60s}, {reuse: 1m}]", None),
+        ("[{reuse: 61s}]", "a minute at most"),
+        ("[{reuse: 10}]", "written like 500ms"),
         ("[", "did not find expected"),
         ("[]\nrule: []", 'unknown key "rule"'),
         ("{drop: [/a]}", "rules must be a list"),
@@ -256,7 +272,7 @@ def test_a_release_serves_writes_before_and_after_an_upgrade(
 
         change = {"trim": {"config": {"version": 1, "rules": [{"managedFields": "keep"}]}}, "verifySample": 0.00001}
         upgrade = ["upgrade", "hooktrim", CHART, f"--namespace={namespace}", "--reuse-values"]
-        output(helm(cluster, *upgrade, values=change, program=program))
+        output(helm(cluster, *upgrade, values=change | EVIDENCE, program=program))
         assert pair() == first_pair
         assert write() == ["saw managedFields: true"]
 

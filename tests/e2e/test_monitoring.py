@@ -1,10 +1,12 @@
 """The alerts and the dashboard, against a real Prometheus that scrapes a loaded proxy."""
 
+import itertools
 import json
 import math
 import re
 import socket
 import subprocess
+import time
 from contextlib import ExitStack, closing, suppress
 from http.client import HTTPConnection, HTTPSConnection
 from urllib.parse import urlencode
@@ -33,6 +35,7 @@ WORKLOADS = {
     ("", ""): "hooktrim",
 }
 
+SERIALS = itertools.count()
 LABEL = {"op": "add", "path": "/metadata/labels/a", "value": "b"}
 UNHIDE = {"op": "remove", "path": "/metadata/managedFields"}
 
@@ -56,10 +59,15 @@ class Moody(Script):
 
 def load(proxy, authority):
     review = json.loads(corpus_review("pod-create"))
-    bodies = [review | {"request": review["request"] | {"name": name}} for name in ("differ", "ok", "resend", "fail")]
+    names = ("differ", "ok", "resend", "fail")
+    bodies = {name: review | {"request": review["request"] | {"name": name}} for name in names}
+    # A difference suspends hiding at its path, so each takes a new one.
+    paths = {"differ": f"/mutate-{next(SERIALS)}"}
     with closing(HTTPSConnection(*proxy.address, context=authority.client_context(), timeout=PATIENCE)) as connection:
-        for body in [*bodies, {"kind": "ConversionReview"}]:
-            connection.request("POST", "/mutate", json.dumps(body), {"Content-Type": "application/json"})
+        for name, body in (bodies | {"convert": {"kind": "ConversionReview"}}).items():
+            connection.request(
+                "POST", paths.get(name, "/mutate"), json.dumps(body), {"Content-Type": "application/json"}
+            )
             connection.getresponse().read()
     with socket.create_connection(proxy.address) as plain, suppress(ConnectionError):
         plain.sendall(b"GET / HTTP/1.1\r\n\r\n")
@@ -93,7 +101,7 @@ def query(tmp_path_factory):
 
     with ExitStack() as stack:
         stack.enter_context(start_scripted(authority.pair, upstream, Moody()))
-        flags = [*upstream_flags(authority.pair, upstream), "--verify-sample=1"]
+        flags = [*upstream_flags(authority.pair, upstream), "--verify-sample=0.5", "--reuse=10s"]
         proxy = stack.enter_context(start_hooktrim(authority.pair, *flags, search=True))
         relaying = stack.enter_context(start_hooktrim(tmp_path_factory.mktemp("empty"), *flags, search=True))
         relayed = socket.create_connection(relaying.address)
@@ -113,7 +121,10 @@ def query(tmp_path_factory):
 
         def has_risen():
             load(proxy, authority)
-            return ask('changes(hooktrim_verifications_total{result="different"}[10m]) >= 3')
+            # Only the first hundred paths get series of their own.
+            time.sleep(0.5)
+            differs = ask('changes(hooktrim_verifications_total{result="different"}[10m]) >= 3')
+            return differs and ask("changes(hooktrim_resends_total[10m]) >= 1")
 
         prometheus.wait_until(has_risen, "four scrapes under load")
         yield ask

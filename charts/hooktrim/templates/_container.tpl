@@ -176,6 +176,17 @@ certFile, keyFile   the files in that volume; tls.crt and tls.key by default
 {{- end }}
 {{- with float64 $values.verifySample }}
 - --verify-sample={{ . }}
+{{- range $values.verifyIgnore }}
+- {{ printf "--verify-ignore=%s" . | quote }}
+{{- end }}
+{{- /* Under --reuse-values from an older chart, the value is missing. */}}
+{{- if eq (toString $values.verifySuspend) "false" }}
+- --no-suspend
+{{- end }}
+{{- end }}
+{{- with $values.reuse }}
+{{- include "hooktrim.checkReuse" (list "reuse" . $values.webhook) }}
+- --reuse={{ . }}
 {{- end }}
 - --memory-budget={{ $values.memoryBudget }}
 - --drain-delay={{ int $values.drainDelaySeconds }}s

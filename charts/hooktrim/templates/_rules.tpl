@@ -15,13 +15,16 @@ the next pod to start would fail. values.schema.json cannot do this, since the r
 {{- include "hooktrim.checkKind" (list "trim.config.rules" $file.rules "slice" "a list") -}}
 {{- range $index, $rule := $file.rules -}}
   {{- $at := printf "trim.config.rules[%d]" $index -}}
-  {{- include "hooktrim.checkKeys" (list $at $rule (list "match" "managedFields" "drop" "keep" "protect")) -}}
+  {{- include "hooktrim.checkKeys" (list $at $rule (list "match" "managedFields" "drop" "keep" "protect" "reuse")) -}}
   {{- $rule = default dict $rule -}}
   {{- if not (has $rule.managedFields (list nil "drop" "owners" "keep")) -}}
     {{- fail (printf "%s.managedFields must be drop, owners or keep" $at) -}}
   {{- end -}}
   {{- range $key := list "drop" "keep" "protect" -}}
     {{- include "hooktrim.checkItems" (list $at $rule $key "^((/([^/~]|~[01])*){0,63}/([^/~]|~[01])+|last-applied|status)$" "a JSON Pointer, last-applied or status") -}}
+  {{- end -}}
+  {{- if hasKey $rule "reuse" -}}
+    {{- include "hooktrim.checkReuse" (list (printf "%s.reuse" $at) $rule.reuse $.Values.webhook) -}}
   {{- end -}}
 
   {{- $at = printf "%s.match" $at -}}
@@ -32,6 +35,17 @@ the next pod to start would fail. values.schema.json cannot do this, since the r
   {{- include "hooktrim.checkItems" (list $at $match "kinds" "" "a kind") -}}
   {{- include "hooktrim.checkItems" (list $at $match "operations" "^(CREATE|UPDATE|DELETE|CONNECT|\\*)$" "CREATE, UPDATE, DELETE or CONNECT") -}}
   {{- if has "core" (default list $match.groups) }}{{ fail (printf "%s.groups: write \"\" for the core group" $at) }}{{ end -}}
+{{- end -}}
+{{- end -}}
+
+{{/* Takes a place, its duration, and the webhook's values. */}}
+{{- define "hooktrim.checkReuse" -}}
+{{- $at := index . 0 }}{{ $duration := toString (index . 1) }}{{ $webhook := index . 2 -}}
+{{- if not (regexMatch "^(0|[0-9]{1,4}ms|([1-5]?[0-9]|60)s|1m)$" $duration) -}}
+  {{- fail (printf "%s must be a minute at most, written like 500ms, 10s or 1m" $at) -}}
+{{- end -}}
+{{- if and (regexMatch "[1-9]" $duration) (ne $webhook.sideEffects "None") -}}
+  {{- fail (printf "%s skips calls to the webhook, so it needs webhook.sideEffects: None" $at) -}}
 {{- end -}}
 {{- end -}}
 
