@@ -107,30 +107,51 @@ async fn some_answers_are_never_reused() {
         "/time" => {
             annotate(call, json!(humantime::format_rfc3339_seconds(SystemTime::now()).to_string()))
         }
+        "/open" => reply(200, call.answer(json!({"allowed": true, "status": {"code": 500}}))),
         "/error" => reply(500, ""),
         "/trouble" => reply(200, call.answer(json!({"allowed": false, "status": {"code": 503}}))),
         _ => call.patch(json!([{"op": "remove", "path": "/metadata/managedFields"}])),
     });
     let proxy = Proxy::start(&webhook, &[REUSE]).await;
-    for path in ["/jitter", "/suffix", "/time", "/error", "/trouble", "/resend"] {
+    for path in ["/jitter", "/suffix", "/time", "/open", "/error", "/trouble", "/resend"] {
         for pod in pods() {
             proxy.post(path, pod).await;
         }
         assert_eq!(count(&proxy, "hit").await, 0.0, "{path}");
     }
-    assert_eq!(count(&proxy, "varied").await, 2.0);
+    // The time counts too, if a second ends between two calls.
+    assert!((2.0..=3.0).contains(&count(&proxy, "varied").await));
 }
 
 #[tokio::test]
 async fn one_call_that_disagrees_stops_reuse_for_good() {
     let calls = AtomicUsize::new(0);
     let webhook = Webhook::new(move |call| match calls.fetch_add(1, Ordering::Relaxed) {
-        2 => call.deny(),
+        1 => {
+            let now = humantime::format_rfc3339(SystemTime::now()).to_string();
+            reply(200, call.answer(json!({"allowed": false, "status": {"message": now}})))
+        }
         _ => call.allow(),
     });
     let proxy = Proxy::start(&webhook, &[REUSE]).await;
     responses(&proxy, &pods()).await;
     assert_eq!((webhook.take_calls().len(), count(&proxy, "varied").await), (20, 1.0));
+}
+
+#[tokio::test]
+async fn a_sampled_call_that_disagrees_stops_reuse_too() {
+    let (webhook, denies) = switchable();
+    let proxy = Proxy::start(&webhook, &[REUSE, "--verify-sample=0.3"]).await;
+    eventually("a hit", async || {
+        responses(&proxy, &pods()).await.len() == 20 && count(&proxy, "hit").await > 0.0
+    })
+    .await;
+    denies.store(true, Ordering::Relaxed);
+    let mut verdicts = Vec::new();
+    for _ in 0..5 {
+        verdicts.extend(responses(&proxy, &pods()).await.iter().map(|it| it["allowed"] == false));
+    }
+    assert!(verdicts.is_sorted() && verdicts[99], "{verdicts:?}");
 }
 
 #[tokio::test]

@@ -9,21 +9,22 @@ use hyper::body::Incoming;
 use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
-use tokio::sync::Mutex;
+use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
 
 use crate::support::*;
 
 #[tokio::test]
-async fn a_webhook_that_serves_one_connection_at_a_time_answers_all_and_stays_ready() {
-    for tls in [None, Some(acceptor(&[]))] {
+async fn a_webhook_that_serves_one_or_two_connections_at_a_time_answers_all_and_stays_ready() {
+    for (tls, workers) in [(None, 1), (None, 2), (Some(acceptor(&[])), 1), (Some(acceptor(&[])), 2)]
+    {
         let (turn, scheme) =
-            (Arc::new(Mutex::new(())), if tls.is_some() { "https" } else { "http" });
+            (Arc::new(Semaphore::new(workers)), if tls.is_some() { "https" } else { "http" });
         let webhook = Webhook::down().accepting(move |stream, _| {
             let (turn, tls) = (turn.clone(), tls.clone());
             async move {
-                let _turn = turn.lock().await;
+                let _turn = turn.acquire().await;
                 let (server, service) = (http1::Builder::new(), service_fn(answer));
                 let _ = match tls {
                     None => server.serve_connection(TokioIo::new(stream), service).await,

@@ -186,6 +186,30 @@ async fn a_verdict_that_varied_once_excuses_nothing_later() {
 }
 
 #[tokio::test]
+async fn a_passing_error_excuses_no_difference_and_errors_alone_prove_nothing() {
+    for (errors, result) in [(9..10, "different"), (6..99, "failed"), (0..99, "failed")] {
+        let calls = AtomicUsize::new(0);
+        let webhook = Webhook::new(move |call| match call.sees_managed_fields() {
+            _ if errors.contains(&calls.fetch_add(1, Ordering::Relaxed)) => reply(429, ""),
+            true => call.deny(),
+            false => call.allow(),
+        });
+        let proxy = Proxy::start(&webhook, &["--verify-sample=1"]).await;
+        checked(&proxy, &widget(1)).await;
+        assert_eq!(count(&proxy, result).await, 1.0, "{result}");
+    }
+}
+
+#[tokio::test]
+async fn a_policy_that_refuses_by_http_status_is_a_difference() {
+    let webhook =
+        Webhook::new(|call| if call.sees_managed_fields() { reply(403, "") } else { call.allow() });
+    let proxy = Proxy::start(&webhook, &["--verify-sample=1"]).await;
+    assert_eq!(checked(&proxy, &widget(1)).await.status, 403);
+    assert_eq!(proxy.metric("hiding_suspended").await, 1.0);
+}
+
+#[tokio::test]
 async fn an_ignored_place_does_not_count() {
     let webhook = Webhook::new(|call| {
         call.patch(json!([{"op": "add", "path": "/spec/seen", "value": {"whole": call.sees_managed_fields()}}]))
@@ -199,7 +223,8 @@ async fn an_ignored_place_does_not_count() {
 }
 
 #[tokio::test]
-async fn a_webhook_that_fails_on_one_view_is_unhidden_only_if_that_is_the_trimmed_one() {
+async fn a_webhook_that_fails_on_one_view_of_a_large_review_is_unhidden_only_if_that_is_the_trimmed_one()
+ {
     for (fails_whole, result, suspended) in [(true, "failed", 0.0), (false, "different", 1.0)] {
         let webhook = Webhook::new(move |call| {
             if call.sees_managed_fields() == fails_whole { reply(500, "") } else { call.allow() }

@@ -37,22 +37,29 @@ pub fn adds_current_time(
         let seconds = number.get(..10).and_then(|digits| digits.parse().ok());
         seconds.is_some_and(|it| (now.saturating_sub(DAY)..now + 400 * DAY).contains(&it))
     };
-    // Today in any time zone, as 2026-01-02 or as the start of 20260102030405.
+    // Today in any time zone, as the start of 20260102030405, or in three parts in a usual order.
     let days = [now.saturating_sub(DAY), now, now + DAY].map(date);
     let is_today = |digits: &str| days.iter().any(|day| digits.starts_with(day));
+    let is_date = |[a, b, c]: [&str; 3]| {
+        [[a, b, c], [c, a, b], [c, b, a]]
+            .iter()
+            .any(|it| it[0].len() == 4 && is_today(&it.concat()))
+    };
     // Any other form has the time of day. Zones and expiries are whole quarters of an hour away.
-    let is_now = |parts: &[&str]| match [parts[0], parts[1], parts[2]]
-        .map(|it| (it.len(), it.parse::<u64>()))
-    {
+    let is_now = |parts: [&str; 3]| match parts.map(|it| (it.len(), it.parse::<u64>())) {
         [(1..=2, Ok(0..24)), (2, Ok(minute @ 0..60)), (2, Ok(second @ 0..60))] => {
             (start..=now).any(|time| time % 900 == (minute * 60 + second) % 900)
         }
         _ => false,
     };
-    numbers.iter().any(|number| is_unix_time(number) || is_today(number))
-        || numbers
-            .windows(3)
-            .any(|parts| parts[0].len() == 4 && is_today(&parts.concat()) || is_now(parts))
+    // A label cannot hold a colon.
+    let ends_in_now = |number: &str| {
+        let part = |from_end: usize| &number[number.len() - from_end..][..2];
+        matches!(number.len(), 6 | 12 | 14) && is_now([6, 4, 2].map(part))
+    };
+    let mut triples = numbers.windows(3).map(|it| [it[0], it[1], it[2]]);
+    numbers.iter().any(|number| is_unix_time(number) || is_today(number) || ends_in_now(number))
+        || triples.any(|parts| is_date(parts) || is_now(parts))
 }
 
 /// Such as `20260102`.

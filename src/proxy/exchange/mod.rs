@@ -109,18 +109,20 @@ impl Exchange {
     async fn admit(&self, review: &Arc<Review>) -> Result<(Reply, Rewritten), Fault> {
         let sample = self.proxy.verifier.as_ref().and_then(|verifier| verifier.sample(review));
         let served = sample.as_ref().map_or(View::Trimmed, Sample::view);
-        let review = if served == View::Original { &Arc::new(review.unhidden()) } else { review };
-
         // A sampled review has to reach the backend.
         let may_reuse = sample.is_none();
+        let audit = sample
+            .as_ref()
+            .and_then(|_| self.proxy.answers.bypass(&self.head, review, Instant::now()));
+        let review = if served == View::Original { &Arc::new(review.unhidden()) } else { review };
+
         let ask = |view| async move {
             let look = || self.proxy.answers.lookup(&self.head, review, Instant::now());
-            let attempt = self.attempt(
-                review,
-                view,
-                (may_reuse && view == View::Trimmed).then(look).flatten(),
-            );
-            Ok(attempt.await?.map(|(reply, rewritten)| (reply, rewritten, view)))
+            let lookup = (may_reuse && view == View::Trimmed).then(look).flatten();
+            Ok(self
+                .attempt(review, view, lookup)
+                .await?
+                .map(|(reply, rewritten)| (reply, rewritten, view)))
         };
         let before_resend = |reason| {
             let resend = self.proxy.caller.resend.then(|| self.meter.resending(reason));
@@ -128,6 +130,10 @@ impl Exchange {
         };
         let (reply, rewritten, view) = ask_with_resend(View::Trimmed, ask, before_resend).await?;
 
+        if let (Some(audit), ReplyText::Read(text)) = (audit, reply.text.clone()) {
+            let view = if served == View::Original { served } else { view };
+            self.proxy.caller.resources.compute(true, move || audit.audit(&text, view)).await?;
+        }
         // After a resend the caller has the answer to the whole review, so there is nothing to check.
         if let Some(sample) = sample.filter(|_| view == View::Trimmed) {
             sample.check(self.head.clone(), served, reply.text.clone());

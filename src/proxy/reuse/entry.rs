@@ -48,6 +48,11 @@ impl Entry {
         }
     }
 
+    /// The answer that a new one has to agree with, if there is one.
+    pub(super) fn current(&self) -> Option<Arc<Template>> {
+        (!self.is_stopped && Instant::now() < self.expires).then(|| self.template.clone())
+    }
+
     /// The answer and its confirmed swaps, unless the request that came at `now` has to call.
     pub(super) fn offer(
         &mut self,

@@ -82,6 +82,30 @@ impl Store {
         review: &Arc<Review>,
         asked: Instant,
     ) -> Option<Lookup> {
+        let mut lookup = self.bypass(head, review, asked)?;
+        let Lookup { question, max_age, .. } = &lookup;
+        let usable = self
+            .entries
+            .locked()
+            .get_mut(&question.digest)
+            .and_then(|mut it| it.offer(asked, *max_age));
+        lookup.reused = usable.and_then(|(template, confirmed)| {
+            let filled = template.fill(review.facts(), &question.made_up)?;
+            filled.swapped.iter().all(|index| confirmed.contains(index)).then_some(filled.reply)
+        });
+        if lookup.reused.is_some() {
+            lookup.result = Outcome::Hit;
+        }
+        Some(lookup)
+    }
+
+    /// As [`Store::lookup`], for a review that goes to the backend whatever the store has.
+    pub(crate) fn bypass(
+        self: &Arc<Self>,
+        head: &Parts,
+        review: &Arc<Review>,
+        asked: Instant,
+    ) -> Option<Lookup> {
         let max_age = review.rules().reuse.or(self.max_age).filter(|age| !age.is_zero())?;
         let epoch = self.epoch.load(Ordering::Relaxed).to_le_bytes();
         let certificate = head.extensions.get::<ClientCertificate>().map_or(&[][..], |it| &it.0);
@@ -96,24 +120,15 @@ impl Store {
         context.extend(head.headers.get_all(AUTHORIZATION).iter().map(|value| value.as_bytes()));
         let question = Question::of(review, &context)?;
 
-        let usable = self
-            .entries
-            .locked()
-            .get_mut(&question.digest)
-            .and_then(|mut it| it.offer(asked, max_age));
-        let reused = usable.and_then(|(template, confirmed)| {
-            let filled = template.fill(review.facts(), &question.made_up)?;
-            filled.swapped.iter().all(|index| confirmed.contains(index)).then_some(filled.reply)
-        });
-        let result = if reused.is_some() { Outcome::Hit } else { Outcome::Miss };
+        let (store, review) = (self.clone(), review.clone());
         Some(Lookup {
-            store: self.clone(),
-            review: review.clone(),
+            store,
+            review,
             question,
             max_age,
             asked,
-            reused,
-            result,
+            reused: None,
+            result: Outcome::Miss,
         })
     }
 
@@ -137,7 +152,8 @@ impl Lookup {
     /// right, and the store learns nothing, as it would not have.
     pub(crate) fn learn(mut self, reply: Option<(Bytes, Rewritten)>) {
         if let Some(reused) = &self.reused {
-            let is_right = reply.is_some_and(|(reply, _)| self.is_same(reused, &reply));
+            let is_right =
+                reply.is_some_and(|(reply, _)| self.is_same(reused, &reply, View::Trimmed));
             self.result = if is_right { Outcome::WouldHit } else { Outcome::WouldBeWrong };
             return;
         }
@@ -147,25 +163,38 @@ impl Lookup {
             return self.forget();
         };
         let Some(template) = self.earlier_or_insert(&reply) else { return };
+        let Some(swapped) = self.agrees_with(&template, &reply, View::Trimmed) else { return };
         // Not asked of a first answer, since most questions never come again.
-        if self.holds_current_time(rewritten.body.as_ref().unwrap_or(&reply)) {
+        if self.is_fleeting(rewritten.body.as_ref().unwrap_or(&reply)) {
             return self.forget();
         }
-        let Some(expected) = template.fill(self.review.facts(), &self.question.made_up) else {
-            return;
-        };
-        let agrees = self.is_same(&expected.reply, &reply);
-        if !agrees {
-            self.result = Outcome::Varied;
+        if let Some(mut entry) = self.store.entries.locked().get_mut(&self.question.digest)
+            && Arc::ptr_eq(&entry.template, &template)
+        {
+            entry.confirm(&self.question, swapped, self.asked, self.max_age);
         }
-        let mut entries = self.store.entries.locked();
-        match entries.get_mut(&self.question.digest) {
-            Some(mut entry) if !agrees => entry.stop(),
-            Some(mut entry) if Arc::ptr_eq(&entry.template, &template) => {
-                entry.confirm(&self.question, expected.swapped, self.asked, self.max_age)
-            }
-            _ => {}
+    }
+
+    /// Takes the reply to a sampled review. It can stop reuse, but earns nothing, since it may be
+    /// to the whole view.
+    pub(crate) fn audit(mut self, reply: &[u8], view: View) {
+        let earlier =
+            self.store.entries.locked().get(&self.question.digest).and_then(Entry::current);
+        if let Some(template) = earlier {
+            self.agrees_with(&template, reply, view);
         }
+    }
+
+    /// The swaps that `reply` bears out, if the template gives the same answer. If it gives
+    /// another, reuse stops.
+    fn agrees_with(&mut self, template: &Template, reply: &[u8], view: View) -> Option<Vec<usize>> {
+        let expected = template.fill(self.review.facts(), &self.question.made_up)?;
+        if self.is_same(&expected.reply, reply, view) {
+            return Some(expected.swapped);
+        }
+        self.result = Outcome::Varied;
+        self.store.entries.locked().get_mut(&self.question.digest)?.stop();
+        None
     }
 
     /// The answer to compare `reply` with. If there is none, `reply` becomes it.
@@ -174,7 +203,7 @@ impl Lookup {
         if let Some(entry) =
             entries.get(&self.question.digest).filter(|it| Instant::now() < it.expires)
         {
-            return (!entry.is_stopped).then(|| entry.template.clone());
+            return entry.current();
         }
         let mut copy = self.store.budget.buffer(reply.len() + ENTRY_OVERHEAD, Claim::Review)?;
         copy.append(reply, MAX_REPLY).ok()?;
@@ -189,33 +218,34 @@ impl Lookup {
         self.store.entries.locked().remove_if(&self.question.digest, |entry| !entry.is_stopped);
     }
 
-    /// A denial with a 5xx code tells of the webhook's own trouble, which may be over at once.
     fn can_keep(&self, reply: &[u8], rewritten: &Rewritten) -> bool {
-        let code =
-            || self.answer(reply).map(|answer| answer.status["code"].as_u64().unwrap_or_default());
-        let is_verdict = |allowed| allowed || code().is_some_and(|code| code < 500);
-        reply.len() <= MAX_REPLY && rewritten.allowed.is_some_and(is_verdict)
+        reply.len() <= MAX_REPLY
+            && rewritten.allowed.is_some_and(|allowed| allowed || !tells_of_trouble(reply))
     }
 
     /// Looks at the minimal patch, which leaves out what the webhook only repeated.
-    fn holds_current_time(&self, sent: &[u8]) -> bool {
+    fn is_fleeting(&self, sent: &[u8]) -> bool {
         let now = SystemTime::now();
         let call = now - self.asked.elapsed()..=now;
-        let reply = Reply::read(sent);
-        let text =
-            reply.and_then(|it| Ok([it.other_fields(), it.patch()?.unwrap_or_default()].concat()));
-        text.map_or(true, |text| adds_current_time(&text, &self.question.made_up, call))
+        let text = Reply::read(sent)
+            .and_then(|it| Ok([it.other_fields(), it.patch()?.unwrap_or_default()].concat()));
+        tells_of_trouble(sent)
+            || text.map_or(true, |text| adds_current_time(&text, &self.question.made_up, call))
     }
 
-    fn is_same(&self, left: &[u8], right: &[u8]) -> bool {
-        self.answer(left)
-            .zip(self.answer(right))
-            .is_some_and(|(left, right)| left.differences(&right).is_empty())
+    fn is_same(&self, reused: &[u8], reply: &[u8], view: View) -> bool {
+        let answers = (
+            Answer::read(&self.review, View::Trimmed, reused),
+            Answer::read(&self.review, view, reply),
+        );
+        matches!(answers, (Ok(reused), Ok(real)) if reused.differences(&real).is_empty())
     }
+}
 
-    fn answer(&self, reply: &[u8]) -> Option<Answer> {
-        Answer::read(&self.review, View::Trimmed, reply).ok()
-    }
+/// A 5xx code is about the webhook's own trouble, which may be over at once, whatever the verdict.
+fn tells_of_trouble(reply: &[u8]) -> bool {
+    let reply: serde_json::Value = serde_json::from_slice(reply).unwrap_or_default();
+    reply["response"]["status"]["code"].as_u64().is_some_and(|code| code >= 500)
 }
 
 impl Drop for Lookup {

@@ -12,6 +12,8 @@ use crate::engine::review::{ResendReason, View};
 
 /// A webhook that picks one of two answers at random passes for `Different` once in 30,000 checks.
 const ROUNDS: usize = 8;
+/// With more of the rounds lost to errors, the rest prove too little.
+const MAX_DISTURBED: usize = 2;
 
 /// What one call came to.
 #[derive(Clone)]
@@ -38,7 +40,7 @@ pub(super) enum Finding {
         hides_a_denial: bool,
     },
     Resend(ResendReason),
-    /// The whole view got no verdict to compare with.
+    /// There were too few verdicts to compare.
     Failed,
 }
 
@@ -69,7 +71,7 @@ pub(super) async fn check(
     if let Observation::Resend(reason) = trimmed {
         return Some(Finding::Resend(*reason));
     }
-    if has_no_baseline(whole, trimmed) {
+    if has_no_baseline(whole, trimmed, served) || !(whole.has_verdict() || trimmed.has_verdict()) {
         return Some(Finding::Failed);
     }
     let mismatch = runs.compare(whole, trimmed).await;
@@ -81,14 +83,17 @@ pub(super) async fn check(
     }
 
     let [first_whole, first_trimmed] = round(runs, 0).await?;
-    if has_no_baseline(&first_whole, &first_trimmed) {
+    if has_no_baseline(&first_whole, &first_trimmed, served) {
         return Some(Finding::Failed);
     }
     let (twin, repeat) = match served {
         View::Trimmed => (&first_trimmed, &first_whole),
         View::Original => (&first_whole, &first_trimmed),
     };
-    varying.extend(runs.compare(&other, repeat).await);
+    if other.has_verdict() == repeat.has_verdict() {
+        varying.extend(runs.compare(&other, repeat).await);
+    }
+    let mut disturbed = 0;
     let mut between_views = runs.compare(&first_whole, &first_trimmed).await;
     let mut real_from_dry = runs.compare(real, twin).await;
     // A place that only one of the answers has, such as a random key, drops out of both sets.
@@ -101,6 +106,16 @@ pub(super) async fn check(
             tokio::time::sleep(Duration::from_secs(1)).await;
         }
         let [whole, trimmed] = round(runs, number).await?;
+        // A passing error, such as a rate limit, must not look like a verdict that varies.
+        if [&whole, &trimmed].map(Observation::has_verdict)
+            != [&first_whole, &first_trimmed].map(Observation::has_verdict)
+        {
+            disturbed += 1;
+            if disturbed > MAX_DISTURBED {
+                return Some(Finding::Failed);
+            }
+            continue;
+        }
         varying.extend(runs.compare(&first_whole, &whole).await);
         varying.extend(runs.compare(&first_trimmed, &trimmed).await);
         between_views = &between_views & &runs.compare(&whole, &trimmed).await;
@@ -119,10 +134,11 @@ pub(super) async fn check(
     })
 }
 
-/// A webhook that fails on the whole review, as kopf does from 1 MiB on, needs the hiding.
-fn has_no_baseline(whole: &Observation, trimmed: &Observation) -> bool {
-    use Observation::{Answer, NoVerdict, Unreachable};
-    matches!((whole, trimmed), (Unreachable, _) | (NoVerdict, Answer(_)))
+/// A webhook that fails on a large whole review, as kopf does from 1 MiB on, needs the hiding. Where
+/// the whole one was served, its HTTP error is what the caller got, and can be a policy.
+fn has_no_baseline(whole: &Observation, trimmed: &Observation, served: View) -> bool {
+    matches!(whole, Observation::Unreachable)
+        || served == View::Trimmed && !whole.has_verdict() && trimmed.has_verdict()
 }
 
 /// The answers to the whole and the trimmed view. The order flips each round, or two replicas that
@@ -144,6 +160,10 @@ impl Observation {
             // A webhook that crashes without the hidden fields does read them.
             _ => [Difference::Verdict].into(),
         }
+    }
+
+    fn has_verdict(&self) -> bool {
+        !matches!(self, Self::NoVerdict | Self::Unreachable)
     }
 
     fn denies(&self) -> bool {

@@ -41,7 +41,8 @@ pub(crate) enum Retry {
 impl Upstream {
     /// Checks the URL and reads the TLS files. Nothing is dialled yet.
     pub(crate) fn new(config: &UpstreamConfig) -> Result<Self, SetupError> {
-        Ok(Self { target: Target::new(config)?, pool: Pool::default() })
+        let target = Target::new(config)?;
+        Ok(Self { pool: Pool::new(target.tls.is_some()), target })
     }
 
     /// The URL as it was configured.
@@ -95,14 +96,17 @@ impl Upstream {
         let is_busy = self.pool.replied_within(Duration::from_secs(1));
         // One that serves a connection at a time accepts none during a call. Without TLS, a probe
         // that it did not accept would go unnoticed, and fill its backlog.
-        let is_in_call = self.pool.sweep() == 0;
-        if is_busy || self.pool.has_one_served() && (is_in_call || self.target.tls.is_none()) {
+        let (is_in_call, is_served) = (self.pool.sweep() == 0, self.pool.is_served());
+        if is_busy || is_served && (is_in_call || self.target.tls.is_none()) {
             return Ok(());
         }
         // Inside the one second that the kubelet gives a probe by default.
-        let probe =
-            timeout(Duration::from_millis(900), self.pool.wait_to_be_served(self.target.probe()));
-        probe.await.map_err(|_| UpstreamError::Connect(io::ErrorKind::TimedOut.into()))?
+        let probe = self.pool.wait_to_be_served(self.target.probe());
+        match timeout(Duration::from_millis(900), probe).await {
+            Ok(probed) => probed,
+            Err(_) if is_served => Ok(()),
+            Err(_) => Err(UpstreamError::Connect(io::ErrorKind::TimedOut.into())),
+        }
     }
 
     /// The certificate chain that it presents now, unverified. Only a `Connect` error means that
@@ -131,9 +135,7 @@ impl Upstream {
     }
 
     async fn connect(&self) -> Result<Pooled, UpstreamError> {
-        let generation = self.pool.generation();
-        let connection = self.pool.wait_to_be_served(self.target.connect()).await?;
-        Ok(self.pool.adopt(connection, generation, self.target.tls.is_some()))
+        self.pool.connect(self.target.connect()).await
     }
 
     async fn send_on(

@@ -1,19 +1,20 @@
 //! Open connections to the upstream.
 //!
-//! hyper-util's pool cannot be counted or emptied, and a webhook that serves one connection at a
-//! time needs both: while the pool keeps that one, every other waits for ever.
+//! hyper-util's pool cannot be counted or made to let a connection go. A webhook that serves one
+//! connection at a time, or a few, needs that: while the pool keeps those, every other waits.
 
 use std::pin::pin;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::connection::Connection;
 use crate::proxy::sync::Locked;
 
-#[derive(Default)]
 pub(super) struct Pool {
+    /// A TLS handshake shows that a connection is being served. A TCP handshake is only the kernel's.
+    is_tls: bool,
     state: Mutex<State>,
     /// Cloned for each connection that the upstream has shown to be serving.
     served: Arc<()>,
@@ -30,6 +31,10 @@ pub(super) struct Pooled {
 }
 
 impl Pool {
+    pub(super) fn new(is_tls: bool) -> Self {
+        Self { is_tls, state: Mutex::default(), served: Arc::default(), stalled: Arc::default() }
+    }
+
     /// The most recently used connection that can take a request.
     pub(super) fn take(&self) -> Option<Pooled> {
         let open = &mut self.state.locked().open;
@@ -40,11 +45,30 @@ impl Pool {
         Some(Pooled { connection, served: found.served.clone(), ..*found })
     }
 
-    /// Wraps a connection that was dialled in this [`generation`](Self::generation). A TLS
-    /// handshake shows that it is being served. A TCP handshake is only the kernel's.
-    pub(super) fn adopt(&self, connection: Connection, generation: u64, is_tls: bool) -> Pooled {
-        let served = is_tls.then(|| self.served.clone());
-        Pooled { connection, generation, served, last_used: Instant::now() }
+    /// The connection that `dial` makes or, with TLS and if that takes long, one that falls idle.
+    pub(super) async fn connect<E>(
+        &self,
+        dial: impl Future<Output = Result<Connection, E>>,
+    ) -> Result<Pooled, E> {
+        let generation = self.state.locked().generation;
+        let idle = async {
+            sleep(STALL).await;
+            loop {
+                match self.take() {
+                    Some(pooled) => return pooled,
+                    None => sleep(Duration::from_millis(2)).await,
+                }
+            }
+        };
+        let connection = match self.is_tls {
+            true => tokio::select! {
+                dialled = dial => dialled?,
+                pooled = idle => return Ok(pooled),
+            },
+            false => self.wait_to_be_served(dial).await?,
+        };
+        let served = self.is_tls.then(|| self.served.clone());
+        Ok(Pooled { connection, generation, served, last_used: Instant::now() })
     }
 
     /// Takes a connection back once a reply has begun. It is ready again when that has been read.
@@ -56,13 +80,18 @@ impl Pool {
         let is_shared = |it: &Pooled| matches!(it.connection, Connection::Http2(_));
         let is_spare = is_shared(&pooled)
             && state.open.iter().any(|it| is_shared(it) && it.connection.is_ready());
-        if pooled.generation == state.generation && state.open.len() < MAX_OPEN && !is_spare {
+        // Without TLS a stalled request is sent already, and can move to no other connection.
+        let is_in_the_way = !self.is_tls && Arc::strong_count(&self.stalled) > 1;
+        if pooled.generation == state.generation
+            && !is_in_the_way
+            && state.open.len() < MAX_OPEN
+            && !is_spare
+        {
             state.open.push(pooled);
         }
-        self.make_way(&mut state);
     }
 
-    /// Awaits the first sign of life on a new connection, and makes way for it if that takes long.
+    /// Awaits the first sign of life on a new connection, and closes idle ones while that takes long.
     pub(super) async fn wait_to_be_served<T>(&self, first_sign: impl Future<Output = T>) -> T {
         let (mut first_sign, mut stalled) = (pin!(first_sign), None);
         loop {
@@ -70,7 +99,8 @@ impl Pool {
                 return result;
             }
             stalled.get_or_insert_with(|| self.stalled.clone());
-            self.sweep();
+            let open = &mut self.state.locked().open;
+            open.iter().position(|it| it.connection.is_ready()).map(|oldest| open.remove(oldest));
         }
     }
 
@@ -80,13 +110,12 @@ impl Pool {
         state
             .open
             .retain(|it| it.last_used.elapsed() < IDLE_LIFETIME && !it.connection.is_closed());
-        self.make_way(&mut state);
         state.open.iter().filter(|it| it.connection.is_ready()).count()
     }
 
-    /// Whether the upstream is serving one of our connections, and perhaps can serve no other.
-    pub(super) fn has_one_served(&self) -> bool {
-        Arc::strong_count(&self.served) == 2
+    /// Whether the upstream is serving some connection of ours, and so is alive.
+    pub(super) fn is_served(&self) -> bool {
+        Arc::strong_count(&self.served) > 1
     }
 
     /// Keeps every connection that exists now, idle or busy, from being used again.
@@ -96,19 +125,8 @@ impl Pool {
         state.open.clear();
     }
 
-    pub(super) fn generation(&self) -> u64 {
-        self.state.locked().generation
-    }
-
     pub(super) fn replied_within(&self, period: Duration) -> bool {
         self.state.locked().last_reply.is_some_and(|reply| reply.elapsed() < period)
-    }
-
-    /// A webhook that serves several is only slow, and more handshakes would slow it further.
-    fn make_way(&self, state: &mut State) {
-        if Arc::strong_count(&self.stalled) > 1 && self.has_one_served() {
-            state.open.clear();
-        }
     }
 }
 

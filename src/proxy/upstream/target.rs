@@ -168,7 +168,8 @@ impl Target {
         }
         let Ok(mut connection) = Connection::http1(Stream::new(stream)).await else { return false };
         let (head, ()) = Request::options("*").body(()).unwrap_or_default().into_parts();
-        connection.send(&head, &self.host_header, Payload::default()).await.is_ok()
+        let reply = connection.send(&head, &self.host_header, Payload::default()).await;
+        reply.is_ok_and(|reply| reply.status().is_success())
     }
 
     async fn handshake(
