@@ -60,23 +60,28 @@ impl Merge {
         }
         let original = original.filter(|original| original.kind() == after.kind());
         let children = original.map(Node::children).transpose()?.flatten();
-        Ok(match (children, before.children()?, after.children()?) {
+        let merged = match (children, before.children()?, after.children()?) {
             (
                 Some(Children::Array(original)),
                 Some(Children::Array(old)),
                 Some(Children::Array(new)),
-            ) => Children::Array(self.array(original, old, new)?).into(),
+            ) => Children::Array(self.array(original, old, new)?),
             (_, _, Some(Children::Array(new))) => {
                 let elements = new.iter().map(|element| self.inserted(element));
-                Children::Array(elements.collect::<Result<Vec<_>, _>>()?.into()).into()
+                Children::Array(elements.collect::<Result<Vec<_>, _>>()?.into())
             }
             (_, _, Some(Children::Object(new))) => {
                 let original = original.map(Node::fields).transpose()?.flatten();
                 let fields = original.cloned().unwrap_or_default();
                 let old = before.fields()?.cloned().unwrap_or_default();
-                Children::Object(self.object(fields, &old, new)?).into()
+                Children::Object(self.object(fields, &old, new)?)
             }
-            (_, _, None) => after.clone(),
+            (_, _, None) => return Ok(after.clone()),
+        };
+        // Hidden fields go back only into what was edited, and not into what took its place.
+        Ok(match original {
+            Some(original) => original.with_children(merged),
+            None => merged.into(),
         })
     }
 

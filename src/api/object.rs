@@ -28,8 +28,8 @@ use crate::engine::review::Edit;
 #[derive(Clone, Debug)]
 pub struct Object {
     root: Node,
-    /// Pointers at which `remove` found nothing, perhaps because it is hidden.
-    missed_removals: Vec<String>,
+    /// The pointers given to `remove`, any of which may lead to something hidden.
+    removals: Vec<String>,
 }
 
 impl Object {
@@ -86,8 +86,8 @@ impl Object {
         let tokens = tokens(pointer)?;
         let (last, parents) =
             tokens.split_last().ok_or_else(|| fault(pointer, "the object itself cannot go"))?;
+        self.removals.push(pointer.to_owned());
         if self.lookup(&tokens)?.is_none() {
-            self.missed_removals.push(pointer.to_owned());
             return Ok(false);
         }
         let parent = self.slot(parents).map_err(|cause| fault(pointer, cause))?;
@@ -136,11 +136,11 @@ impl Object {
     }
 
     pub(super) fn new(root: Node) -> Self {
-        Self { root, missed_removals: Vec::new() }
+        Self { root, removals: Vec::new() }
     }
 
     pub(super) fn into_edit(self) -> Edit {
-        Edit { object: self.root, missed_removals: self.missed_removals, may_hold_filler: false }
+        Edit { object: self.root, removals: Some(self.removals) }
     }
 
     fn put(&mut self, pointer: &str, value: Node) -> Result<(), Error> {

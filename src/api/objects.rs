@@ -59,7 +59,7 @@ pub fn diff(before: &[u8], after: &[u8], rules: &Rules) -> Result<Patch, Error> 
     })?;
     for path in &rules.protect {
         let marks = Cuts::find(&mut Reader::new(text.bytes(), 0), path)?;
-        patch::protect(object.whole(), &marks, &mut result)?;
+        patch::protect(object.whole(), &marks, &[], &mut result)?;
     }
     let is_ancestor = ancestors.within(object.whole())?;
     let diff = patch::diff(object.whole(), &result, &is_ancestor).map_err(Error::new)?;

@@ -1,12 +1,10 @@
-//! Finds where each element of an array went, where that is certain.
-//!
-//! Positions prove nothing: a positional diff turns each element into its neighbour in place.
+//! Finds where each element of an array went: by its name or content, and by what the edit did.
 
 use std::hash::Hash;
 
 use foldhash::HashMap;
 
-use crate::engine::json::{Elements, Malformed, Node};
+use crate::engine::json::{Elements, Fields, Malformed, Node};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Position {
@@ -53,6 +51,44 @@ pub fn follow(before: &Elements, after: &Elements) -> Result<Vec<Position>, Malf
         }
     }
     Ok(positions)
+}
+
+/// Where the edit left each element, if its steps are taken at their word. A positional diff does
+/// not mean them: it turns each element into its neighbour in place.
+pub struct Trace {
+    indices: Vec<Option<usize>>,
+    /// An insert or a removal has changed the index of another element.
+    pub has_shifted: bool,
+    /// One element is gone and one is new.
+    pub has_replaced: bool,
+}
+
+impl Trace {
+    /// The elements of `before` are those of one text, edited or not.
+    pub fn new(before: &Elements, after: &Elements) -> Self {
+        let origins: Vec<_> = before.iter().map(Node::origin).collect();
+        let (mut indices, mut has_shifted, mut has_new) = (vec![None; before.len()], false, false);
+        for (to, element) in after.iter().enumerate() {
+            match origins.binary_search(&element.origin()) {
+                Ok(from) => {
+                    indices[from] = Some(to);
+                    has_shifted |= from != to;
+                }
+                Err(_) => has_new = true,
+            }
+        }
+        Self { has_replaced: has_new && indices.contains(&None), indices, has_shifted }
+    }
+
+    /// `None` if the element was removed or overwritten.
+    pub fn index_of(&self, from: usize) -> Option<usize> {
+        self.indices[from]
+    }
+}
+
+/// The fields of an object but for `name`.
+pub fn other_fields(node: &Node) -> Result<impl Iterator<Item = (&str, &Node)>, Malformed> {
+    Ok(node.fields()?.into_iter().flat_map(Fields::iter).filter(|(name, _)| *name != "name"))
 }
 
 /// How many fields other than `name` differ between two objects.

@@ -7,12 +7,12 @@
 //! restored   {"l":[{"name":"b"},{"name":"a","env":1}]}  `env` follows its element
 //! ```
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
-use super::follow::{Position, distance, follow};
+use super::restore::{Editor, Restorer};
 use super::split::{Mark, Split, within};
 use super::{Diff, Op, ResendReason, apply, diff, parse};
-use crate::engine::json::{Children, Elements, Kind, Malformed, Node, pointer};
+use crate::engine::json::{Kind, Malformed, Node, pointer};
 
 /// An object and the fields that were cut from it.
 pub struct Hidden<'a> {
@@ -41,25 +41,37 @@ impl<'a> Hidden<'a> {
         if !ops.is_empty() && self.whole().kind() != Kind::Object {
             return Err(ResendReason::PatchFailed);
         }
-        let (paths, mut placeholders) = (self.paths(), Placeholders::default());
+        let (paths, mut restorer) = (self.paths(), Restorer::new(Editor::Patch));
         for op in ops {
-            paths.check(op, &mut placeholders)?;
+            paths.check(op, &mut restorer)?;
         }
-        restore(&self.root, &apply(self.trimmed(), ops)?, &placeholders)
+        restorer.restore(&self.root, &apply(self.trimmed(), ops)?)
     }
 
-    /// Puts the hidden fields back into an edited copy of the trimmed object.
-    pub fn restore(&self, edited: &Node) -> Result<Node, ResendReason> {
-        restore(&self.root, edited, &Placeholders::default())
+    /// Puts the hidden fields back into another version of the trimmed object.
+    pub fn restore(&self, version: &Node) -> Result<Node, ResendReason> {
+        Restorer::new(Editor::File).restore(&self.root, version)
+    }
+
+    /// Whether the hidden fields can be put back into the trimmed object as a mutator left it. A
+    /// diff of the two would hide what is new and what was edited, and which pointers it `removed`.
+    pub fn check_edit(&self, edited: &Node, removed: &[String]) -> Result<(), ResendReason> {
+        let (paths, mut restorer) = (self.paths(), Restorer::new(Editor::Mutator));
+        for path in removed {
+            paths.check(&Op::Remove { path: path.clone() }, &mut restorer)?;
+        }
+        restorer.restore(&self.root, edited).map(drop)
     }
 
     /// The patch from the whole object to `result`. It goes around the hidden fields, and has
     /// been read back and applied to see that it does give `result`.
-    pub fn patch_to(&self, result: &Node) -> Result<Diff, ResendReason> {
+    /// Unless it `may_fold`, no container is replaced whole to save bytes.
+    pub fn patch_to(&self, result: &Node, may_fold: bool) -> Result<Diff, ResendReason> {
         if result.kind() != Kind::Object {
             return Err(ResendReason::PatchFailed);
         }
-        let patch = diff(self.whole(), result, &|node| !within(node, self.marks).is_empty())?;
+        let pinned = |node: &Node| !may_fold || !within(node, self.marks).is_empty();
+        let patch = diff(self.whole(), result, &pinned)?;
         let checked = parse(patch.text.clone()).is_ok_and(|ops| self.leads_to(&ops, result));
         checked.then_some(patch).ok_or(ResendReason::CheckFailed)
     }
@@ -69,90 +81,10 @@ impl<'a> Hidden<'a> {
         apply(self.whole(), ops).is_ok_and(|patched| patched.equals(result) == Ok(true))
     }
 
-    /// The first of `pointers` that may lead to a hidden field, or into one.
-    pub fn first_hidden<'p>(&self, pointers: &'p [String]) -> Option<&'p String> {
-        let paths = self.paths();
-        pointers.iter().find(|pointer| matches!(paths.target(pointer), Target::Hidden { .. }))
-    }
-
     fn paths(&self) -> HiddenPaths<'_> {
         let mut paths = HiddenPaths::default();
         paths.add(&self.root);
         paths
-    }
-}
-
-/// The addresses of values that typed structs emit for a field they were not shown.
-type Placeholders = HashSet<*const u8>;
-
-fn restore(
-    split: &Split,
-    edited: &Node,
-    placeholders: &Placeholders,
-) -> Result<Node, ResendReason> {
-    if edited.shallow_eq(&split.visible) {
-        return Ok(split.whole.clone());
-    }
-    let mut restored = edited.clone();
-    if split.fields.is_empty() && split.in_fields.is_empty() && split.in_elements.is_empty() {
-        return Ok(restored);
-    }
-    match (split.visible.children()?, restored.children_mut()?) {
-        (Some(Children::Object(_)), Some(Children::Object(fields))) => {
-            let is_placeholder =
-                |value: &Node| value.raw().is_some_and(|raw| placeholders.contains(&raw.as_ptr()));
-            for hidden in &split.fields {
-                if fields.get(&hidden.name).is_some_and(|written| !is_placeholder(written)) {
-                    return Err(ResendReason::HiddenOverwritten);
-                }
-                fields.insert(&hidden.name, hidden.value.clone());
-            }
-            for (name, below) in &split.in_fields {
-                let child = fields.get_mut(name).ok_or(ResendReason::ParentGone)?;
-                *child = restore(below, child, placeholders)?;
-            }
-        }
-        (Some(Children::Array(_)), _) if edited.equals(&split.visible)? => {
-            return Ok(split.whole.clone());
-        }
-        (Some(Children::Array(before)), Some(Children::Array(elements))) => {
-            let positions = follow(before, elements)?;
-            let places = split.in_elements.iter().map(|(from, below)| {
-                place_after(&below.visible, *from, positions[*from], elements)
-            });
-            let places = places.collect::<Result<Vec<_>, _>>()?;
-            for ((_, below), to) in split.in_elements.iter().zip(places) {
-                let child = elements.get_mut(to).ok_or(ResendReason::ParentGone)?;
-                *child = restore(below, child, placeholders)?;
-            }
-        }
-        _ => return Err(ResendReason::ParentGone),
-    }
-    Ok(restored)
-}
-
-/// The index in `after` of the element that was at `from`, if that is certain.
-fn place_after(
-    element: &Node,
-    from: usize,
-    position: Position,
-    after: &Elements,
-) -> Result<usize, ResendReason> {
-    let at = |index| after.get(index).ok_or(ResendReason::ParentGone);
-    match position {
-        Position::Removed => Err(ResendReason::ParentGone),
-        Position::ByName(to) | Position::ByContent(to) if to == from || at(to)?.ptr_eq(element) => {
-            Ok(to)
-        }
-        // Two elements that traded places look the same as two that traded their visible values.
-        Position::ByContent(_) | Position::Unclear => Err(ResendReason::IdentityUnclear),
-        Position::ByName(to) => match after.get(from) {
-            // It may have been renamed where it stood, and its name given to a newcomer.
-            Some(other) if distance(element, other)? < distance(element, at(to)?)? => {
-                Err(ResendReason::IdentityUnclear)
-            }
-            _ => Ok(to),
-        },
     }
 }
 
@@ -186,7 +118,7 @@ impl<'a> HiddenPaths<'a> {
     }
 
     /// Refuses an op whose effect would have depended on what is hidden.
-    fn check(&self, op: &Op, placeholders: &mut Placeholders) -> Result<(), ResendReason> {
+    fn check(&self, op: &Op, restorer: &mut Restorer) -> Result<(), ResendReason> {
         if let Op::Move { from, .. } | Op::Copy { from, .. } = op {
             match self.target(from) {
                 Target::Elsewhere => {}
@@ -200,15 +132,20 @@ impl<'a> HiddenPaths<'a> {
             (Target::Ancestor { in_array: false }, Op::Remove { .. }) => {
                 return Err(ResendReason::ParentGone);
             }
+            // A positional diff may be building another element here. The result will tell.
+            (Target::Ancestor { in_array: true }, Op::Remove { .. }) => {
+                restorer.removes_ancestor = true;
+                return Ok(());
+            }
             _ => return Ok(()),
         };
         let is_data = |node: &Node| !matches!(node.kind(), Kind::Null | Kind::Object);
         match op {
             Op::Add { value, .. } if exactly && by_rule && !value.any(is_data)? => {
-                placeholders.extend(value.raw().map(<[u8]>::as_ptr));
+                restorer.placeholders.extend(value.raw().map(<[u8]>::as_ptr));
                 Ok(())
             }
-            // A positional diff may be building another element here. The result will tell.
+            // As above, this may be another element in the making.
             Op::Add { .. } | Op::Replace { .. } if in_array => Ok(()),
             _ => Err(ResendReason::HiddenField),
         }

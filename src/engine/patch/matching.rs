@@ -4,8 +4,10 @@
 //! where any pair will do, two elements match only if they seem to be the same thing.
 
 use std::cmp::Reverse;
+use std::hash::BuildHasher;
 
-use foldhash::HashMap;
+use foldhash::quality::FixedState;
+use foldhash::{HashMap, HashSet};
 
 use super::follow::{Position, distance, follow};
 use crate::engine::json::{Children, Elements, Kind, Malformed, Node};
@@ -178,6 +180,27 @@ impl Similarity {
         }
         Ok(leaves)
     }
+}
+
+/// A hash of each scalar in `node`, with the names of the fields that lead to it. Indices do not
+/// count, so an insert changes no other hash. Nor do zero values, or the `name` of `node` itself.
+pub fn leaves(node: &Node) -> Result<HashSet<u64>, Malformed> {
+    let (hasher, mut leaves) = (FixedState::default(), HashSet::default());
+    let mut pending = vec![(0, node)];
+    while let Some((path, node)) = pending.pop() {
+        match node.children()? {
+            Some(Children::Object(fields)) => {
+                let fields = fields.iter().filter(|&(name, _)| (path, name) != (0, "name"));
+                pending.extend(fields.map(|(name, it)| (hasher.hash_one((path, name)), it)));
+            }
+            Some(Children::Array(elements)) => {
+                pending.extend(elements.iter().map(|it| (!path, it)))
+            }
+            None if is_zero(node) => {}
+            None => _ = leaves.insert(hasher.hash_one((path, node.fingerprint()?))),
+        }
+    }
+    Ok(leaves)
 }
 
 fn is_zero(scalar: &Node) -> bool {

@@ -11,6 +11,8 @@ mod lcs;
 mod matching;
 mod op;
 mod protect;
+mod renames;
+mod restore;
 mod split;
 
 pub use ancestors::Ancestors;
@@ -19,7 +21,7 @@ pub use diff::{Diff, diff};
 pub use follow::distance;
 pub use hidden::Hidden;
 pub use matching::{Names, Similarity, match_elements};
-pub use op::{Op, parse};
+pub use op::{Op, adds_values, parse};
 pub use protect::protect;
 pub use split::Mark;
 
@@ -45,6 +47,8 @@ pub enum ResendReason {
     ParentGone,
     #[error("it is unclear which array element a hidden field belongs to")]
     IdentityUnclear,
+    #[error("the derived patch would hold a value of a Secret that the webhook's does not")]
+    SecretValue,
     #[error("the patch costs too much to work out")]
     TooCostly,
     #[error("the derived patch failed its check")]
@@ -68,6 +72,7 @@ impl ResendReason {
             Self::AncestorMoved => "ancestor_moved",
             Self::ParentGone => "parent_gone",
             Self::IdentityUnclear => "identity_unclear",
+            Self::SecretValue => "secret_value",
             Self::TooCostly => "too_costly",
             Self::CheckFailed => "check_failed",
             #[cfg(feature = "cli")]

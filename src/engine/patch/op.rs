@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use foldhash::HashSet;
 
 use super::ResendReason;
-use crate::engine::json::{Malformed, Node, Reader, Text};
+use crate::engine::json::{Kind, Malformed, Node, Reader, Text};
 
 pub enum Op {
     Add { path: String, value: Node },
@@ -43,6 +44,26 @@ pub fn parse(text: Bytes) -> Result<Vec<Op>, ResendReason> {
     }
     reader.finish()?;
     Ok(ops)
+}
+
+/// Whether `ops` hold a string, number or boolean that `others` do not.
+pub fn adds_values(ops: &[Op], others: &[Op]) -> Result<bool, Malformed> {
+    Ok(!scalars(ops)?.is_subset(&scalars(others)?))
+}
+
+fn scalars(ops: &[Op]) -> Result<HashSet<Bytes>, Malformed> {
+    let mut scalars = HashSet::default();
+    for op in ops {
+        if let Op::Add { value, .. } | Op::Replace { value, .. } | Op::Test { value, .. } = op {
+            value.any(|node| {
+                if matches!(node.kind(), Kind::String | Kind::Literal) {
+                    scalars.insert(node.to_bytes());
+                }
+                false
+            })?;
+        }
+    }
+    Ok(scalars)
 }
 
 /// Every value is validated as it is read, which spares a pass over the whole patch.

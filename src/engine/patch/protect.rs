@@ -1,20 +1,32 @@
 //! Puts back fields that a webhook removed and may not remove.
+//!
+//! Unlike with hidden fields, asking again would not help: the webhook has seen these. So where it
+//! is unclear which array element is which, the closest one is taken, or none.
 
+use super::Op;
 use super::matching::{Names, Similarity, match_elements};
+use super::renames::follow_renames;
 use super::split::{Mark, Split};
 use crate::engine::json::{Children, Kind, Malformed, Node};
 
 /// Restores each marked field of `original` that `result` lacks or has set to `null`, and
 /// counts them. Objects on the way to it are made again. An array element that was removed
-/// takes its fields with it.
-pub fn protect(original: &Node, marks: &[Mark], result: &mut Node) -> Result<usize, Malformed> {
+/// takes its fields with it. `ops` are those that made `result`, if any did.
+pub fn protect(
+    original: &Node,
+    marks: &[Mark],
+    ops: &[Op],
+    result: &mut Node,
+) -> Result<usize, Malformed> {
     if marks.is_empty() {
         return Ok(0);
     }
-    put_back(&Split::new(original, marks)?, result)
+    let is_index = |token: &str| token.parse::<isize>().is_ok();
+    let removes_element = |op: &Op| matches!(op, Op::Remove { path } if path.rsplit('/').next().is_some_and(is_index));
+    put_back(&Split::new(original, marks)?, ops.iter().any(removes_element), result)
 }
 
-fn put_back(split: &Split, result: &mut Node) -> Result<usize, Malformed> {
+fn put_back(split: &Split, removes: bool, result: &mut Node) -> Result<usize, Malformed> {
     if result.shallow_eq(&split.whole) {
         return Ok(0);
     }
@@ -33,7 +45,7 @@ fn put_back(split: &Split, result: &mut Node) -> Result<usize, Malformed> {
             for (name, below) in &split.in_fields {
                 let mut child =
                     fields.get(name).filter(is_present).cloned().unwrap_or_else(Node::empty_object);
-                let restored = put_back(below, &mut child)?;
+                let restored = put_back(below, removes, &mut child)?;
                 if restored > 0 {
                     fields.insert(name, child);
                     count += restored;
@@ -41,12 +53,12 @@ fn put_back(split: &Split, result: &mut Node) -> Result<usize, Malformed> {
             }
         }
         (Some(Children::Array(before)), Some(Children::Array(elements))) => {
-            for (element, from) in
-                match_elements(before, elements, is_edit)?.into_iter().enumerate()
-            {
+            let mut matches = match_elements(before, elements, is_edit)?;
+            follow_renames(split, result, removes, &mut matches)?;
+            for (element, from) in matches.into_iter().enumerate() {
                 let find = |from| split.in_elements.binary_search_by_key(&from, |it| it.0).ok();
                 if let Some((found, element)) = from.and_then(find).zip(elements.get_mut(element)) {
-                    count += put_back(&split.in_elements[found].1, element)?;
+                    count += put_back(&split.in_elements[found].1, removes, element)?;
                 }
             }
         }

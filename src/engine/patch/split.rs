@@ -68,7 +68,7 @@ impl Split {
             }
             _ => {}
         }
-        split.visible = visible.into();
+        split.visible = node.with_children(visible);
         Ok(split)
     }
 }

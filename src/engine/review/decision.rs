@@ -37,10 +37,9 @@ pub enum Ruling {
 #[derive(Debug)]
 pub struct Edit {
     pub object: Node,
-    /// Pointers at which a removal found nothing, perhaps because it is hidden.
-    pub missed_removals: Vec<String>,
-    /// Other code encoded the object, perhaps from a struct that writes `{}` for what it lacks.
-    pub may_hold_filler: bool,
+    /// Each pointer that a mutator removed, or tried to. `None` if the object was encoded anew by
+    /// other code, which leaves no trace of how it was edited.
+    pub removals: Option<Vec<String>>,
 }
 
 impl From<Ruling> for Decision {
@@ -68,8 +67,9 @@ impl Decision {
                     return Ok(Attempt::Resend(reason));
                 }
                 // Only a container that lost a field, or holds one that did, is no longer plain text.
-                let holds_hidden = |node: &Node| node.raw().is_none();
-                let diff = patch::diff(&shown, &edit.object, &holds_hidden).map_err(Error::new)?;
+                let is_secret = review.facts().is_secret();
+                let pinned = |node: &Node| is_secret || node.raw().is_none();
+                let diff = patch::diff(&shown, &edit.object, &pinned).map_err(Error::new)?;
                 (None, (diff.ops > 0).then_some(diff.text))
             }
             Ruling::Allow { shown: None, .. } => {
@@ -97,19 +97,15 @@ impl Decision {
 }
 
 impl Edit {
-    /// Finds the two edits of a hidden field that a diff of the trimmed object would not show.
+    /// Finds what a diff of the trimmed object would not show: a removal of a hidden field, a `{}`
+    /// that is meant to replace one, and a new element or parent that looks like an edited one.
     fn touches_hidden(&self, review: &Review) -> Result<Option<ResendReason>, Error> {
+        let Some(removals) = &self.removals else { return Ok(None) };
         let by_rule = !(review.rules().drop.is_empty() && review.rules().keep.is_empty());
-        if !by_rule && self.missed_removals.is_empty() {
+        if !by_rule && removals.is_empty() {
             return Ok(None);
         }
-        let object = review.object(true)?;
-        if object.first_hidden(&self.missed_removals).is_some() {
-            return Ok(Some(ResendReason::HiddenField));
-        }
-        // As an `add`, a `{}` would be taken for a typed struct's filler, and discarded.
-        let restored = (!self.may_hold_filler).then(|| object.restore(&self.object));
-        Ok(restored.and_then(Result::err).filter(|it| *it == ResendReason::HiddenOverwritten))
+        Ok(review.object(true)?.check_edit(&self.object, removals).err())
     }
 }
 

@@ -219,6 +219,11 @@ impl Facts {
         Subject { path, group: &self.group, kind: &self.kind, operation: &self.operation }
     }
 
+    /// The audit log may keep a patch even where it leaves out the object.
+    pub(super) fn is_secret(&self) -> bool {
+        self.group.is_empty() && self.kind == "Secret"
+    }
+
     /// The webhook of a status update is there to see the status.
     fn is_status(&self) -> bool {
         self.sub_resource == "status"

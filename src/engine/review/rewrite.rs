@@ -7,7 +7,7 @@ use bytes::Bytes;
 use super::reply::{Reply, Verdict};
 use super::{Cuts, Review};
 use crate::engine::json::{Malformed, Node, Reader, Text};
-use crate::engine::patch::{self, Hidden, ResendReason};
+use crate::engine::patch::{self, Hidden, Op, ResendReason};
 
 /// Which bytes a reply is the answer to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -132,13 +132,20 @@ impl Review {
 
         let object = self.object_in(review, view == View::Trimmed)?;
         let mut result = object.apply(&ops)?;
-        let protection = self.protect(&object, &mut result)?;
+        let protection = self.protect(&object, &ops, &mut result)?;
         if view == View::Original && protection.count == 0 {
             return Ok(as_received);
         }
-        let minimal = object.patch_to(&result)?;
-        if minimal.ops > 0 && text.len() < minimal.text.len() && object.leads_to(&ops, &result) {
+        let is_secret = self.facts().is_secret();
+        let minimal = object.patch_to(&result, !is_secret)?;
+        // A `move` or a `copy` names a value that our patch would write out.
+        let reveals = is_secret && patch::adds_values(&patch::parse(minimal.text.clone())?, &ops)?;
+        let is_longer = minimal.ops > 0 && text.len() < minimal.text.len();
+        if (is_longer || reveals) && object.leads_to(&ops, &result) {
             return Ok(as_received);
+        }
+        if reveals {
+            return Err(ResendReason::SecretValue);
         }
         let sent = (minimal.ops > 0).then_some(&*minimal.text);
         Ok(Rewritten {
@@ -150,12 +157,17 @@ impl Review {
     }
 
     /// Puts back into `result` what the rules protect.
-    fn protect(&self, object: &Hidden<'_>, result: &mut Node) -> Result<Protection, Malformed> {
+    fn protect(
+        &self,
+        object: &Hidden<'_>,
+        ops: &[Op],
+        result: &mut Node,
+    ) -> Result<Protection, Malformed> {
         let mut protection = Protection::default();
         let Some(span) = object.whole().source() else { return Ok(protection) };
         for path in &self.rules().protect {
             let marks = Cuts::find(&mut Reader::new(self.original(), span.range().start), path)?;
-            let count = patch::protect(object.whole(), &marks, result)?;
+            let count = patch::protect(object.whole(), &marks, ops, result)?;
             if count > 0 {
                 protection.count += count;
                 protection

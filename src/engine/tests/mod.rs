@@ -5,10 +5,13 @@ mod dialect;
 mod field_cases;
 mod generate;
 mod hiding;
+mod identity;
 mod minimal;
 mod outside;
+mod pods;
 mod promise;
 mod replies;
+mod secrets;
 mod trimming;
 
 use std::sync::Arc;

@@ -41,7 +41,7 @@ pub(super) async fn ask(function: &Upstream, call: Call<'_>) -> Result<Attempt<R
             let (parsed, _) = call.resources.compute(heavy, || Node::parse(text)).await?;
             let object = parsed.ok().filter(|node| node.kind() == Kind::Object);
             let object = object.ok_or(FunctionError::NotAnObject)?;
-            let edit = Edit { object, missed_removals: Vec::new(), may_hold_filler: true };
+            let edit = Edit { object, removals: None };
             // What is being deleted cannot be changed.
             Ruling::Allow { edit: request.object.is_some().then_some(edit), shown: request.object }
         }

@@ -4,6 +4,7 @@ mod fields;
 
 use std::borrow::Cow;
 use std::fmt;
+use std::num::NonZeroUsize;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
@@ -23,6 +24,8 @@ pub struct Node {
 #[derive(Clone)]
 struct Opened {
     children: Children,
+    /// The address of the text that this was opened from, which outlasts edits.
+    origin: Option<NonZeroUsize>,
     /// A text that the edited children were found to equal, since that is asked more than once.
     equal_text: OnceLock<Box<Span>>,
 }
@@ -90,6 +93,24 @@ impl Node {
         self.source.as_ref().map(Span::bytes)
     }
 
+    /// The address of the text that this value was read from, however it has been edited since.
+    /// A value that was put in its place has another.
+    pub fn origin(&self) -> Option<NonZeroUsize> {
+        match self.raw() {
+            Some(raw) => NonZeroUsize::new(raw.as_ptr().addr()),
+            None => self.children.get()?.origin,
+        }
+    }
+
+    pub fn same_origin(&self, other: &Node) -> bool {
+        self.origin().is_some_and(|origin| other.origin() == Some(origin))
+    }
+
+    /// This container, edited to have other children.
+    pub fn with_children(&self, children: Children) -> Self {
+        Self { source: None, children: Opened::new(children, self.origin()).into() }
+    }
+
     pub fn kind(&self) -> Kind {
         match self.raw().and_then(<[u8]>::first) {
             Some(b'{') => Kind::Object,
@@ -111,7 +132,9 @@ impl Node {
         match (self.opened(), &self.source, self.kind()) {
             (None, Some(span), kind @ (Kind::Object | Kind::Array)) => {
                 let children = open(span, kind)?;
-                Ok(Some(&self.children.get_or_init(|| Opened::new(children)).children))
+                Ok(Some(
+                    &self.children.get_or_init(|| Opened::new(children, self.origin())).children,
+                ))
             }
             (opened, ..) => Ok(opened),
         }
@@ -207,13 +230,13 @@ impl From<Span> for Node {
 
 impl From<Children> for Node {
     fn from(children: Children) -> Self {
-        Self { source: None, children: Opened::new(children).into() }
+        Self { source: None, children: Opened::new(children, None).into() }
     }
 }
 
 impl Opened {
-    fn new(children: Children) -> Arc<Self> {
-        Arc::new(Self { children, equal_text: OnceLock::new() })
+    fn new(children: Children, origin: Option<NonZeroUsize>) -> Arc<Self> {
+        Arc::new(Self { children, origin, equal_text: OnceLock::new() })
     }
 
     fn detach_descendants(&mut self, detached: &mut Vec<Arc<Self>>) {
