@@ -17,6 +17,8 @@ mod webhook;
 pub use admit::{Admission, admit};
 pub use mutator::{BoxError, Mutator};
 pub use object::Object;
+#[cfg(feature = "cli")]
+pub(crate) use objects::diff_with_guard;
 pub use objects::{Patch, diff, trim};
 pub use request::Request;
 pub use response::Response;

@@ -39,6 +39,16 @@ pub fn trim(object: &[u8], rules: &Rules) -> Result<Vec<u8>, Error> {
 /// # Ok::<(), hooktrim::Error>(())
 /// ```
 pub fn diff(before: &[u8], after: &[u8], rules: &Rules) -> Result<Patch, Error> {
+    diff_with_guard(before, after, rules, false)
+}
+
+/// As [`diff`]. With `guard`, `test` ops come first that check the elements it names by index.
+pub(crate) fn diff_with_guard(
+    before: &[u8],
+    after: &[u8],
+    rules: &Rules,
+    guard: bool,
+) -> Result<Patch, Error> {
     if before == after {
         cuts(&checked(before)?, rules)?;
         return Ok(Patch { text: "[]".into(), ops: 0 });
@@ -62,7 +72,12 @@ pub fn diff(before: &[u8], after: &[u8], rules: &Rules) -> Result<Patch, Error> 
         patch::protect(object.whole(), &marks, &[], &mut result)?;
     }
     let is_ancestor = ancestors.within(object.whole())?;
-    let diff = patch::diff(object.whole(), &result, &is_ancestor).map_err(Error::new)?;
+    // A replace of a whole array would undo what others did to it, and no test could tell.
+    let pinned = |node: &Node| guard || is_ancestor(node);
+    let mut diff = patch::diff(object.whole(), &result, &pinned).map_err(Error::new)?;
+    if guard {
+        diff = patch::guard(object.whole(), diff).map_err(Error::new)?;
+    }
     let text = String::from_utf8(diff.text.into()).map_err(Error::new)?;
     Ok(Patch { text, ops: diff.ops })
 }

@@ -243,3 +243,38 @@ def test_inspect_flags_the_prometheus_crd_and_not_the_issuer_crd(cluster, outsid
     done = cluster.run("kubectl", "apply", "--dry-run=server", "-f-", stdin=json.dumps(manifest))
     assert (done.returncode == 0) == fits
     assert (f"more than {ANNOTATION_LIMIT} bytes" in done.stderr) != fits
+
+
+def test_a_guarded_patch_is_refused_once_the_list_has_changed(cluster, kubectl, tmp_path):
+    name = f"guard-{secrets.token_hex(4)}"
+    first, second, third = (f"example.com/{word}" for word in ("first", "second", "third"))
+    # The server compares text, and writes some of these characters as escapes.
+    awkward = "a<b>&\u2028\u00e9\t\"\\/\U0001f600"
+    container = {"name": "app", "image": "app", "args": [awkward, "old"]}
+    template = {
+        "apiVersion": "v1",
+        "kind": "PodTemplate",
+        "metadata": {"name": name, "finalizers": [first, second, third]},
+        "template": {"spec": {"containers": [container]}},
+    }
+    kubectl("create", "-f-", stdin=json.dumps(template))
+
+    def live():
+        return json.loads(kubectl("get", "podtemplate", name, "-ojson"))
+
+    def patch_that_removes_the_second():
+        (tmp_path / "before.yaml").write_text(kubectl("get", "podtemplate", name, "-oyaml"))
+        after = live()
+        after["metadata"]["finalizers"].remove(second)
+        after["template"]["spec"]["containers"][0]["args"][1] = "new"
+        return hooktrim("diff", "--guard", tmp_path / "before.yaml", "-", stdin=json.dumps(after))
+
+    command = ("patch", "podtemplate", name, "--type=json", "-p")
+    stale = patch_that_removes_the_second()
+    kubectl(*command, json.dumps([{"op": "remove", "path": "/metadata/finalizers/0"}]))
+    assert cluster.run("kubectl", *command, stale).returncode != 0
+    assert live()["metadata"]["finalizers"] == [second, third]
+
+    kubectl(*command, patch_that_removes_the_second())
+    assert live()["metadata"]["finalizers"] == [third]
+    assert live()["template"]["spec"]["containers"][0]["args"] == [awkward, "new"]

@@ -108,3 +108,34 @@ fn a_difference_is_a_finding_only_on_request() {
     let code = |after| run(&["diff", "--exit-code", path(&before), "-"], after).code;
     assert_eq!([code("a: 0x1"), code("a: 2")], [Some(0), Some(1)]);
 }
+
+#[test]
+fn a_guarded_patch_applies_only_while_its_indices_hold() {
+    let object = |finalizers: Value, containers: Value, rules: Value| json!({"finalizers": finalizers, "containers": containers, "rules": rules});
+    let named = |name: &str, image: u8| json!({"name": name, "image": image});
+    let rule = |host: &str, port: u8| json!({"host": host, "port": port, "tls": null});
+    let before = object(
+        json!(["a", "b", "c"]),
+        json!([named("x", 1), named("y", 1)]),
+        json!([rule("p", 1), rule("q", 1)]),
+    );
+    let after =
+        object(json!(["a", "c"]), json!([named("x", 1), named("y", 2)]), json!([rule("p", 1)]));
+    let patch = diff(&["--guard"], &before.to_string(), &after.to_string());
+    let patch: json_patch::Patch = serde_json::from_value(patch).unwrap();
+    let applied = |pointer: &str, value: Value| {
+        let mut live = before.clone();
+        *live.pointer_mut(pointer).unwrap() = value;
+        json_patch::patch(&mut live, &patch).ok().map(|()| live)
+    };
+
+    assert_eq!(applied("", before.clone()), Some(after));
+    assert_eq!(
+        applied("/containers/0/image", json!(5)).unwrap()["containers"],
+        json!([named("x", 5), named("y", 2)])
+    );
+    assert_eq!(applied("/finalizers", json!(["b", "c"])), None);
+    assert_eq!(applied("/containers", json!([named("y", 1), named("x", 1)])), None);
+    assert_eq!(applied("/rules", json!([rule("o", 1), rule("p", 1), rule("q", 1)])), None);
+    assert_eq!(diff(&["--guard"], r#"{"l":[{"a":1}]}"#, "l: [{a: 1}]"), json!([]));
+}

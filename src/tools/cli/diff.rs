@@ -8,6 +8,7 @@ use clap::Args;
 use super::files::{self, RequestArgs};
 use super::rules::RuleArgs;
 use super::{Exit, output};
+use crate::api::diff_with_guard;
 use crate::tools::files::{Stream, Value};
 
 #[derive(Args, Debug)]
@@ -17,6 +18,10 @@ pub(super) struct Diff {
 
     /// The object as it should be
     after: PathBuf,
+
+    /// Add `test` ops, so that the patch is refused if an array element that it names by index has moved
+    #[arg(long)]
+    guard: bool,
 
     /// Exit with 1 if the patch is not empty
     #[arg(long)]
@@ -42,7 +47,8 @@ impl Diff {
         let (before, after) = (only_object(&before)?, only_object(&after)?);
 
         let json = |value| files::subject(value).to_json().into_bytes();
-        let patch = crate::diff(&json(before), &json(after), self.request.choose(&book, before))?;
+        let rules = self.request.choose(&book, before);
+        let patch = diff_with_guard(&json(before), &json(after), rules, self.guard)?;
         output::print(format!("{patch}\n"))?;
         Ok(if self.exit_code && !patch.is_empty() { Exit::Finding } else { Exit::Fine })
     }
