@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log"
 	"net/http"
+	"time"
 
 	"github.com/go-logr/logr/funcr"
 	oldjsonpatch "gomodules.xyz/jsonpatch/v3"
@@ -33,11 +34,17 @@ func main() {
 	flag.IntVar(&options.Port, "port", 9443, "port to listen on")
 	flag.StringVar(&options.CertDir, "certs", ".", "directory with tls.crt and tls.key")
 	secret := flag.String("secret", "", "NAMESPACE/NAME of a Secret to read through the API, instead of -certs")
+	drain := flag.Duration("drain", 0, "how long to go on after SIGTERM, asking clients to close their connections")
 	flag.Parse()
 	if *secret != "" {
 		options.TLSOpts = append(options.TLSOpts, certificateFromSecret(*secret))
 	}
 	logf.SetLogger(funcr.New(func(prefix, args string) { log.Println(prefix, args) }, funcr.Options{}))
+
+	signalled := signals.SetupSignalHandler()
+	drained, stop := context.WithCancel(context.Background())
+	defer stop()
+	context.AfterFunc(signalled, func() { time.AfterFunc(*drain, stop) })
 
 	server := webhook.NewServer(options)
 	for path, handler := range map[string]admission.HandlerFunc{
@@ -48,11 +55,22 @@ func main() {
 		"/reads-managers":   readsManagers,
 		"/reads-spec":       readsSpec,
 	} {
-		server.Register(path, &admission.Webhook{Handler: handler})
+		server.Register(path, closingAfter(signalled, &admission.Webhook{Handler: handler}))
 	}
-	if err := server.Start(signals.SetupSignalHandler()); err != nil {
+	if err := server.Start(drained); err != nil {
 		log.Fatal(err)
 	}
+}
+
+// closingAfter has clients close their connections once `signalled` is done. A server that closes an
+// idle one itself can meet a review on its way, which the API server does not send again.
+func closingAfter(signalled context.Context, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if signalled.Err() != nil {
+			w.Header().Set("Connection", "close")
+		}
+		next.ServeHTTP(w, r)
+	})
 }
 
 // label labels an object of any kind.

@@ -27,7 +27,7 @@ func certificateFromSecret(secret string) func(*tls.Config) {
 		log.Fatal(err)
 	}
 	namespace, name, _ := strings.Cut(secret, "/")
-	url := fmt.Sprintf("%s/api/v1/namespaces/%s/secrets?watch=true&fieldSelector=metadata.name%%3D%s", config.Host, namespace, name)
+	url := fmt.Sprintf("%s/api/v1/namespaces/%s/secrets?watch=true&resourceVersion=0&fieldSelector=metadata.name%%3D%s", config.Host, namespace, name)
 
 	var current atomic.Pointer[tls.Certificate]
 	go func() {
