@@ -3,12 +3,14 @@
 | Peer | Paths |
 |---|---|
 | controller-runtime | `/sidecar`, `/witness`, `/label`, `/sidecar-old-diff`, `/reads-managers`, `/reads-spec` |
+| controller-runtime, as a slow policy | `/takes-10ms` |
 | kopf, kube-rs | `/sidecar`, `/witness` |
 | hooktrim's Mutator | `/sidecar`, `/sidecar-typed` |
 | OPA, Pepr | `OPA_PATH`, `PEPR_PATH`: the same pod security rules, each of which `objects.forbidden_pods` breaks |
 """
 
 import hashlib
+import re
 import shutil
 import socket
 import tempfile
@@ -18,6 +20,7 @@ from http.client import HTTPSConnection
 from pathlib import Path
 
 from .balancer import start_unix_relay
+from .certs import Authority
 from .cluster import Cluster
 from .process import PATIENCE, Address, Process, spawn
 from .tools import ROOT, TOOLS, go_binary, rust_binary, tool
@@ -62,13 +65,6 @@ def start_pepr(cluster: Cluster, address: Address) -> Iterator[Process]:
     cluster.api.ensure("/api/v1/namespaces", {"metadata": {"name": "pepr-system"}})
     cluster.custom_resource("PeprStore", "pepr.dev")
 
-    def ready() -> bool:
-        context = cluster.authority.client_context()
-        context.check_hostname = False
-        with closing(HTTPSConnection(*address, context=context, timeout=PATIENCE)) as connection:
-            connection.request("GET", "/healthz")
-            return connection.getresponse().status == 200
-
     with tempfile.TemporaryDirectory(prefix="hooktrim-pepr-") as name, socket.create_server(address) as listener:
         # Node looks for packages beside the module.
         module = shutil.copytree(ROOT / "bench/pepr", Path(name, "module"))
@@ -90,7 +86,7 @@ def start_pepr(cluster: Cluster, address: Address) -> Iterator[Process]:
         ):
             # Left open here, the socket would go on taking connections if Pepr failed.
             listener.close()
-            process.wait_until(ready, "Pepr to be ready")
+            process.wait_until(lambda: _get(cluster.authority, address, "/healthz") == "OK", "Pepr to be ready")
             yield process
 
 
@@ -99,8 +95,16 @@ def start_mutator(certs: Path, address: Address) -> AbstractContextManager[Proce
 
 
 def start_sink(certs: Path, address: Address) -> AbstractContextManager[Process]:
-    """A webhook that reads each review to its end and allows it at once."""
+    """A webhook that reads each review to its end and allows it at once. On `/label` it also sets the label."""
     return listening([rust_binary("sink"), address, certs], address)
+
+
+def calls(authority: Authority, address: Address) -> int:
+    """How many reviews the controller-runtime or OPA peer has answered, by its own count."""
+    counts = re.findall(
+        r"^controller_runtime_webhook_requests_total\S* (\d+)$", _get(authority, address, "/metrics"), re.MULTILINE
+    )
+    return sum(map(int, counts))
 
 
 @contextmanager
@@ -109,3 +113,12 @@ def listening(command: Sequence[object], address: Address, env: Mapping[str, str
     with spawn(command, env) as process:
         process.wait_until(address.accepts, f"a listener on {address}")
         yield process
+
+
+def _get(authority: Authority, address: Address, path: str) -> str:
+    context = authority.client_context()
+    # The certificate has a Service's name, and not its address.
+    context.check_hostname = False
+    with closing(HTTPSConnection(*address, context=context, timeout=PATIENCE)) as connection:
+        connection.request("GET", path)
+        return connection.getresponse().read().decode()

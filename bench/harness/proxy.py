@@ -41,13 +41,15 @@ class Proxy:
 
 
 @contextmanager
-def start_hooktrim(certs: Path, *flags: object, listen: Address | None = None, search: bool = False) -> Iterator[Proxy]:
+def start_hooktrim(
+    certs: Path, *flags: object, listen: Address | None = None, search: bool = False, binary: Path | None = None
+) -> Iterator[Proxy]:
     """Runs `hooktrim serve FLAGS` with the pair in the directory `certs`, and waits until it is ready.
 
     With `search`, the directory is passed as --tls-dir.
     """
     listen, admin = listen or free_address(), free_address()
-    command = [hooktrim_binary(), "serve", "--listen", listen, "--admin-listen", admin]
+    command = [binary or hooktrim_binary(), "serve", "--listen", listen, "--admin-listen", admin]
     pair = ["--tls-dir", certs] if search else ["--tls-cert", certs / "tls.crt", "--tls-key", certs / "tls.key"]
     with spawn([*command, *pair, *flags]) as process:
         proxy = Proxy(process, listen, admin)

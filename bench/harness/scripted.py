@@ -17,16 +17,17 @@ from .tools import Json
 
 @dataclass
 class Script:
-    """`patch` is the text that every review is answered with. `requests` are the reviews' requests so far."""
+    """`patch` is the text that every review is answered with, if any. `requests` are the reviews' requests so far."""
 
-    patch: str = "[]"
+    patch: str | None = "[]"
     requests: list[Json] = field(default_factory=list)
     idle_closes: int = 0
 
     def answer(self, review: Json) -> Json:
         self.requests.append(review["request"])
-        patch = base64.b64encode(self.patch.encode()).decode()
-        response = {"uid": review["request"]["uid"], "allowed": True, "patchType": "JSONPatch", "patch": patch}
+        response = {"uid": review["request"]["uid"], "allowed": True}
+        if self.patch is not None:
+            response |= {"patchType": "JSONPatch", "patch": base64.b64encode(self.patch.encode()).decode()}
         return {"apiVersion": review["apiVersion"], "kind": "AdmissionReview", "response": response}
 
 

@@ -1,1 +1,1 @@
-"""The benchmarks behind docs/performance.md. `bench/run` starts them."""
+"""The benchmarks behind bench/RESULTS.md. `bench/run` starts them."""

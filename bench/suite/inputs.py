@@ -5,6 +5,7 @@ import json
 import random
 from collections.abc import Iterator, Sequence
 
+from harness.burst import replica
 from harness.cluster import start_cluster
 from harness.peers import LABEL
 from harness.scripted import Script, start_scripted
@@ -45,8 +46,21 @@ def pods_of_growing_size(env_vars: Sequence[int]) -> list[Json]:
                 container = {"name": "app", "image": "registry.example.com/app:1", "env": env}
                 pod = {"metadata": {"name": "app", "labels": {"app": "shop"}}, "spec": {"containers": [container]}}
                 cluster.api.create("/api/v1/namespaces/default/pods?dryRun=All", pod)
-    envelope = {"kind": "AdmissionReview", "apiVersion": "admission.k8s.io/v1"}
-    return [envelope | {"request": request} for request in script.requests]
+    return _reviews(script)
+
+
+def reviews_of_a_burst(count: int) -> list[Json]:
+    """What a real server sends a policy when the ReplicaSet controller creates ordinary pods."""
+    script = Script(patch=None)
+    with start_cluster(token_volumes=True) as cluster:
+        service, controller = cluster.service(), cluster.as_controller("replicaset-controller")
+        with (
+            start_scripted(cluster.authority.pair, service.address, script),
+            cluster.webhook(service, "/", ["pods"], validating=True),
+        ):
+            for _ in range(count):
+                controller.create("/api/v1/namespaces/default/pods", replica())
+    return _reviews(script)
 
 
 def without_managed_fields(name: str) -> Json:
@@ -87,6 +101,11 @@ def edits() -> Iterator[tuple[str, Json, Json]]:
 
     yield "CRD upgrade", _definition(upgraded=False), _definition(upgraded=True)
     yield "No change, large pod", large, large
+
+
+def _reviews(script: Script) -> list[Json]:
+    envelope = {"kind": "AdmissionReview", "apiVersion": "admission.k8s.io/v1"}
+    return [envelope | {"request": request} for request in script.requests]
 
 
 def _list_key(element: Json) -> str:

@@ -1,49 +1,72 @@
-"""Keeps each row's last figures in bench/results.json, and fills the page's template with them."""
+"""Keeps each row's last figures in bench/results.json, and writes the pages from them.
+
+bench/RESULTS.md is made whole from its template. In the README and the docs, only what stands between
+`<!-- figures: NAME -->` and `<!-- /figures -->` is.
+"""
 
 import json
-import os
-import platform
 import re
-import subprocess
+import tomllib
 from pathlib import Path
 
-from harness.tools import ROOT, Json, tool
+from harness.tools import ROOT, Json
 
+from . import machine
+from .blocks import BLOCKS
 from .section import Section, Target, table
 
 RESULTS = ROOT / "bench/results.json"
-TEMPLATE = ROOT / "bench/performance.template.md"
-PAGE = ROOT / "docs/performance.md"
-PLOTS = ROOT / "docs/plots"
+TEMPLATE = ROOT / "bench/results.template.md"
+MISSES = ROOT / "bench/misses.toml"
+PAGE = ROOT / "bench/RESULTS.md"
+PLOTS = ROOT / "bench/plots"
+NOT_MEASURED = "Not measured."
+
+_MARKED = re.compile(r"(<!-- figures: (\S+) -->\n).*?(<!-- /figures -->)", re.DOTALL)
+
+
+def load() -> Json:
+    results: Json = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
+    return results
+
+
+def result_of(section: Section) -> Json:
+    targets = [[target.text, target.extent, _verdict(target)] for target in section.targets]
+    markdown = section.markdown.strip()
+    return {"markdown": markdown, "targets": targets, "figures": section.figures, "setup": machine.describe()}
 
 
 def record(name: str, section: Section) -> None:
-    PLOTS.mkdir(parents=True, exist_ok=True)
     for plot, svg in section.plots.items():
         (PLOTS / f"{plot}.svg").write_text(svg)
-    targets = [[target.text, target.extent, _verdict(target)] for target in section.targets]
-    results = _results() | {name: {"markdown": section.markdown.strip(), "targets": targets, "setup": _setup()}}
-    RESULTS.write_text(json.dumps(results, indent=1, ensure_ascii=False) + "\n")
+    RESULTS.write_text(json.dumps(load() | {name: result_of(section)}, indent=1, ensure_ascii=False) + "\n")
 
 
-def write() -> None:
-    PAGE.write_text(render())
+def outdated(results: Json) -> dict[Path, str]:
+    """The pages that do not match `results`, each with the text that it should have."""
+    return {path: text for path, text in render(results).items() if not path.exists() or path.read_text() != text}
 
 
-def render() -> str:
-    """The template, with `{{ROW}}`, `{{summary}}` and `{{setup}}` filled in."""
+def render(results: Json) -> dict[Path, str]:
     template = TEMPLATE.read_text()
-    results = _results()
     results = {name: results[name] for name in re.findall(r"\{\{(.+?)\}\}", template) if name in results}
     values = {name: result["markdown"] for name, result in results.items()}
-    values |= {"summary": _summary(results), "setup": _setups(results)}
-    filled = re.sub(r"\{\{(.+?)\}\}", lambda match: values.get(match[1], "Not measured."), template)
-    return f"<!-- Written by bench/run. Edit {TEMPLATE.relative_to(ROOT)}, then run `bench/run --render`. -->\n{filled}"
+    values |= {"summary": _summary(results), "misses": _misses(results), "setup": _setups(results)}
+    filled = re.sub(r"\{\{(.+?)\}\}", lambda match: values.get(match[1], NOT_MEASURED), template)
+    pages = {PAGE: f"<!-- Written by bench/run. Edit {TEMPLATE.name}, then run `bench/run --render`. -->\n{filled}"}
+    for path in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+        pages[path] = _MARKED.sub(lambda at: f"{at[1]}\n{_block(at[2], results)}\n\n{at[3]}", path.read_text())
+    return pages
 
 
-def _results() -> Json:
-    results: Json = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
-    return results
+def _block(name: str, results: Json) -> str:
+    if name == "setup":
+        return _setups(results)
+    block = BLOCKS[name]
+    try:
+        return block({row: result["figures"] for row, result in results.items() if "figures" in result})
+    except KeyError:
+        return NOT_MEASURED
 
 
 def _verdict(target: Target) -> str:
@@ -57,6 +80,15 @@ def _summary(results: Json) -> str:
     return table(["Row", "Target", "Measured", "Result"], rows, text_columns=4)
 
 
+def _misses(results: Json) -> str:
+    """The reasons on file for those targets that were missed."""
+    missed = [text for result in results.values() for text, _, verdict in result["targets"] if verdict != "met"]
+    reasons = tomllib.loads(MISSES.read_text())
+    return "\n".join(
+        f"- {why.strip()}" for start, why in reasons.items() if any(text.startswith(start) for text in missed)
+    )
+
+
 def _setups(results: Json) -> str:
     """One description, unless some rows were measured again somewhere else."""
     rows_by_setup: dict[str, list[str]] = {}
@@ -65,48 +97,3 @@ def _setups(results: Json) -> str:
     if len(rows_by_setup) == 1:
         return next(iter(rows_by_setup))
     return "\n\n".join(f"For {', '.join(names)}:\n\n{setup}" for setup, names in rows_by_setup.items())
-
-
-def _setup() -> str:
-    cpuinfo = Path("/proc/cpuinfo").read_text()
-    model = re.search(r"model name\s*: (.*)", cpuinfo)
-    features = [name.upper() for name in ("avx2", "avx512f", "vaes", "asimd") if name in cpuinfo.split()]
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
-    machine = "a virtual machine" if "hypervisor" in cpuinfo else "a machine"
-    cores = f"{len(os.sched_getaffinity(0))} cores of {model[1] if model else platform.machine()}"
-    programs = [
-        f"Rust {_version('rustc', '--version')}",
-        f"Go {_version('go', 'version')}",
-        f"Python {platform.python_version()}",
-        f"kube-apiserver {_version('kube-apiserver', '--version')}",
-        f"etcd {_version('etcd', '--version')}",
-        f"nginx {_version('nginx', '-v')}",
-    ]
-    go_modules = ("sigs.k8s.io/controller-runtime", "gomodules.xyz/jsonpatch/v2", "github.com/wI2L/jsondiff")
-    libraries = [
-        *(f"{name} {_pinned('go/go.mod', name + ' v')}" for name in go_modules),
-        f"kopf {_pinned('requirements.txt', 'kopf==')}",
-        *(
-            f"{name} {_pinned('rust/Cargo.lock', _lock_entry(name))}"
-            for name in ("kube-core", "json-patch", "sonic-rs")
-        ),
-    ]
-    return (
-        f"- Hardware: {machine} with {cores} ({', '.join(features)}) and {memory:.0f} GiB,"
-        f" on Linux {platform.release().split('-')[0]}.\n"
-        f"- Programs: {', '.join(programs)}.\n"
-        f"- Libraries: {', '.join(libraries)}."
-    )
-
-
-def _version(program: str, flag: str) -> str:
-    done = subprocess.run([tool(program), flag], capture_output=True, text=True, check=True)
-    return str(re.findall(r"\d+\.\d+\.\d+", done.stdout + done.stderr)[0])
-
-
-def _lock_entry(crate: str) -> str:
-    return f'name = "{crate}"\nversion = "'
-
-
-def _pinned(file: str, prefix: str) -> str:
-    return " and ".join(re.findall(re.escape(prefix) + r"([\d.]+)", (ROOT / "bench" / file).read_text()))

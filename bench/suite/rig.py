@@ -70,7 +70,7 @@ class Rig:
     @cached_property
     def cluster(self) -> Cluster:
         """Started on first use, since even an idle server takes some CPU from the others."""
-        return self.run(start_cluster(self.authority))
+        return self.run(start_cluster(self.authority, token_volumes=True))
 
     def run(self, server: AbstractContextManager[T]) -> T:
         """Keeps a server up until the row ends."""
@@ -81,8 +81,11 @@ class Rig:
         self.run(start(self.certs, address))
         return address
 
-    def wrap(self, upstream: Address, *flags: object, listen: Address | None = None) -> Proxy:
-        return self.run(start_hooktrim(self.certs, *upstream_flags(self.certs, upstream), *flags, listen=listen))
+    def wrap(
+        self, upstream: Address, *flags: object, listen: Address | None = None, binary: Path | None = None
+    ) -> Proxy:
+        flags = (*upstream_flags(self.certs, upstream), *flags)
+        return self.run(start_hooktrim(self.certs, *flags, listen=listen, binary=binary))
 
     def file(self, name: str, content: bytes | Json | None = None) -> Path:
         """Writes a scratch file: by default, the corpus review of that name."""
@@ -100,13 +103,15 @@ class Rig:
     def seconds(self, full: float) -> float:
         return min(0.02, full) if self.brief else full
 
-    def race(self, first: str, second: str, review: object, seconds: float, connections: int = 1) -> Race:
+    def race(
+        self, first: str, second: str, review: object, seconds: float, connections: int = 1, requests: int = 1
+    ) -> Race:
         """Has two targets (`HOST:PORT/PATH`) take turns on a review. They must never fail, and must agree.
 
-        With no seconds, each target gets one request.
+        With no seconds, each target gets `requests` requests and no warm-up.
         """
         milliseconds = self.seconds(seconds) * 1000
-        extent = f"--duration={milliseconds:.0f}ms" if seconds else "--requests=1"
+        extent = f"--duration={milliseconds:.0f}ms" if seconds else f"--requests={requests}"
         warmup = f"--warmup={milliseconds * 0.15:.0f}ms"
         arguments = [review, extent, warmup, f"--connections={connections}"]
         command = [hooktrim_binary(), "bench", "--json", "--timeout=300s", "--ca", self.authority.ca]

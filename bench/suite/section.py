@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from harness.tools import Json
+
 # A load on the servers that are running, or a command that does all the work itself.
 Work = Callable[[], object] | Sequence[object]
 
@@ -55,6 +57,8 @@ class Section:
     markdown: str = ""
     targets: list[Target] = field(default_factory=list)
     plots: dict[str, str] = field(default_factory=dict)
+    # Plain numbers, for the tables in `blocks`.
+    figures: Json = field(default_factory=dict)
 
     def at_least(self, bound: float, text: str, show: Callable[[float], str] | None = None) -> Target:
         """A new target. `{}` in the text stands for the bound."""
@@ -98,6 +102,10 @@ def size(count: float) -> str:
 
 def ratio(value: float) -> str:
     return f"{_three_digits(value)}\N{MULTIPLICATION SIGN}"
+
+
+def percent(value: float) -> str:
+    return f"{value:.1f}%"
 
 
 def _three_digits(value: float) -> str:

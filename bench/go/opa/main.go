@@ -13,7 +13,9 @@ import (
 	"github.com/go-logr/logr/funcr"
 	"github.com/open-policy-agent/opa/v1/rego"
 	"github.com/open-policy-agent/opa/v1/util"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
 	logf "sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 )
@@ -36,6 +38,8 @@ func main() {
 	}
 	server := webhook.NewServer(options)
 	server.Register("/validate", &admission.Webhook{Handler: validate(query)})
+	// On the mux itself, since Register would count each scrape as a review.
+	server.WebhookMux().Handle("/metrics", promhttp.HandlerFor(metrics.Registry, promhttp.HandlerOpts{}))
 	log.Fatal(server.Start(ctx))
 }
 

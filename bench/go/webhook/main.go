@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/go-logr/logr/funcr"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
 	oldjsonpatch "gomodules.xyz/jsonpatch/v3"
 	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -20,6 +21,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	logf "sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager/signals"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 )
@@ -54,9 +56,12 @@ func main() {
 		"/witness":          witness,
 		"/reads-managers":   readsManagers,
 		"/reads-spec":       readsSpec,
+		"/takes-10ms":       takes10ms,
 	} {
 		server.Register(path, closingAfter(signalled, &admission.Webhook{Handler: handler}))
 	}
+	// On the mux itself, since Register would count each scrape as a review.
+	server.WebhookMux().Handle("/metrics", promhttp.HandlerFor(metrics.Registry, promhttp.HandlerOpts{}))
 	if err := server.Start(drained); err != nil {
 		log.Fatal(err)
 	}
@@ -123,6 +128,12 @@ func readsSpec(_ context.Context, req admission.Request) admission.Response {
 		account, _, _ := unstructured.NestedString(object.Object, "spec", "template", "spec", "serviceAccountName")
 		return account
 	})
+}
+
+// takes10ms stands for a policy engine with many rules, which allows the object.
+func takes10ms(context.Context, admission.Request) admission.Response {
+	time.Sleep(10 * time.Millisecond)
+	return admission.Allowed("")
 }
 
 func labelWith(req admission.Request, value func(*unstructured.Unstructured) string) admission.Response {

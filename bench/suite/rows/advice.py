@@ -1,37 +1,76 @@
-"""A labelling webhook behind the rules that `hooktrim advise` finds for it."""
+"""A labelling webhook behind the rules that `hooktrim advise` finds for it: its round trip, and the whole write."""
+
+import time
+from functools import partial
 
 from harness import peers
+from harness.objects import apply_to_catalog, create_catalog
 from harness.proxy import advise, hidden_share
 
 from ..rig import Rig, expect_no_fallback
+from ..routes import INSTANT, Routes, case, labels
 from ..section import Case, Section, duration, ratio
+
+RULES = ("default rules", "advised rules")
 
 
 def measure(rig: Rig) -> Section:
+    catalogs, routes = rig.cluster.custom_resource("Catalog"), Routes(rig, "catalogs", "UPDATE")
+    routes.direct(INSTANT, peers.start_sink, "/label")
+    webhook, review = routes.direct("direct", peers.start_controller_runtime, "/label"), rig.file("catalog-apply-700k")
+    file = rig.scratch / "rules.yaml"
+    file.write_text(advise(rig.certs, webhook, "/label", review))
+    proxies = [
+        routes.wrapped(RULES[0], webhook, "/label"),
+        routes.wrapped(RULES[1], webhook, "/label", "--config", file),
+    ]
+
+    # Before the writes, whose garbage keeps the server busy for a while.
+    races = [rig.race(f"{webhook}/label", f"{proxy.address}/label", review, 6) for proxy in proxies]
+    paths = {
+        name: create_catalog(rig.cluster.api, catalogs, labels(name)["route"], labels(name)) for name in routes.names
+    }
+
+    def write(route: str) -> float:
+        return routes.timed(route, partial(apply_to_catalog, rig.cluster.api, paths[route], str(time.monotonic_ns())))[
+            0
+        ]
+
+    times = routes.medians(write, 0, rounds=14)
+    for proxy in proxies:
+        expect_no_fallback(proxy)
+
     section = Section()
     hides = section.at_least(99, "Advised rules hide {}% of `catalog-apply-700k` from a labelling webhook", _percent)
     faster = section.at_least(30, "With them the round trip is {} times faster than direct")
-    webhook, review = rig.peer(peers.start_controller_runtime), rig.file("catalog-apply-700k")
-    rules = rig.scratch / "rules.yaml"
-    rules.write_text(advise(rig.certs, webhook, "/label", review))
-
-    rows = []
-    for flags in ([], ["--config", rules]):
-        proxy = rig.wrap(webhook, *flags)
-        race = rig.race(f"{webhook}/label", f"{proxy.address}/label", review, 6)
-        expect_no_fallback(proxy)
-        percent = 100 * hidden_share(proxy)
-        rows.append(
-            [
-                "Advised" if flags else "Default",
-                hides.judge(percent) if flags else _percent(percent),
-                duration(race.first.p50),
-                duration(race.second.p50),
-                faster.judge(race.speedup, Case("the advised rules", race.again)) if flags else ratio(race.speedup),
-                race.spread,
-            ]
-        )
-    section.table(["Rules", "Bytes hidden", "Direct", "Wrapped", "Faster", "By round"], rows)
+    near = section.at_most(1.1, "With them the whole write takes at most {} times an instant labeller's")
+    gains = section.at_least(1, "Under the default rules the catalog's whole write is faster wrapped")
+    hidden = [100 * hidden_share(proxy) for proxy in proxies]
+    default, advised = races
+    section.table(
+        ["Round trip", "Bytes hidden", "Direct", "Wrapped", "Faster", "By round"],
+        [
+            [rules, share, duration(race.first.p50), duration(race.second.p50), gain, race.spread]
+            for rules, race, share, gain in (
+                (RULES[0], default, _percent(hidden[0]), ratio(default.speedup)),
+                (
+                    RULES[1],
+                    advised,
+                    hides.judge(hidden[1]),
+                    faster.judge(advised.speedup, Case(RULES[1], advised.again)),
+                ),
+            )
+        ],
+    )
+    rows = {
+        name: [name, duration(each), ratio(times["direct"] / each), ratio(each / times[INSTANT])]
+        for name, each in times.items()
+    }
+    rows[RULES[0]][2] = gains.judge(times["direct"] / times[RULES[0]], case("the catalog", write, RULES[0]))
+    rows[RULES[1]][3] = near.judge(times[RULES[1]] / times[INSTANT], case("the catalog", write, RULES[1]))
+    section.table(["Whole write", "Median", "Faster than direct", "÷ instant"], list(rows.values()))
+    trips = {rules: [race.first.p50, race.second.p50] for rules, race in zip(RULES, races, strict=True)}
+    section.figures = {"writes": times, "round trips": trips}
     return section
 
 

@@ -1,6 +1,8 @@
 """`hooktrim::diff` against other JSON Patch generators, from bytes to bytes."""
 
 import json
+from collections.abc import Callable
+from pathlib import Path
 
 from harness.tools import Json, go_binary, rust_binary
 
@@ -8,7 +10,7 @@ from ..inputs import LARGE, edits
 from ..rig import Rig, Timing, output_of
 from ..section import Case, Section, duration, ratio, size
 
-RIVALS = {
+RIVALS: dict[str, tuple[Callable[[str], Path], str]] = {
     "json-patch": (rust_binary, "libraries"),
     "gomodules/jsonpatch": (go_binary, "diffs"),
     "wI2L/jsondiff": (go_binary, "diffs"),

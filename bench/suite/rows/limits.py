@@ -24,7 +24,7 @@ def break_even(rig: Rig) -> Section:
     lines = {name: [(race.request_bytes, race.speedup) for race in line] for name, line in races.items()}
     title = "Wrapped against direct: above the dashed line, hooktrim is faster"
     section.plot("break-even", "Speed-up against review size", plots.speedups_by_size(title, lines))
-    section.paragraph("\n".join(f"- {name}: {_crossing(line)}." for name, line in lines.items()))
+    section.figures = {name: _crossing(line) for name, line in lines.items()}
     section.table(
         ["Review", *(heading for name in races for heading in (f"{name}, direct", "Wrapped", "Faster"))],
         [

@@ -15,7 +15,7 @@ def measure(rig: Rig) -> Section:
     if figures["answered"] != figures["reviews"]:
         raise RuntimeError(f"only {figures['answered']} of {figures['reviews']} reviews were answered")
 
-    section = Section()
+    section = Section(figures=figures)
     load = f"{figures['reviews']} concurrent 2.6 MB reviews"
     at_rest = section.at_most(15, "An idle proxy holds at most {} MiB", _mebibytes)
     loaded = section.at_most(

@@ -6,6 +6,7 @@ from .. import plots
 from ..inputs import PODS
 from ..rig import Rig
 from ..section import Case, Section, duration, ratio
+from .writes import MUTATOR
 
 # How many times faster a mutator should be: on the usual pod, and on the two large ones.
 RIVALS = {
@@ -33,7 +34,7 @@ def measure(rig: Rig) -> Section:
             rows.append([rival, f"`{name}`", *times, verdict, duration(typed.second.p50), ratio(typed.speedup)])
             groups[name][rival], own_times[name] = race.first.p50, race.second.p50
 
-    groups = {name: times | {"hooktrim Mutator": own_times[name]} for name, times in groups.items()}
+    section.figures = groups = {name: times | {MUTATOR: own_times[name]} for name, times in groups.items()}
     section.plot(
         "mutator", "One injector on three libraries", plots.bars("Add a label and a sidecar, median latency", groups)
     )

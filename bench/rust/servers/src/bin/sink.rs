@@ -1,4 +1,5 @@
 //! The instant upstream: reads a review to its end, parses nothing but the uid, and allows it.
+//! On `/label` it also sends the patch that a labeller would.
 
 use http_body_util::BodyExt;
 use hyper::Request;
@@ -7,6 +8,8 @@ use servers::Result;
 
 /// kube-apiserver puts the request's uid within this many bytes of the start.
 const HEAD: usize = 256;
+const LABEL: &str =
+    r#"[{"op":"add","path":"/metadata/labels/hooktrim.test~1mutated","value":"true"}]"#;
 
 #[tokio::main]
 async fn main() -> Result<()> {
@@ -14,6 +17,11 @@ async fn main() -> Result<()> {
 }
 
 async fn allow(request: Request<Incoming>) -> Result<Vec<u8>> {
+    let patch = match request.uri().path() {
+        // The server takes an array of byte values as well as base64.
+        "/label" => format!(r#","patchType":"JSONPatch","patch":{:?}"#, LABEL.as_bytes()),
+        _ => String::new(),
+    };
     let mut body = request.into_body();
     let mut head = Vec::with_capacity(HEAD);
     while let Some(frame) = body.frame().await {
@@ -23,7 +31,7 @@ async fn allow(request: Request<Incoming>) -> Result<Vec<u8>> {
     }
     let (version, uid) =
         (string_after(&head, r#""apiVersion":""#)?, string_after(&head, r#""uid":""#)?);
-    let response = format!(r#"{{"uid":"{uid}","allowed":true}}"#);
+    let response = format!(r#"{{"uid":"{uid}","allowed":true{patch}}}"#);
     Ok(format!(r#"{{"kind":"AdmissionReview","apiVersion":"{version}","response":{response}}}"#)
         .into_bytes())
 }
