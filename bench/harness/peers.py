@@ -104,6 +104,8 @@ def calls(authority: Authority, address: Address) -> int:
     counts = re.findall(
         r"^controller_runtime_webhook_requests_total\S* (\d+)$", _get(authority, address, "/metrics"), re.MULTILINE
     )
+    if not counts:
+        raise RuntimeError(f"the webhook on {address} shows no count of its reviews")
     return sum(map(int, counts))
 
 
