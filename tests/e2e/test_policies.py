@@ -1,9 +1,13 @@
 """Two real policy engines, as validating webhooks of a real server."""
 
+from contextlib import contextmanager
+
 import pytest
 
 from harness import peers
 from harness.objects import PODS, corpus_object, forbidden_pods
+from harness.process import wait_until
+from harness.proxy import advise, hidden_share, start_hooktrim, upstream_flags
 
 
 @pytest.fixture(scope="module", params=["opa", "pepr"])
@@ -29,3 +33,32 @@ def assert_enforced(api):
 def test_the_engine_denies_each_forbidden_pod(cluster, api, engine):
     with cluster.webhook(*engine, ["pods"], validating=True):
         assert_enforced(api)
+
+
+def test_the_default_advice_leaves_every_rule_in_force(cluster, api, certs, engine, tmp_path):
+    (webhook, path), samples, rules = engine, tmp_path / "samples", tmp_path / "rules.yaml"
+    samples.mkdir()
+
+    @contextmanager
+    def wrapped(*flags):
+        service = cluster.service()
+        with (
+            start_hooktrim(certs, *upstream_flags(certs, webhook.address), *flags, listen=service.address) as proxy,
+            cluster.webhook(service, path, ["pods"], validating=True),
+        ):
+            yield proxy
+
+    with wrapped("--observe", "--record", samples):
+        pods = corpus_object("pod-create"), forbidden_pods()["host-pid"]
+        assert [api.request("POST", f"{PODS}?dryRun=All", pod).ok for pod in pods] == [True, False]
+        wait_until(lambda: len(list(samples.glob("*.json"))) == 2, "both reviews to be recorded")
+    rules.write_text(advise(certs, webhook.address, path, samples))
+
+    with wrapped("--config", rules) as proxy:
+        assert_enforced(api)
+        # The denials came from trimmed reviews, and not from a second call with the whole one.
+        assert hidden_share(proxy) > 0.3
+        assert proxy.metric("hooktrim_resends_total") == 0
+        assert peers.PEPR_TOKEN not in proxy.process.log()
+    for written in (rules, *samples.iterdir()):
+        assert peers.PEPR_TOKEN not in written.read_text()
