@@ -8,4 +8,6 @@ mod files;
 mod inspect;
 mod replay;
 mod report;
+mod survey;
+mod try_review;
 mod wrap;

@@ -165,3 +165,23 @@ fn names_cannot_steer_the_terminal() {
     assert!(text.starts_with(r"\u{1b}[2J a\nb "), "{text}");
     assert!(!text.contains(['\u{1b}', '\u{9b}', '\u{202e}']), "{text}");
 }
+
+#[test]
+fn a_directory_stands_for_its_files() {
+    let directory = tempfile::tempdir().unwrap();
+    let arguments = ["inspect", "--json", directory.path().to_str().unwrap()];
+    assert!(run(&arguments, "").refusal().contains("holds no JSON or YAML file"));
+
+    let files = [
+        ("b.json", corpus("pod-create.json")),
+        ("a.yaml", widget(1).into()),
+        (".half-written.json", "{".into()),
+        ("notes.txt", "{".into()),
+    ];
+    for (name, content) in files {
+        std::fs::write(directory.path().join(name), content).unwrap();
+    }
+    let reports = json(run(&arguments, "").success());
+    let kinds: Vec<_> = reports.as_array().unwrap().iter().map(|report| &report["kind"]).collect();
+    assert_eq!(kinds, ["Widget", "Pod"]);
+}

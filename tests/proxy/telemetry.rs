@@ -5,6 +5,18 @@ use base64::prelude::*;
 use crate::support::*;
 
 #[tokio::test]
+async fn status_updates_are_counted_apart() {
+    let webhook = Webhook::new(|call| call.patch(json!([])));
+    let proxy = Proxy::start(&webhook, &[]).await;
+    for name in ["deployment-status", "deployment-update", "deployment-status"] {
+        proxy.review(&corpus(name)).await;
+    }
+    let series = "request_duration_seconds_count kind=Deployment operation=UPDATE";
+    proxy.wait_for_metric(&format!("{series} subresource=status"), 2).await;
+    proxy.wait_for_metric(&format!("{series} subresource="), 1).await;
+}
+
+#[tokio::test]
 async fn one_review_shows_in_every_histogram() {
     let webhook = Webhook::new(|call| reply(200, call.careless_answer()));
     let proxy = Proxy::start(&webhook, &[]).await;

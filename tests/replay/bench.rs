@@ -337,3 +337,63 @@ fn the_warm_up_does_not_change_which_reviews_are_measured() {
     let target = first_target(&hooktrim(&line, &[twenty_pods().path()]).exits(0));
     assert_eq!([&target["warmup_requests"], &target["denied"]], [1, 1]);
 }
+
+#[test]
+fn whole_and_trimmed_reviews_are_compared_on_one_url() {
+    let webhook = Webhook::start(|request| label(request, "yes"));
+    let run = bench(&webhook, "--vs-trimmed --json -n 4 pod-create.json").exits(0);
+    let result = &run.json()["results"][0];
+    let sizes = [&result["request_bytes"], &result["targets"][1]["trimmed_bytes"]]
+        .map(|size| size.as_u64().unwrap() as usize);
+    let calls = webhook.calls();
+    assert!(sizes[1] < sizes[0]);
+    assert_eq!(sizes.map(|size| calls.iter().filter(|call| call.bytes == size).count()), [4, 4]);
+    let [a, b] = [0, 1].map(|n| result["targets"][n]["latency_ms"]["p50"].as_f64().unwrap());
+    let saved = result["comparison"]["speedup"]["saved_ms"]["value"].as_f64().unwrap();
+    assert!((saved - (a - b)).abs() < 1e-6);
+
+    let text = bench(&webhook, "--vs-trimmed -n 4 pod-create.json").exits(0).stdout;
+    assert!(text.find(" ms a call").unwrap() < text.find("Speed of B").unwrap(), "{text}");
+    assert!(text.contains("the API server's own time"), "{text}");
+    bench(&webhook, "--drop /spec pod-create.json").exits(2).says("--vs-trimmed");
+}
+
+#[test]
+fn rules_that_change_the_result_are_found_with_no_proxy() {
+    let webhook = Webhook::start(|request| label(request, request["object"]["spec"].is_null()));
+    bench(&webhook, "--vs-trimmed --drop /spec -n 2 pod-create.json")
+        .exits(1)
+        .says("differ at /metadata/labels/seen");
+}
+
+#[test]
+fn a_run_of_nothing_but_denials_says_so() {
+    let says_so = |webhook| {
+        let run = bench(&webhook, "--vs-trimmed -n 2 pod-create.json").exits(0);
+        run.stdout.contains("Every review was denied")
+    };
+    assert!(says_so(Webhook::start(|request| deny(request, "no dry runs"))));
+    assert!(!says_so(Webhook::start(allow)));
+}
+
+#[test]
+fn variation_is_recognised_in_a_run_of_one_request_and_with_one_target() {
+    let count = AtomicUsize::new(0);
+    let webhook = Webhook::start(move |request| label(request, count.fetch_add(1, SeqCst) % 3));
+    for flags in ["--vs-trimmed -n 1", "-n 2"] {
+        let text = bench(&webhook, &format!("{flags} pod-create.json")).exits(0).stdout;
+        assert!(text.contains("vary by themselves at /metadata/labels/seen"), "{text}");
+    }
+}
+
+#[test]
+fn a_verdict_that_varies_at_one_target_only_is_a_difference() {
+    let count = AtomicUsize::new(0);
+    let flaky = Webhook::start(move |request| match count.fetch_add(1, SeqCst) {
+        2 => deny(request, "no"),
+        _ => allow(request),
+    });
+    bench(&Webhook::start(allow), &format!("--vs {} -n 4 pod-create.json", flaky.url))
+        .exits(1)
+        .says("the verdict");
+}

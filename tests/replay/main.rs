@@ -1,4 +1,4 @@
-//! `bench`, `advise` and `demo`, run as a user runs them.
+//! `bench`, `try`, `advise` and `demo`, run as a user runs them.
 #![cfg(feature = "cli")]
 
 mod advise;
@@ -7,6 +7,7 @@ mod burst;
 mod demo;
 mod proxy;
 mod tokens;
+mod try_review;
 mod warnings;
 mod webhook;
 

@@ -17,11 +17,17 @@ pub(crate) struct RouteLabels<'a> {
     pub(crate) path: &'a str,
     pub(crate) kind: &'a str,
     pub(crate) operation: &'a str,
+    pub(crate) subresource: &'a str,
 }
 
 impl<'a> RouteLabels<'a> {
     pub(crate) fn of(path: &'a str, facts: &'a Facts) -> Self {
-        Self { path, kind: &facts.kind, operation: &facts.operation }
+        Self {
+            path,
+            kind: &facts.kind,
+            operation: &facts.operation,
+            subresource: &facts.sub_resource,
+        }
     }
 }
 
@@ -70,6 +76,7 @@ pub(crate) struct Route {
     pub(crate) path: Box<str>,
     pub(crate) kind: Box<str>,
     pub(crate) operation: Box<str>,
+    subresource: Box<str>,
     durations: [OnceLock<Histogram>; Outcome::COUNT],
 }
 
@@ -84,6 +91,7 @@ impl Route {
                 ("path", &self.path),
                 ("kind", &self.kind),
                 ("operation", &self.operation),
+                ("subresource", &self.subresource),
                 ("outcome", outcome.label()),
             ])
         })
@@ -94,6 +102,7 @@ impl Route {
             path: plain(&mask_path(labels.path)).into(),
             kind: plain(labels.kind).into(),
             operation: plain(labels.operation).into(),
+            subresource: plain(labels.subresource).into(),
             durations: Default::default(),
         })
     }
@@ -111,7 +120,10 @@ impl Routes {
         if labels.kind.is_empty() {
             self.others.get(labels, RouteLabels { path: OTHER, ..RouteLabels::default() })
         } else {
-            self.reviews.get(labels, RouteLabels { path: OTHER, kind: OTHER, operation: OTHER })
+            self.reviews.get(
+                labels,
+                RouteLabels { path: OTHER, kind: OTHER, operation: OTHER, subresource: OTHER },
+            )
         }
     }
 }

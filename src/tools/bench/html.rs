@@ -14,9 +14,10 @@ pub fn page(report: &Report) -> String {
     let body = html! {
         h1 { "Admission webhook latency" }
         @for (index, target) in targets.iter().enumerate() {
-            p { (key(index)) " " code { (printable(&target.url)) } }
+            p { (key(index)) " " code { (printable(&target.title())) } }
         }
         p { (text::method(report)) " Failed requests are counted as errors, and are in no plot." }
+        @if let Some(caveat) = text::caveat(report) { p { (caveat) } }
         @for finding in &report.findings {
             p.finding { (printable(finding)) }
         }
@@ -41,7 +42,7 @@ fn section(result: &WorkloadResult) -> Markup {
                 }
             }
         }
-        @for sentence in result.comparisons.iter().flat_map(text::conclusions) {
+        @for sentence in text::remarks(result) {
             p { (printable(&sentence)) }
         }
         @if let Some(plot) = distribution(result) { figure { (plot) } }

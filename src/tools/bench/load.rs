@@ -4,11 +4,13 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
 use super::check::Checker;
 use super::stats::Stats;
+use crate::engine::rules::RuleBook;
 use crate::proxy::sync::Locked;
 use crate::tools::replay::answer::Summary;
 use crate::tools::replay::client::{Failure, Target};
@@ -21,19 +23,62 @@ pub enum Extent {
     Requests(u64),
 }
 
+/// A target, and the form in which it gets each review.
+#[derive(Clone)]
+pub struct Route {
+    pub target: Arc<Target>,
+    pub form: Form,
+}
+
+#[derive(Clone)]
+pub enum Form {
+    Whole,
+    /// As a webhook behind these rules would get it.
+    Trimmed(Arc<RuleBook>),
+    /// Trimmed, and then filled up with spaces to its whole size: as long to carry, and no more to decode.
+    Padded(Arc<RuleBook>),
+}
+
 /// A workload on its way to one target, over connections that stay open between batchs.
 pub struct Load {
-    pub target: Arc<Target>,
+    pub route: Route,
     /// One for each of the workload's reviews, which are sent in rotation.
     pub checkers: Vec<Arc<Checker>>,
+    /// Enough spaces to pad any of them. Empty for the other forms.
+    spaces: Bytes,
     sent: AtomicUsize,
 }
 
 impl Load {
-    pub fn new(target: Arc<Target>, workload: &Workload) -> Arc<Self> {
-        let checkers =
-            workload.samples.iter().map(|sample| Arc::new(Checker::new(sample.clone()))).collect();
-        Arc::new(Self { target, checkers, sent: AtomicUsize::new(0) })
+    pub fn new(route: Route, workload: &Workload) -> Arc<Self> {
+        let checkers = workload.samples.iter().map(|sample| {
+            Arc::new(Checker::new(match &route.form {
+                Form::Whole => sample.clone(),
+                Form::Trimmed(book) | Form::Padded(book) => {
+                    let subject = sample.review().facts().at(route.target.path());
+                    Arc::new(sample.under(book.choose(subject)))
+                }
+            }))
+        });
+        let sizes = workload.samples.iter().map(|sample| sample.review().original().len());
+        let spaces = match route.form {
+            Form::Padded(_) => vec![b' '; sizes.max().unwrap_or(0)].into(),
+            _ => Bytes::new(),
+        };
+        Arc::new(Self { checkers: checkers.collect(), route, spaces, sent: AtomicUsize::new(0) })
+    }
+
+    /// Sends one of the reviews, timed from `start`, and checks the reply.
+    pub async fn send(&self, index: usize, start: Instant) -> Result<(Duration, Summary), Failure> {
+        let checker = &self.checkers[index];
+        let (fresh, mut body) = checker.sample().request();
+        if !self.spaces.is_empty() {
+            // In front, since a webhook need not read past the end of the JSON.
+            let review = checker.sample().review();
+            body.insert(0, self.spaces.slice(..review.original().len() - review.trimmed_len()));
+        }
+        let reply = self.route.target.post(body, start).await?;
+        Ok((reply.latency, checker.check(reply, fresh).await?))
     }
 
     /// Makes the first review the next to be sent.
@@ -51,7 +96,7 @@ impl Load {
         rate: Option<f64>,
     ) -> Stats {
         // A connection that fails here fails again, and counts, when a request needs it.
-        self.target.connect(connections).await.ok();
+        self.route.target.connect(connections).await.ok();
         let batch = Arc::new(Batch::starting_now(extent, rate, connections));
         let mut tasks: JoinSet<()> =
             (0..connections).map(|_| self.clone().work(batch.clone())).collect();
@@ -67,7 +112,8 @@ impl Load {
 
     async fn work(self: Arc<Self>, batch: Arc<Batch>) {
         while let Some(slot) = batch.next_slot().await {
-            match self.send(&slot).await {
+            let index = self.sent.fetch_add(1, Relaxed) % self.checkers.len();
+            match self.send(index, slot.scheduled.unwrap_or_else(Instant::now)).await {
                 Ok((latency, summary)) => batch.stats.locked().record_answer(latency, summary),
                 Err(failure) => {
                     batch.stats.locked().record_failure(&failure);
@@ -78,13 +124,6 @@ impl Load {
                 }
             }
         }
-    }
-
-    async fn send(&self, slot: &Slot) -> Result<(Duration, Summary), Failure> {
-        let checker = &self.checkers[self.sent.fetch_add(1, Relaxed) % self.checkers.len()];
-        let (fresh, body) = checker.sample().request();
-        let reply = self.target.post(body, slot.scheduled.unwrap_or_else(Instant::now)).await?;
-        Ok((reply.latency, checker.check(reply, fresh).await?))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Measures one target, or several in turns, on each of a list of workloads.
 
 mod check;
+mod compare;
 pub mod html;
 mod load;
 pub mod report;
@@ -13,11 +14,11 @@ use std::time::{Duration, Instant};
 use indicatif::ProgressBar;
 use tokio::task::JoinHandle;
 
-pub use self::load::Extent;
 use self::load::Load;
-use self::report::{Comparison, Ratio, Report, Speedup, TargetResult, Threshold, WorkloadResult};
+pub use self::load::{Extent, Form, Route};
+use self::report::{Comparison, Report, TargetResult, Threshold, WorkloadResult};
 use self::stats::{Speed, Stats};
-use crate::engine::compare::{self, Differences};
+use crate::engine::compare::names;
 use crate::tools::replay::client::Target;
 use crate::tools::replay::sample::Workload;
 
@@ -34,14 +35,20 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// Runs the plan. Later `targets` are compared with the first.
+    /// Runs the plan with whole reviews. Later `targets` are compared with the first.
     pub async fn run(&self, workloads: &[Workload], targets: &[Arc<Target>]) -> Report {
+        let whole = |target: &Arc<Target>| Route { target: target.clone(), form: Form::Whole };
+        self.run_routes(workloads, &targets.iter().map(whole).collect::<Vec<_>>()).await
+    }
+
+    /// Runs the plan. Later `routes` are compared with the first.
+    pub async fn run_routes(&self, workloads: &[Workload], routes: &[Route]) -> Report {
         let progress = crate::tools::report::progress((workloads.len() * ROUNDS) as u64);
         let shares = workloads.len() as u32;
         let mut results = Vec::new();
         for workload in workloads {
             progress.set_message(workload.name.clone());
-            results.push(self.measure(workload, targets, shares, &progress).await);
+            results.push(self.measure(workload, routes, shares, &progress).await);
             progress.set_position((results.len() * ROUNDS) as u64);
         }
         progress.finish_and_clear();
@@ -53,14 +60,12 @@ impl Plan {
     async fn measure(
         &self,
         workload: &Workload,
-        targets: &[Arc<Target>],
+        routes: &[Route],
         shares: u32,
         progress: &ProgressBar,
     ) -> WorkloadResult {
-        let mut runs: Vec<TargetRun> = targets
-            .iter()
-            .map(|target| TargetRun::new(Load::new(target.clone(), workload)))
-            .collect();
+        let mut runs: Vec<TargetRun> =
+            routes.iter().map(|route| TargetRun::new(Load::new(route.clone(), workload))).collect();
         let parts = shares * runs.len() as u32;
         if !self.warmup.is_zero() {
             for run in &mut runs {
@@ -89,11 +94,17 @@ impl Plan {
         }
         ticker.inspect(JoinHandle::abort);
 
+        let mut comparisons = Vec::new();
+        if let [first, later @ ..] = &mut runs[..] {
+            for second in later {
+                comparisons.push(first.compare(second).await);
+            }
+        }
         WorkloadResult {
             name: workload.name.clone(),
             reviews: workload.samples.len(),
             request_bytes: workload.mean_bytes(),
-            comparisons: runs[1..].iter().map(|run| compare(&runs[0], run)).collect(),
+            comparisons,
             targets: runs.into_iter().map(TargetRun::into_result).collect(),
         }
     }
@@ -159,43 +170,26 @@ impl TargetRun {
         self.total.merge(stats);
     }
 
+    async fn compare(&mut self, second: &mut Self) -> Comparison {
+        let extra_requests = compare::repeat_differing(&self.load, &second.load).await;
+        self.warmup_requests += extra_requests;
+        second.warmup_requests += extra_requests;
+        let speedup =
+            self.total.speed().zip(second.total.speed()).map(|(all_first, all_second)| {
+                compare::speed((all_first, &self.rounds), (all_second, &second.rounds))
+            });
+        Comparison { speedup, ..compare::answers(&self.load, &second.load) }
+    }
+
     fn into_result(self) -> TargetResult {
-        self.total.into_result(self.load.target.url().into(), self.warmup_requests)
-    }
-}
-
-fn compare(first: &TargetRun, second: &TargetRun) -> Comparison {
-    let (mut compared, mut differences, mut varying) = (0, Differences::new(), Differences::new());
-    for (a, b) in first.load.checkers.iter().zip(&second.load.checkers) {
-        let Some((answer_of_a, answer_of_b)) = a.first().zip(b.first()) else { continue };
-        compared += 1;
-        differences.extend(answer_of_a.differences(answer_of_b));
-        // What varies at only one of the targets is a difference between them.
-        let (in_a, in_b) = (a.varying(), b.varying());
-        differences.extend(&in_a ^ &in_b);
-        varying.extend(&in_a & &in_b);
-    }
-    let differences = &differences - &varying;
-
-    let speedup = first.total.speed().zip(second.total.speed()).map(|(all_first, all_second)| {
-        let ratio = |of: fn(&Speed, &Speed) -> f64| {
-            Ratio::new(
-                of(&all_first, &all_second),
-                first.rounds.iter().zip(&second.rounds).map(|(a, b)| of(a, b)),
-            )
-        };
-        Speedup {
-            p50: ratio(|a, b| a.p50 / b.p50),
-            p99: ratio(|a, b| a.p99 / b.p99),
-            throughput: ratio(|a, b| b.throughput / a.throughput),
-            rounds: first.rounds.len(),
+        let Load { route, checkers, .. } = &*self.load;
+        let varying: Vec<_> = checkers.iter().flat_map(|checker| checker.varying()).collect();
+        let sizes = checkers.iter().map(|checker| checker.sample().review().trimmed_len());
+        TargetResult {
+            trimmed_bytes: (!matches!(route.form, Form::Whole))
+                .then(|| sizes.sum::<usize>() / checkers.len()),
+            varying: names(&varying),
+            ..self.total.into_result(route.target.url().into(), self.warmup_requests)
         }
-    });
-    Comparison {
-        same_object: (compared > 0).then_some(differences.is_empty()),
-        not_compared: first.load.checkers.len() - compared,
-        differences: compare::names(&differences),
-        varying: compare::names(&varying),
-        speedup,
     }
 }

@@ -37,10 +37,13 @@ pub struct WorkloadResult {
 #[derive(Serialize)]
 pub struct TargetResult {
     pub url: String,
+    /// The mean size of the reviews, if they were sent trimmed.
+    pub trimmed_bytes: Option<usize>,
     pub requests: u64,
     pub denied: u64,
     pub errors: u64,
     pub error_causes: BTreeMap<String, u64>,
+    /// Sent outside the measurement: the warm-up, and repeats to see whether answers vary.
     pub warmup_requests: u64,
     pub seconds: f64,
     pub throughput: f64,
@@ -49,6 +52,8 @@ pub struct TargetResult {
     pub reply_bytes: u64,
     pub patch_bytes: u64,
     pub patch_ops: f64,
+    /// Where its answers to one review differed from each other.
+    pub varying: Vec<String>,
 }
 
 /// A later target against the first.
@@ -59,7 +64,7 @@ pub struct Comparison {
     /// The reviews that did not get one from both, as when a run ends before their turn.
     pub not_compared: usize,
     pub differences: Vec<String>,
-    /// Where both targets' answers vary by themselves, so that nothing can be said.
+    /// Where answers vary by themselves, so that nothing can be said.
     pub varying: Vec<String>,
     /// `None` if a request failed: a target that sheds its slow requests would look fast.
     pub speedup: Option<Speedup>,
@@ -68,13 +73,15 @@ pub struct Comparison {
 /// Ratios that are above one when the later target is the faster.
 #[derive(Serialize)]
 pub struct Speedup {
+    /// No ratio, but the first target's p50 less the later one's.
+    pub saved_ms: Ratio,
     pub p50: Ratio,
     pub p99: Ratio,
     pub throughput: Ratio,
     pub rounds: usize,
 }
 
-/// A ratio over the whole run, with the lowest and highest that a single round gave.
+/// A figure over the whole run, with the lowest and highest that a single round gave.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Ratio {
     pub value: f64,
@@ -90,6 +97,11 @@ pub struct Threshold {
 }
 
 impl WorkloadResult {
+    /// The mean size of the reviews at the target that got them trimmed.
+    pub fn trimmed_bytes(&self) -> Option<usize> {
+        self.targets.iter().find_map(|target| target.trimmed_bytes)
+    }
+
     /// One distribution for each target.
     pub fn latencies(&self) -> Vec<&Latencies> {
         self.targets.iter().map(|target| &target.latencies).collect()
@@ -99,7 +111,7 @@ impl WorkloadResult {
     pub fn findings(&self, thresholds: &[Threshold]) -> Vec<String> {
         let mut findings = Vec::new();
         for target in &self.targets {
-            let place = format!("{} at {}", self.name, target.url);
+            let place = format!("{} at {}", self.name, target.title());
             if target.errors > 0 {
                 let causes: Vec<_> =
                     target.error_causes.iter().map(|(cause, n)| format!("{cause} ({n})")).collect();
@@ -129,6 +141,17 @@ impl WorkloadResult {
             ));
         }
         findings
+    }
+}
+
+impl TargetResult {
+    /// The URL, and whether it got trimmed reviews.
+    pub fn title(&self) -> String {
+        format!("{}{}", self.url, if self.trimmed_bytes.is_some() { " (trimmed)" } else { "" })
+    }
+
+    pub fn denied_all(&self) -> bool {
+        self.requests > 0 && self.denied == self.requests
     }
 }
 

@@ -68,6 +68,8 @@ impl Stats {
         let answers = requests.max(1);
         TargetResult {
             url,
+            trimmed_bytes: None,
+            varying: Vec::new(),
             requests,
             denied: self.denied,
             errors: self.errors(),

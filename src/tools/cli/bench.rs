@@ -1,23 +1,24 @@
 //! `hooktrim bench`
 
-use std::fs::OpenOptions;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
 use bytesize::ByteSize;
 use clap::{Args, ValueEnum, value_parser};
 
+use super::rules::RuleArgs;
 use super::target::{TargetArgs, duration, period};
 use super::{Exit, output, samples};
 use crate::tools::bench::report::{Report, Threshold};
-use crate::tools::bench::{Extent, Plan, html, text};
+use crate::tools::bench::{Extent, Form, Plan, Route, html, text};
 use crate::tools::files::printable;
 use crate::tools::replay::generate::Shape;
 use crate::tools::replay::latency::Percentile;
 use crate::tools::replay::sample::Workload;
 
 #[derive(Args)]
+// The HOOKTRIM_* variables are for a proxy, which may run in the same shell or pod.
+#[command(mut_args(|arg| arg.env(None)), mut_group("RuleArgs", |group| group.requires("vs_trimmed")))]
 pub(super) struct Bench {
     /// Reviews to send, in JSON or YAML, or `-` for stdin. A plain object is sent as a CREATE.
     ///
@@ -33,6 +34,10 @@ pub(super) struct Bench {
     #[arg(long, value_name = "URL")]
     vs: Option<String>,
 
+    /// Compare whole reviews with trimmed ones on the same URL, which needs no proxy.
+    #[arg(long, conflicts_with = "vs")]
+    vs_trimmed: bool,
+
     /// Send made-up reviews: of a pod, a configmap, a custom resource or a burst, at each SIZE.
     ///
     /// A burst is the pods of one ReplicaSet, for measuring `serve --reuse`. A validating-burst is
@@ -47,6 +52,8 @@ pub(super) struct Bench {
     output: OutputArgs,
     #[command(flatten)]
     target: TargetArgs,
+    #[command(flatten)]
+    rules: RuleArgs,
 }
 
 impl Bench {
@@ -69,7 +76,7 @@ impl Bench {
         output::print(&text)?;
         report.findings.iter().for_each(|finding| eprintln!("hooktrim: {}", printable(finding)));
         if let Some(path) = &self.output.html {
-            std::fs::write(path, html::page(&report)).with_context(|| cannot_write(path))?;
+            output::write(path, html::page(&report))?;
         }
         Ok(if report.findings.is_empty() { Exit::Fine } else { Exit::Finding })
     }
@@ -92,21 +99,17 @@ impl Bench {
     }
 
     async fn measure(&self, workloads: &[Workload]) -> anyhow::Result<Report> {
-        let mut targets = vec![self.target.connect("--url", &self.url).await?];
+        let trimmed = Form::Trimmed(self.rules.clone().book()?);
+        let target = self.target.connect("--url", &self.url).await?;
+        let mut routes = vec![Route { target: target.clone(), form: Form::Whole }];
         if let Some(url) = &self.vs {
-            targets.push(self.target.connect("--vs", url).await?);
+            routes
+                .push(Route { target: self.target.connect("--vs", url).await?, form: Form::Whole });
+        } else if self.vs_trimmed {
+            routes.push(Route { target, form: trimmed });
         }
         if let Some(path) = &self.output.html {
-            let is_input = |file: &PathBuf| {
-                file.canonicalize().is_ok_and(|it| path.canonicalize().ok() == Some(it))
-            };
-            ensure!(!self.files.iter().any(is_input), "{}: it is an input too", cannot_write(path));
-            // Now, so that a long run is not lost to a mistyped path.
-            OpenOptions::new()
-                .append(true)
-                .create(true)
-                .open(path)
-                .with_context(|| cannot_write(path))?;
+            output::check_writable(path, &self.files)?;
         }
         let LoadArgs { connections, rate, duration, requests, warmup, .. } = self.load;
         let plan = Plan {
@@ -118,7 +121,7 @@ impl Bench {
             warmup: warmup.unwrap_or(duration / 10),
             thresholds: self.output.threshold.clone(),
         };
-        Ok(plan.run(workloads, &targets).await)
+        Ok(plan.run_routes(workloads, &routes).await)
     }
 }
 
@@ -199,8 +202,4 @@ fn threshold(text: &str) -> Result<Threshold, &'static str> {
 fn rate(text: &str) -> Result<f64, &'static str> {
     let rate = text.parse().ok().filter(|rate| (0.01..=1e6).contains(rate));
     rate.ok_or("expected from 0.01 to 1000000 requests a second")
-}
-
-fn cannot_write(path: &Path) -> String {
-    format!("cannot write {}", printable(&path.to_string_lossy()))
 }

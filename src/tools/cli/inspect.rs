@@ -2,14 +2,16 @@
 
 use std::path::PathBuf;
 
+use anyhow::ensure;
 use clap::Args;
 
-use super::{Exit, files, output};
+use super::{Exit, files, output, samples};
+use crate::tools::files::printable;
 use crate::tools::inspect::{Origin, Report};
 
 #[derive(Args, Debug)]
 pub(super) struct Inspect {
-    /// JSON or YAML objects, Lists or AdmissionReviews; `-` is standard input
+    /// JSON or YAML objects, Lists or AdmissionReviews, or a directory of such files; `-` is standard input
     #[arg(value_name = "FILE", default_value = "-")]
     files: Vec<PathBuf>,
 
@@ -24,8 +26,15 @@ pub(super) struct Inspect {
 
 impl Inspect {
     pub(super) fn run(self) -> anyhow::Result<Exit> {
-        let mut reports = Vec::new();
+        let mut paths = Vec::new();
         for path in &self.files {
+            let found = samples::expand(path)?;
+            let name = path.to_string_lossy();
+            ensure!(!found.is_empty(), "{}: holds no JSON or YAML file", printable(&name));
+            paths.extend(found);
+        }
+        let mut reports = Vec::new();
+        for path in &paths {
             let stream = files::read(path)?;
             for (document, object) in files::objects(&stream)? {
                 let origin =

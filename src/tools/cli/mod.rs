@@ -18,8 +18,10 @@ mod rules;
 mod samples;
 mod serve;
 mod sidecar_flags;
+mod survey;
 mod target;
 mod trim;
+mod try_review;
 mod unwrap;
 mod wrap;
 
@@ -59,6 +61,11 @@ struct Cli {
 enum Command {
     /// Measure a sample webhook with and without the proxy. Needs no cluster and no files.
     Demo(demo::Demo),
+    /// Rank a cluster's webhooks by the time that they take, and say what would help.
+    ///
+    /// Reads the cluster through your kubectl, and writes nothing to it. Exits with 1 if the result
+    /// is incomplete, as when the API server's metrics cannot be read.
+    Survey(Box<survey::Survey>),
     /// Run the proxy in front of a webhook or a function.
     Serve(Box<serve::Serve>),
     /// Make a throwaway CA and a certificate from it, for development.
@@ -77,6 +84,12 @@ enum Command {
     ///
     /// Exits with 1 if an object takes 80% or more of a limit.
     Inspect(inspect::Inspect),
+    /// Send one object or review to a webhook as a dry run, and show its answer.
+    ///
+    /// Shows the verdict, the warnings, the change as a diff, and the patch as received and as
+    /// hooktrim would send it. Exits with 1 if the call fails, the object is denied, or the rules
+    /// change the answer.
+    Try(Box<try_review::Try>),
     /// Measure a webhook's latency with dry runs, or compare two.
     ///
     /// Exits with 1 if a request fails, a threshold is exceeded, or the two give different results.
@@ -109,11 +122,13 @@ impl Command {
     fn run(self) -> anyhow::Result<Exit> {
         match self {
             Self::Demo(demo) => demo.run(),
+            Self::Survey(survey) => survey.run(),
             Self::Serve(serve) => serve.run(),
             Self::Certs(certs) => certs.run(),
             Self::Trim(trim) => trim.run(),
             Self::Diff(diff) => diff.run(),
             Self::Inspect(inspect) => inspect.run(),
+            Self::Try(command) => command.run(),
             Self::Bench(bench) => bench.run(),
             Self::Advise(advise) => advise.run(),
             Self::Wrap(wrap) => wrap.run(),

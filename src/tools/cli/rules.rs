@@ -9,7 +9,7 @@ use crate::engine::rules::{ManagedFields, RuleBook, RulePath, Rules};
 use crate::proxy::reload::FileError;
 use crate::proxy::rule_source::RuleSource;
 
-#[derive(Args, Debug)]
+#[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "What to hide")]
 pub(super) struct RuleArgs {
     /// What becomes of metadata.managedFields, where no --config file says [default: drop]

@@ -20,10 +20,8 @@ pub(super) fn read(path: &Path) -> anyhow::Result<Workload> {
 /// Reads a file, standard input for `-`, or the JSON and YAML files directly in a directory.
 pub(super) fn inputs(path: &Path) -> anyhow::Result<Vec<Input>> {
     let name = name_of(path);
-    let paths =
-        if path.is_dir() { files_in(path).context(name.clone())? } else { vec![path.to_owned()] };
     let mut inputs = Vec::new();
-    for path in paths {
+    for path in expand(path)? {
         let stream = files::read(&path)?;
         for (document, value) in files::objects(&stream)? {
             let sample = if files::is_review(&document.value) {
@@ -60,6 +58,14 @@ fn recording(review: &Value) -> Result<Option<Recording>, String> {
 
 fn name_of(path: &Path) -> String {
     printable(&path.to_string_lossy()).into_owned()
+}
+
+/// The JSON and YAML files directly in a directory, or else the path itself.
+pub(super) fn expand(path: &Path) -> anyhow::Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    files_in(path).with_context(|| name_of(path))
 }
 
 pub(super) fn files_in(directory: &Path) -> io::Result<Vec<PathBuf>> {

@@ -1,10 +1,19 @@
 //! A reply that the API server would act on, with its sizes.
 
+use std::time::Instant;
+
 use bytes::Bytes;
 
-use super::client::Failure;
+use super::client::{Failure, Target};
+use super::sample::Sample;
 use crate::engine::compare::{self, Differences};
 use crate::engine::review::{Review, View};
+
+/// Sends `sample` once, and returns the body of the reply to [`Sample::review`].
+pub async fn call(target: &Target, sample: &Sample) -> Result<Bytes, Failure> {
+    let (fresh, body) = sample.request();
+    Ok(sample.normalize(target.post(body, Instant::now()).await?.into_text()?, &fresh))
+}
 
 /// A denial, or an admission whose patch applies.
 #[derive(Clone)]

@@ -93,18 +93,37 @@ impl Target {
         if Instant::now() >= deadline {
             return Err(Failure::Timeout);
         }
-        tokio::time::timeout_at(deadline.into(), self.exchange(body, start))
+        tokio::time::timeout_at(deadline.into(), self.exchange(&self.head, body, start))
             .await
             .map_err(|_| Failure::Timeout)?
     }
 
-    async fn exchange(&self, body: Vec<Bytes>, start: Instant) -> Result<Reply, Failure> {
+    /// The shortest of a few times to the webhook and back, for a `GET /` whatever its status.
+    pub async fn round_trip(&self) -> Result<Duration, Failure> {
+        let (head, ()) = http::Request::new(()).into_parts();
+        let mut shortest = Duration::MAX;
+        for _ in 0..5 {
+            self.connect(1).await?;
+            let start = Instant::now();
+            let exchange = self.exchange(&head, Vec::new(), start);
+            match tokio::time::timeout(self.timeout, exchange).await {
+                Ok(Ok(_) | Err(Failure::Status(_))) => shortest = start.elapsed().min(shortest),
+                Ok(Err(failure)) => return Err(failure),
+                Err(_) => return Err(Failure::Timeout),
+            }
+        }
+        Ok(shortest)
+    }
+
+    async fn exchange(
+        &self,
+        head: &Parts,
+        body: Vec<Bytes>,
+        start: Instant,
+    ) -> Result<Reply, Failure> {
         // The API server does not send a POST again either.
-        let (head, payload) = self
-            .upstream
-            .send(&self.head, body.into_iter().collect(), Retry::Never)
-            .await?
-            .into_parts();
+        let (head, payload) =
+            self.upstream.send(head, body.into_iter().collect(), Retry::Never).await?.into_parts();
         let body = match Limited::new(payload, MAX_REPLY).collect().await {
             Ok(body) => body.to_bytes(),
             Err(error) if error.is::<LengthLimitError>() => return Err(Failure::TooLarge),

@@ -8,12 +8,17 @@ use crate::tools::replay::latency::{Bins, Latencies, Percentile};
 
 /// Indented columns: the first aligned left, the others right.
 pub fn table(rows: &[Vec<String>]) -> String {
+    table_with_text(rows, 1)
+}
+
+/// The same, with the first `text_columns` aligned left.
+pub fn table_with_text(rows: &[Vec<String>], text_columns: usize) -> String {
     let mut table = Table::new();
     table.load_style(presets::NOTHING);
     table.add_rows(rows.iter().map(|row| row.iter().map(|cell| printable(cell))));
     for column in table.column_iter_mut() {
         column.set_padding((2, 0));
-        if column.index > 0 {
+        if column.index >= text_columns {
             column.set_cell_alignment(CellAlignment::Right);
         }
     }

@@ -16,6 +16,11 @@ pub fn seconds(seconds: f64) -> String {
     scaled(seconds * 1e6, &["µs", "ms", "s"])
 }
 
+/// Milliseconds of either sign, never in another unit.
+pub fn millis(millis: f64) -> String {
+    format!("{}{} ms", if millis < 0.0 { "-" } else { "" }, number(millis.abs()))
+}
+
 pub fn bytes(bytes: usize) -> String {
     if bytes < 1000 {
         format!("{bytes} B")

@@ -1,0 +1,27 @@
+"""Stands in for `kubectl port-forward`, which needs a kubelet: relays to $FORWARD_TO, $FORWARD_DELAY seconds late."""
+
+import asyncio
+import os
+
+
+async def copy(reader, writer, delay):
+    while data := await reader.read(1 << 20):
+        await asyncio.sleep(delay)
+        writer.write(data)
+    writer.close()
+
+
+async def relay(reader, writer):
+    print("Handling connection", flush=True)
+    far_reader, far_writer = await asyncio.open_connection(*os.environ["FORWARD_TO"].split(":"))
+    delay = float(os.environ["FORWARD_DELAY"])
+    await asyncio.gather(copy(reader, far_writer, 0), copy(far_reader, writer, delay), return_exceptions=True)
+
+
+async def main():
+    server = await asyncio.start_server(relay, "127.0.0.1", 0)
+    print(f"Forwarding from 127.0.0.1:{server.sockets[0].getsockname()[1]} -> 9443", flush=True)
+    await server.serve_forever()
+
+
+asyncio.run(main())
