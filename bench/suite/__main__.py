@@ -14,7 +14,7 @@ from harness.tools import ROOT, Json, corpus_names
 from . import against, page
 from .profile import profile
 from .rig import Rig, open_rig
-from .rows import advice, core, diff, hop, limits, memory, mutator, policies, reuse, scale, trim, wrapped, writes
+from .rows import advice, core, diff, hop, limits, memory, mutator, policies, reuse, scale, survey, trim, wrapped, writes
 from .section import Section
 
 ROWS: dict[str, Callable[[Rig], Section]] = {
@@ -28,6 +28,7 @@ ROWS: dict[str, Callable[[Rig], Section]] = {
     "mutator": mutator.measure,
     "break-even": limits.break_even,
     "nothing-to-hide": limits.nothing_to_hide,
+    "survey": survey.measure,
     "hop": hop.measure,
     "diff": diff.measure,
     "trim": trim.measure,
