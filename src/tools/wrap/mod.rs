@@ -75,7 +75,7 @@ pub fn unwrap(objects: &mut [Value]) -> Result<Outcome> {
     for object in objects {
         let (name, is_policy) = (describe(object), network::is_policy(object));
         let is_service = is(object, "", "Service") && undo::is_in(object);
-        if is_service && let Some(policy) = service::blocking_policy(&input, object) {
+        if is_service && let Some(policy) = network::blocking_policy(&input, object) {
             outcome.warn(format!(
                 "{name} keeps the port's name for now, since {} would shut out calls by number; \
                  unwrap again once the pods have rolled",

@@ -9,7 +9,7 @@ use super::object::{
 };
 use super::port::PortPlan;
 use super::target::Target;
-use super::{settings, undo};
+use super::{route, settings, undo};
 use crate::tools::files::Value;
 
 pub fn is_policy(object: &Value) -> bool {
@@ -26,6 +26,22 @@ pub fn policies(objects: &[Value], workload: &Value) -> Vec<usize> {
             && selects(&policy["spec"]["podSelector"], &template(workload)["metadata"]["labels"])
     };
     (0..objects.len()).filter(|&index| applies(&objects[index])).collect()
+}
+
+/// A NetworkPolicy that would stop `service` if it went back to the number now. A rule that goes by
+/// the port's name admits only the sidecar's number, for as long as a pod has the sidecar.
+pub fn blocking_policy<'a>(objects: &'a [Value], service: &Value) -> Option<&'a Value> {
+    let names: Vec<_> =
+        items(&service["spec"]["ports"]).iter().map(|it| &it["targetPort"]).collect();
+    let goes_by_name = |policy: &&Value| {
+        let mut ports =
+            items(&policy["spec"]["ingress"]).iter().flat_map(|rule| items(&rule["ports"]));
+        ports.any(|entry| entry["port"].as_str().is_some() && names.contains(&&entry["port"]))
+    };
+    let wrapped =
+        objects.iter().filter(|it| undo::is_in(template(it)) && route::selects(service, it));
+    let applying = wrapped.flat_map(|workload| policies(objects, workload));
+    applying.map(|index| &objects[index]).find(goes_by_name)
 }
 
 /// Lets whoever may reach the webhook's port reach the sidecar's, and says which rules changed.

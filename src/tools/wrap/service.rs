@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use super::object::{PortRef, describe, is_workload, items, mapping_at, template};
 use super::route::{number_of, selects, target_of};
 use super::target::Target;
-use super::{network, undo};
+use super::undo;
 use crate::tools::files::Value;
 
 /// Checks that the Services can go by `name`: each is in the input, and all its pods have that name.
@@ -51,19 +51,4 @@ pub fn use_name(service: &mut Value, number: u16, name: &str) -> Result<bool> {
         }
     }
     undo::replace(service, changed)
-}
-
-/// A NetworkPolicy that would stop `service` if it went back to the number now. A rule that goes by
-/// the port's name admits only the sidecar's number, for as long as a pod has the sidecar.
-pub fn blocking_policy<'a>(objects: &'a [Value], service: &Value) -> Option<&'a Value> {
-    let names: Vec<_> =
-        items(&service["spec"]["ports"]).iter().map(|it| &it["targetPort"]).collect();
-    let goes_by_name = |policy: &&Value| {
-        let mut ports =
-            items(&policy["spec"]["ingress"]).iter().flat_map(|rule| items(&rule["ports"]));
-        ports.any(|entry| entry["port"].as_str().is_some() && names.contains(&&entry["port"]))
-    };
-    let wrapped = objects.iter().filter(|it| undo::is_in(template(it)) && selects(service, it));
-    let policies = wrapped.flat_map(|workload| network::policies(objects, workload));
-    policies.map(|index| &objects[index]).find(goes_by_name)
 }
