@@ -15,6 +15,7 @@ fn figures(output: &str, way: &str) -> Vec<(f64, u32)> {
         )
     };
     let (_, results) = output.split_once("A small pod").unwrap();
+    let (results, _) = results.split_once("A burst").unwrap();
     results.lines().filter_map(|line| line.trim_start().strip_prefix(way)).map(figures).collect()
 }
 
@@ -32,6 +33,12 @@ fn it_shows_what_the_webhook_read_and_answered_each_way() {
         assert!(trimmed < whole * 0.6 && least < trimmed.min(4000.0), "{output}");
         assert!(ops > 20 && fewer_ops == 2 && as_few == 2, "{output}");
     }
+    let (_, burst) = output.split_once("A burst of 500 pods").unwrap();
+    let calls = ["direct", "hooktrim", "+ reuse"].map(|way| -> u32 {
+        let row = burst.lines().find_map(|line| line.trim_start().strip_prefix(way)).unwrap();
+        row.split_whitespace().next().unwrap().parse().unwrap()
+    });
+    assert!(matches!(calls, [500, 500, 3..=25]), "{output}");
     assert!(
         output.contains('█') && output.lines().all(|line| line.chars().count() <= 80),
         "{output}"

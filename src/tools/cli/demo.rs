@@ -23,6 +23,7 @@ impl Demo {
         for pod in demo::PODS {
             print(demo.compare(pod)?)?;
         }
+        print(demo.burst()?)?;
         print(demo::CONCLUSION)?;
         if self.serve {
             print(demo.invitation()?)?;

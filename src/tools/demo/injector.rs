@@ -3,8 +3,9 @@
 //! It works as most webhooks do: parse the review, copy the object, change the copy, and diff the two.
 //! Nothing in it is there to slow it down.
 
-use std::sync::Arc;
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -19,9 +20,12 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
 
+use crate::proxy::sync::Locked;
+
 #[derive(Default)]
 pub struct Injector {
     last_received: AtomicUsize,
+    calls_by_path: Mutex<HashMap<String, usize>>,
 }
 
 impl Injector {
@@ -47,7 +51,13 @@ impl Injector {
         self.last_received.load(Ordering::Relaxed)
     }
 
+    /// How many calls there were at each URL path since this was last called.
+    pub fn take_calls(&self) -> HashMap<String, usize> {
+        std::mem::take(&mut self.calls_by_path.locked())
+    }
+
     async fn respond(&self, request: Request<Incoming>) -> http::Result<Response<Full<Bytes>>> {
+        *self.calls_by_path.locked().entry(request.uri().path().into()).or_default() += 1;
         let body = Limited::new(request.into_body(), MAX_BODY).collect().await;
         let body = body.map(|body| body.to_bytes()).unwrap_or_default();
         self.last_received.store(body.len(), Ordering::Relaxed);

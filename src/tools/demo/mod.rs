@@ -14,7 +14,7 @@ use tokio::runtime::Runtime;
 use tokio::task::JoinHandle;
 
 use self::injector::Injector;
-use self::report::Measurement;
+use self::report::{BurstMeasurement, Measurement};
 pub use self::report::{CONCLUSION, introduction};
 use crate::engine::rules::{Match, RuleBook, Rules};
 use crate::proxy::backend::Backend;
@@ -23,6 +23,7 @@ use crate::proxy::rule_source::RuleSource;
 use crate::proxy::server::Server;
 use crate::proxy::tls::{self, ClientTlsConfig, Generated, ServerTls};
 use crate::proxy::upstream::{Upstream, UpstreamConfig};
+use crate::tools::bench::report::WorkloadResult;
 use crate::tools::bench::{Extent, Plan};
 use crate::tools::replay::client::Target;
 use crate::tools::replay::generate::Shape;
@@ -33,6 +34,8 @@ pub struct Demo {
     injector: Arc<Injector>,
     /// The injector itself, hooktrim in front of it, and hooktrim with [`RULE`].
     targets: [Arc<Target>; 3],
+    /// hooktrim with [`REUSE`].
+    reusing: Arc<Target>,
     admin: SocketAddr,
     /// Ends at SIGINT or SIGTERM.
     proxy: JoinHandle<std::io::Result<()>>,
@@ -67,8 +70,11 @@ impl Demo {
 
         let upstream = Upstream::new(&trusted(format!("https://{direct}")))?;
         let mut config = Config::new(identity, Backend::Webhook(Box::new(upstream)));
-        let on_rule_path = Match { paths: vec![RULE_PATH.into()], ..Match::default() };
-        let rules = RuleBook::new([(on_rule_path, Rules::default().with_drop(RULE)?)]);
+        let on = |path: &str| Match { paths: vec![path.into()], ..Match::default() };
+        let rules = RuleBook::new([
+            (on(RULE_PATH), Rules::default().with_drop(RULE)?),
+            (on(REUSE_PATH), Rules { reuse: Some(REUSE), ..Rules::default() }),
+        ]);
         config.exchange.rules = RuleSource::Fixed(rules.into());
         let server = Server::bind(Config {
             listen: any_port,
@@ -81,7 +87,12 @@ impl Demo {
         let proxied = server.address();
         Ok(Self {
             injector,
-            targets: [target(direct, PATH)?, target(proxied, PATH)?, target(proxied, RULE_PATH)?],
+            targets: [
+                target(direct, DIRECT_PATH)?,
+                target(proxied, PATH)?,
+                target(proxied, RULE_PATH)?,
+            ],
+            reusing: target(proxied, REUSE_PATH)?,
             admin: server.admin_address(),
             proxy: for_proxy.spawn(server.run_until_signal()),
             _runtimes: [for_injector, for_proxy],
@@ -93,12 +104,30 @@ impl Demo {
     /// Sends one of [`PODS`] each way, and says what was measured.
     pub fn compare(&mut self, (name, bytes): (&str, usize)) -> anyhow::Result<String> {
         let workload = Workload::generated(name.into(), Shape::Pod, bytes);
-        self.client.block_on(async {
-            tokio::select! {
-                measured = measure(workload, &self.targets, &self.injector) => Ok(measured?.to_string()),
-                _ = &mut self.proxy => bail!("interrupted"),
+        let work = async {
+            let mut received = [0; 3];
+            for (target, bytes) in self.targets.iter().zip(&mut received) {
+                target.post(workload.samples[0].request().1, Instant::now()).await?;
+                *bytes = self.injector.last_received();
             }
-        })
+            let (time, warmup) = (Duration::from_millis(2500), Duration::from_millis(200));
+            let result = measure(workload, &self.targets, Extent::Time(time), warmup).await?;
+            Ok(Measurement { result, received }.to_string())
+        };
+        self.client.block_on(unless_interrupted(work, &mut self.proxy))
+    }
+
+    /// Sends the pods of one ReplicaSet directly, and through hooktrim without and with reuse.
+    pub fn burst(&mut self) -> anyhow::Result<String> {
+        let workload = Workload::generated("burst".into(), Shape::Burst, PODS[0].1);
+        let targets = [&self.targets[0], &self.targets[1], &self.reusing].map(Arc::clone);
+        self.injector.take_calls();
+        // No warm-up, so that the calls which earn reuse are counted.
+        let work = measure(workload, &targets, Extent::Requests(BURST_PODS), Duration::ZERO);
+        let result = self.client.block_on(unless_interrupted(work, &mut self.proxy))?;
+        let calls = self.injector.take_calls();
+        let calls = targets.map(|target| calls.get(target.path()).copied().unwrap_or_default());
+        Ok(BurstMeasurement { result, calls }.to_string())
     }
 
     /// Writes a review to try, and says how to send it.
@@ -119,9 +148,14 @@ pub const PODS: [(&str, usize); 2] = [("A small pod", 8_000), ("A large pod", 1_
 
 /// What the injector never reads, and most of a large pod once managedFields are gone.
 const RULE: &str = "/spec/containers/*/env";
+const REUSE: Duration = Duration::from_secs(10);
+const BURST_PODS: u64 = 500;
+
+// The injector answers alike on every path, and counts its calls by path. The proxy chooses its rules by it.
+const DIRECT_PATH: &str = "/inject-directly";
 const PATH: &str = "/inject";
-/// The injector answers alike on every path. The proxy chooses its rules by it.
 const RULE_PATH: &str = "/inject-with-rule";
+const REUSE_PATH: &str = "/inject-with-reuse";
 
 /// The longest that the API server waits.
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -129,26 +163,26 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 async fn measure(
     workload: Workload,
     targets: &[Arc<Target>; 3],
-    injector: &Injector,
-) -> anyhow::Result<Measurement> {
-    let mut received = [0; 3];
-    for (target, bytes) in targets.iter().zip(&mut received) {
-        target.post(workload.samples[0].request().1, Instant::now()).await?;
-        *bytes = injector.last_received();
-    }
-    let plan = Plan {
-        connections: 1,
-        rate: None,
-        extent: Extent::Time(Duration::from_millis(2500)),
-        warmup: Duration::from_millis(200),
-        thresholds: Vec::new(),
-    };
+    extent: Extent,
+    warmup: Duration,
+) -> anyhow::Result<WorkloadResult> {
+    let plan = Plan { connections: 1, rate: None, extent, warmup, thresholds: Vec::new() };
     let mut report = plan.run(&[workload], targets).await;
     // A failed request, or a pod that differs: figures would mean nothing.
     if let Some(finding) = report.findings.first() {
         bail!("{finding}");
     }
-    Ok(Measurement { result: report.results.remove(0), received })
+    Ok(report.results.remove(0))
+}
+
+async fn unless_interrupted<T>(
+    work: impl Future<Output = anyhow::Result<T>>,
+    proxy: &mut JoinHandle<std::io::Result<()>>,
+) -> anyhow::Result<T> {
+    tokio::select! {
+        result = work => result,
+        _ = proxy => bail!("interrupted"),
+    }
 }
 
 fn ca_in(directory: &TempDir) -> PathBuf {

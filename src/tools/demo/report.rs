@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 use std::net::SocketAddr;
 use std::path::Path;
 
-use super::RULE;
+use super::{BURST_PODS, REUSE, RULE};
 use crate::tools::bench::report::WorkloadResult;
 use crate::tools::replay::latency::Percentile;
 use crate::tools::report::{terminal, units};
@@ -22,8 +22,9 @@ pub fn introduction() -> String {
 
 /// The demo fails unless the first sentence is true of it.
 pub const CONCLUSION: &str = "
-All three ways gave the same pods. The extra hop can cost a small pod more than
-it saves. The API server's time to apply each patch is not counted here.
+All ways gave the same pods. The extra hop can cost a small pod more than it
+saves. Reuse saves the webhook's own time, of which this one takes little and
+a policy engine much. The API server's share of each write is not counted here.
 ";
 
 /// One review, sent each way with no failure.
@@ -38,25 +39,32 @@ const WAYS: [&str; 3] = ["direct", "hooktrim", "+ a rule"];
 impl Display for Measurement {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let Self { result, received } = self;
-        let headings = ["", "webhook got", "patch", "ops", "p50", "p99", "at p50"];
-        let mut rows = vec![headings.map(String::from).to_vec()];
-        let speedups = result.comparisons.iter().map(|comparison| comparison.speedup.as_ref());
-        let mut speedups = [None].into_iter().chain(speedups);
-        for ((way, target), received) in WAYS.into_iter().zip(&result.targets).zip(received) {
-            let latency =
-                |percentile| target.latencies.at(percentile).map(units::time).unwrap_or_default();
-            rows.push(vec![
-                way.into(),
-                units::bytes(*received),
-                units::bytes(target.patch_bytes as usize),
-                format!("{:.0}", target.patch_ops),
-                latency(Percentile::P50),
-                latency(Percentile::P99),
-                speedups.next().flatten().map(|it| verdict(it.p50.value)).unwrap_or_default(),
-            ]);
-        }
+        let patches = result.targets.iter().zip(received).map(|(target, received)| {
+            let patch = units::bytes(target.patch_bytes as usize);
+            [units::bytes(*received), patch, format!("{:.0}", target.patch_ops)]
+        });
+        let table = table(WAYS, ["webhook got", "patch", "ops"], patches, result);
         let histogram = terminal::histogram(&WAYS, &result.latencies(), 6);
-        write!(f, "\n{}\n{}\n{histogram}", result.name, terminal::table(&rows))
+        write!(f, "\n{}\n{table}\n{histogram}", result.name)
+    }
+}
+
+/// A burst of pods, sent each way with no failure.
+pub struct BurstMeasurement {
+    pub result: WorkloadResult,
+    /// The reviews that reached the webhook each way, by its own count.
+    pub calls: [usize; 3],
+}
+
+impl Display for BurstMeasurement {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let calls = self.calls.iter().map(|calls| [calls.to_string()]);
+        let table = table([WAYS[0], WAYS[1], "+ reuse"], ["webhook calls"], calls, &self.result);
+        let reuse = humantime::format_duration(REUSE);
+        write!(
+            f,
+            "\nA burst of {BURST_PODS} pods of one ReplicaSet, without and with --reuse {reuse}\n{table}"
+        )
     }
 }
 
@@ -72,6 +80,26 @@ pub fn invitation(url: &str, admin: SocketAddr, ca: &Path, review: &Path) -> Str
          curl http://{admin}/metrics\n\n\
          Ctrl-C stops it.\n"
     )
+}
+
+/// A row for each way: its name, its `cells`, its latencies, and how it compares with the first.
+fn table<const N: usize>(
+    ways: [&str; 3],
+    headings: [&str; N],
+    cells: impl Iterator<Item = [String; N]>,
+    result: &WorkloadResult,
+) -> String {
+    let headings = [&[""], &headings[..], &["p50", "p99", "at p50"]].concat();
+    let mut rows = vec![headings.into_iter().map(String::from).collect()];
+    let speedups = result.comparisons.iter().map(|comparison| comparison.speedup.as_ref());
+    let mut speedups = [None].into_iter().chain(speedups);
+    for ((way, target), cells) in ways.into_iter().zip(&result.targets).zip(cells) {
+        let latencies = [Percentile::P50, Percentile::P99]
+            .map(|percentile| target.latencies.at(percentile).map(units::time).unwrap_or_default());
+        let speedup = speedups.next().flatten().map(|it| verdict(it.p50.value)).unwrap_or_default();
+        rows.push([&[way.into()], &cells[..], &latencies, &[speedup]].concat());
+    }
+    terminal::table(&rows)
 }
 
 /// The ratio of the medians in words, whichever way it falls.
