@@ -14,7 +14,22 @@ from harness.tools import ROOT, Json, corpus_names
 from . import against, page
 from .profile import profile
 from .rig import Rig, open_rig
-from .rows import advice, core, diff, hop, limits, memory, mutator, policies, reuse, scale, survey, trim, wrapped, writes
+from .rows import (
+    advice,
+    core,
+    diff,
+    hop,
+    limits,
+    memory,
+    mutator,
+    policies,
+    reuse,
+    scale,
+    survey,
+    trim,
+    wrapped,
+    writes,
+)
 from .section import Section
 
 ROWS: dict[str, Callable[[Rig], Section]] = {

@@ -249,7 +249,7 @@ def test_a_guarded_patch_is_refused_once_the_list_has_changed(cluster, kubectl, 
     name = f"guard-{secrets.token_hex(4)}"
     first, second, third = (f"example.com/{word}" for word in ("first", "second", "third"))
     # The server compares text, and writes some of these characters as escapes.
-    awkward = "a<b>&\u2028\u00e9\t\"\\/\U0001f600"
+    awkward = 'a<b>&\u2028\u00e9\t"\\/\U0001f600'
     container = {"name": "app", "image": "app", "args": [awkward, "old"]}
     template = {
         "apiVersion": "v1",

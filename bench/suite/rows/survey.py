@@ -65,7 +65,11 @@ def _predict(rig: Rig, route: str, address: Address, pod: Json) -> Json:
         for each in api.get(f"/apis/admissionregistration.k8s.io/v1/{kind}webhookconfigurations")["items"]
         if each["webhooks"][-1]["objectSelector"].get("matchLabels") == labels(route)
     )
-    flags = [f"--kubeconfig={rig.cluster.kubeconfig}", f"--measure={configuration}/{WEBHOOK_NAME}", f"--address={address}"]
+    flags = [
+        f"--kubeconfig={rig.cluster.kubeconfig}",
+        f"--measure={configuration}/{WEBHOOK_NAME}",
+        f"--address={address}",
+    ]
     environment = os.environ | {"PATH": f"{Path(tool('kubectl')).parent}{os.pathsep}{os.environ['PATH']}"}
     output = subprocess.check_output([str(hooktrim_binary()), "survey", "--json", *flags], env=environment)
     api.delete(path)
