@@ -103,6 +103,9 @@ fn a_dry_run_differs_only_in_uid_and_dry_run() {
         let mut expected: Value = serde_json::from_slice(&body).unwrap();
         expected["request"]["uid"] = json!("a\"b");
         expected["request"]["dryRun"] = json!(true);
+        if expected["request"]["options"].is_object() {
+            expected["request"]["options"]["dryRun"] = json!(["All"]);
+        }
         let dry_run = read(body, &Rules::default()).as_dry_run("a\"b");
         assert_eq!(serde_json::from_slice::<Value>(&dry_run).unwrap(), expected, "{name}");
     }

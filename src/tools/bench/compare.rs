@@ -76,7 +76,8 @@ fn between(a: &Checker, b: &Checker) -> Option<Differences> {
 /// A verdict that is steady at one and not at the other is a real difference.
 fn excused(a: &Checker, b: &Checker) -> Differences {
     let (in_a, in_b) = (a.varying(), b.varying());
-    let mut varying = &in_a | &in_b;
+    // A burst's pods differ, so an answer that varies at one target may be for the wrong pod.
+    let mut varying = if a.sample().is_burst { &in_a & &in_b } else { &in_a | &in_b };
     if in_a.contains(&Difference::Verdict) != in_b.contains(&Difference::Verdict) {
         varying.remove(&Difference::Verdict);
     }

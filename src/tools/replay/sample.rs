@@ -53,7 +53,7 @@ pub struct Sample {
     /// The bytes after it. They are shared by all requests, so a request costs the same at any size.
     tail: Vec<Bytes>,
     /// Whether it has placeholders for all the values that the server makes up, and not only the uid.
-    is_burst: bool,
+    pub is_burst: bool,
 }
 
 impl Sample {
