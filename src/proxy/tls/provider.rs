@@ -3,16 +3,12 @@
 use std::sync::{Arc, LazyLock};
 
 use rustls::CipherSuite;
-use rustls::crypto::{CryptoProvider, ring};
+use rustls::crypto::{CryptoProvider, aws_lc_rs};
 
 /// Passed to rustls explicitly, so that a program that embeds this library keeps its own default.
 pub(super) fn provider() -> Arc<CryptoProvider> {
     static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| {
-        #[allow(
-            deprecated,
-            reason = "ring has no post-quantum key exchange; see docs/operations.md"
-        )]
-        let mut provider = ring::default_provider();
+        let mut provider = aws_lc_rs::default_provider();
         // AES-128-GCM is the fastest suite on server CPUs, and is Go's first choice too.
         provider.cipher_suites.sort_by_key(|suite| {
             !matches!(

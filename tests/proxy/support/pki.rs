@@ -156,5 +156,5 @@ fn roots(pem: &str) -> RootCertStore {
 
 #[allow(deprecated, reason = "the provider that the proxy is built with")]
 fn provider() -> Arc<CryptoProvider> {
-    rustls::crypto::ring::default_provider().into()
+    rustls::crypto::aws_lc_rs::default_provider().into()
 }
