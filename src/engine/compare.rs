@@ -10,9 +10,9 @@ use std::fmt;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::json::{Children, Malformed, Node, pointer};
+use super::json::{Children, Malformed, Node, allowance, pointer};
 use super::patch::{self, ResendReason};
-use super::review::{MAX_NODES, Reply, Review, Verdict, View};
+use super::review::{MAX_WORK_BYTES, Reply, Review, Verdict, View};
 
 /// What the API server makes of a reply.
 #[derive(Clone)]
@@ -43,12 +43,13 @@ impl Answer {
         let object = match verdict.map_err(ResendReason::from)? {
             Verdict::Refused => return Err(NoAnswer::Refused),
             Verdict::Denied => None,
-            Verdict::Allowed { patch } => Some(review.within(MAX_NODES, |text| match patch {
-                Some(ops) => {
-                    review.object_in(text, view == View::Trimmed)?.apply(&patch::parse(ops)?)
-                }
-                None => Ok(review.object(false)?.whole().clone()),
-            })?),
+            Verdict::Allowed { patch } => {
+                let (object, _) = allowance::within(MAX_WORK_BYTES, || match patch {
+                    Some(ops) => review.object(view == View::Trimmed)?.apply(&patch::parse(ops)?),
+                    None => Ok(review.object(false)?.whole().clone()),
+                });
+                Some(object.ok_or(ResendReason::TooCostly)??)
+            }
         };
         // The server's own decoder fails on a field of the wrong type.
         let Envelope { response } = serde_json::from_slice(reply).map_err(|_| NoAnswer::Refused)?;

@@ -2,6 +2,7 @@
 //!
 //! Nothing here recurses on the input's nesting, and no number passes through a float.
 
+pub mod allowance;
 mod compare;
 mod node;
 pub mod pointer;

@@ -32,13 +32,11 @@ pub fn compact(text: Bytes) -> Bytes {
 pub struct Text {
     bytes: Bytes,
     /// Values whose ends an earlier pass found, in order.
-    known: Arc<[Range<usize>]>,
+    known: Vec<Range<usize>>,
     /// Each level that is opened scans the levels beneath it again, which is quadratic in depth.
     /// Once this count shows that happening, `index` is built and takes over.
     scanned: AtomicUsize,
     index: OnceLock<Vec<Range<usize>>>,
-    /// How many more nodes may be made. One takes far more memory than the two bytes of a `1,`.
-    nodes_left: AtomicUsize,
 }
 
 /// One value's place in a text.
@@ -66,29 +64,17 @@ impl Text {
 
     pub fn with_known_values(bytes: Bytes, mut known: Vec<Range<usize>>) -> Arc<Self> {
         known.sort_unstable_by_key(|value| value.start);
-        Arc::new(Self { known: known.into(), ..Self::plain(bytes) })
-    }
-
-    /// The same text, in which opening fails once it has made this many nodes.
-    pub fn with_node_limit(&self, nodes: usize) -> Arc<Self> {
-        let (known, nodes_left) = (self.known.clone(), nodes.into());
-        Arc::new(Self { known, nodes_left, ..Self::plain(self.bytes.clone()) })
-    }
-
-    pub fn nodes_left(&self) -> usize {
-        self.nodes_left.load(Ordering::Relaxed)
-    }
-
-    /// Counts one more node, and fails at the limit.
-    pub(super) fn count_node(&self) -> Result<(), Malformed> {
-        let left = self.nodes_left().saturating_sub(1);
-        self.nodes_left.store(left, Ordering::Relaxed);
-        if left == 0 { Err(Malformed) } else { Ok(()) }
+        Arc::new(Self { known, ..Self::plain(bytes) })
     }
 
     fn plain(bytes: Bytes) -> Self {
         let (known, scanned, index) = Default::default();
-        Self { bytes, known, scanned, index, nodes_left: usize::MAX.into() }
+        Self { bytes, known, scanned, index }
+    }
+
+    /// The memory that is held beside the text itself.
+    pub fn index_bytes(&self) -> usize {
+        size_of_val(&*self.known) + self.index.get().map_or(0, |index| size_of_val(&**index))
     }
 
     pub fn bytes(&self) -> &Bytes {

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use foldhash::HashSet;
 
 use super::ResendReason;
-use crate::engine::json::{Kind, Malformed, Node, Reader, Text};
+use crate::engine::json::{Kind, Malformed, Node, Reader, Text, allowance};
 
 pub enum Op {
     Add { path: String, value: Node },
@@ -36,6 +36,7 @@ pub fn parse(text: Bytes) -> Result<Vec<Op>, ResendReason> {
     let (mut reader, mut ops) = (Reader::new(text.bytes(), 0), Vec::new());
     if reader.peek() == Some(b'[') {
         reader.elements(|reader| {
+            allowance::spend(2 * size_of::<Op>())?;
             ops.push(read_op(reader, &text)?);
             Ok(())
         })?;

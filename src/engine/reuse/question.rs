@@ -1,7 +1,7 @@
 //! A trimmed review, less the values that were made up for it.
 
-use memchr::memmem;
 use aws_lc_rs::digest::{Context, SHA256};
+use memchr::memmem;
 
 use super::made_up::{self, Found, MadeUp};
 use crate::engine::review::Review;

@@ -68,6 +68,10 @@ impl Cuts {
         self.spans.iter().map(Range::len).sum()
     }
 
+    pub fn heap_bytes(&self) -> usize {
+        size_of_val(&*self.spans) + size_of_val(&*self.marks)
+    }
+
     /// What remains of `value`, a value in the text that was read. Nothing is copied.
     pub fn remainder(&self, text: &Bytes, value: Range<usize>) -> Vec<Bytes> {
         let cuts = self.spans.iter().filter(|cut| value.contains(&cut.start));

@@ -117,6 +117,11 @@ impl Review {
         self.cuts.marks.len()
     }
 
+    /// The memory that is held beside the body: where the hidden fields and long values are.
+    pub fn index_bytes(&self) -> usize {
+        self.cuts.heap_bytes() + self.text.index_bytes()
+    }
+
     /// The same review with nothing hidden. What the rules protect stays protected.
     pub fn unhidden(&self) -> Self {
         let rules = Rules {
@@ -161,24 +166,11 @@ impl Review {
 
     /// The object with what is hidden from it, or with nothing hidden. Absent means `null`.
     pub fn object(&self, trimmed: bool) -> Result<Hidden<'_>, Malformed> {
-        self.object_in(&self.text, trimmed)
+        self.hidden(node(&self.text, &self.places.object), trimmed)
     }
 
     pub fn old_object(&self, trimmed: bool) -> Result<Hidden<'_>, Malformed> {
         self.hidden(node(&self.text, &self.places.old_object), trimmed)
-    }
-
-    /// A copy of the text for [`Review::object_in`], in which only so many nodes can be opened.
-    pub(super) fn with_node_limit(&self, nodes: usize) -> Arc<Text> {
-        self.text.with_node_limit(nodes)
-    }
-
-    pub(in crate::engine) fn object_in(
-        &self,
-        text: &Arc<Text>,
-        trimmed: bool,
-    ) -> Result<Hidden<'_>, Malformed> {
-        self.hidden(node(text, &self.places.object), trimmed)
     }
 
     fn copy_field(

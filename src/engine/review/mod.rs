@@ -15,7 +15,6 @@ pub use reply::Reply;
 pub(super) use reply::Verdict;
 pub use request::{AdmissionRequest, Operation, User};
 pub use resend::{Attempt, ask_with_resend};
-pub(super) use rewrite::MAX_NODES;
-pub use rewrite::{PatchSize, Rewritten, View};
+pub use rewrite::{MAX_WORK_BYTES, PatchSize, Rewritten, View};
 
 pub use crate::engine::patch::ResendReason;

@@ -1,12 +1,10 @@
 //! Turns the reply to a trimmed review into the reply to the whole one.
 
-use std::sync::Arc;
-
 use bytes::Bytes;
 
 use super::reply::{Reply, Verdict};
 use super::{Cuts, Review};
-use crate::engine::json::{Malformed, Node, Reader, Text};
+use crate::engine::json::{Malformed, Node, Reader, allowance};
 use crate::engine::patch::{self, Hidden, Op, ResendReason};
 
 /// Which bytes a reply is the answer to.
@@ -39,10 +37,10 @@ impl Rewritten {
     }
 }
 
-/// Some tens of megabytes of trees. The corpus's largest pod needs a tenth of it.
-pub const MAX_NODES: usize = 1 << 18;
+/// The most memory that the work on one answer may take. The corpus's largest pod needs a tenth.
+pub const MAX_WORK_BYTES: usize = 64 << 20;
 /// A few milliseconds of work.
-const FEW_NODES: usize = 1 << 14;
+const LIGHT_WORK_BYTES: usize = 3 << 20;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct PatchSize {
@@ -56,8 +54,19 @@ impl Review {
     /// A doubt means that the webhook has to be asked again with the original bytes. There is
     /// none if it has seen those already: its reply is then left for the server to judge.
     pub fn rewrite(&self, reply: &Bytes, view: View) -> Result<Rewritten, ResendReason> {
-        let rewritten = self.within(MAX_NODES, |text| self.try_rewrite(text, reply, view));
-        self.settle(rewritten, view)
+        let rewritten = self.rewrite_within(reply, view, MAX_WORK_BYTES);
+        rewritten.unwrap_or_else(|| self.settle(Err(ResendReason::TooCostly), view))
+    }
+
+    /// As [`Review::rewrite`], unless that would take more than `bytes` of memory.
+    pub fn rewrite_within(
+        &self,
+        reply: &Bytes,
+        view: View,
+        bytes: usize,
+    ) -> Option<Result<Rewritten, ResendReason>> {
+        let (rewritten, _) = allowance::within(bytes, || self.try_rewrite(reply, view));
+        Some(self.settle(rewritten?, view))
     }
 
     /// As [`Review::rewrite`], unless that would open so much that it should not hold up a socket.
@@ -66,10 +75,7 @@ impl Review {
         reply: &Bytes,
         view: View,
     ) -> Option<Result<Rewritten, ResendReason>> {
-        match self.within(FEW_NODES, |text| self.try_rewrite(text, reply, view)) {
-            Err(ResendReason::TooCostly) => None,
-            rewritten => Some(self.settle(rewritten, view)),
-        }
+        self.rewrite_within(reply, view, LIGHT_WORK_BYTES)
     }
 
     /// The patch in a reply that allows.
@@ -78,17 +84,6 @@ impl Review {
             Verdict::Allowed { patch } => patch,
             Verdict::Denied | Verdict::Refused => None,
         })
-    }
-
-    /// Lets `work` open this many nodes of the review.
-    pub(in crate::engine) fn within<T>(
-        &self,
-        nodes: usize,
-        work: impl FnOnce(&Arc<Text>) -> Result<T, ResendReason>,
-    ) -> Result<T, ResendReason> {
-        let text = self.with_node_limit(nodes);
-        let result = work(&text);
-        if text.nodes_left() == 0 { Err(ResendReason::TooCostly) } else { result }
     }
 
     /// Drops a reason to resend where that would show the webhook nothing new.
@@ -105,12 +100,7 @@ impl Review {
         }
     }
 
-    fn try_rewrite(
-        &self,
-        review: &Arc<Text>,
-        reply: &Bytes,
-        view: View,
-    ) -> Result<Rewritten, ResendReason> {
+    fn try_rewrite(&self, reply: &Bytes, view: View) -> Result<Rewritten, ResendReason> {
         let reply = Reply::read(reply)?;
         let relayed = |allowed| Rewritten { allowed, ..Rewritten::default() };
         let text = match reply.verdict(self.facts())? {
@@ -130,7 +120,7 @@ impl Review {
             return Ok(Rewritten { body, sent: Some(PatchSize::default()), ..as_received });
         }
 
-        let object = self.object_in(review, view == View::Trimmed)?;
+        let object = self.object(view == View::Trimmed)?;
         let mut result = object.apply(&ops)?;
         let protection = self.protect(&object, &ops, &mut result)?;
         if view == View::Original && protection.count == 0 {

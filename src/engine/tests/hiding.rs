@@ -221,5 +221,5 @@ fn a_small_patch_cannot_open_a_tree_of_any_size() {
         |length| of_length(length).rewrite_if_light(&reply_with(append), View::Trimmed).is_some();
     assert_eq!([is_light(1000), is_light(20_000)], [true, false]);
     assert_eq!(sent_for(&of_length(20_000), append), Ok(Some(append.into())));
-    assert_eq!(sent_for(&of_length(300_000), append), Err(ResendReason::TooCostly));
+    assert_eq!(sent_for(&of_length(1_000_000), append), Err(ResendReason::TooCostly));
 }

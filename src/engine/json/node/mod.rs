@@ -10,7 +10,7 @@ use std::sync::{Arc, OnceLock};
 use bytes::Bytes;
 
 use super::sequence::Sequence;
-use super::{Malformed, Reader, Span, Text, compact, decode_string, scan, validate};
+use super::{Malformed, Reader, Span, Text, allowance, compact, decode_string, scan, validate};
 pub use fields::Fields;
 
 /// Clones are cheap and share what has been opened. An edit copies only the path to it.
@@ -261,10 +261,13 @@ impl Drop for Opened {
     }
 }
 
+/// A node, a copy of it, and its share of the tables that compare two arrays.
+const NODE_BYTES: usize = 200;
+
 fn open(span: &Span, kind: Kind) -> Result<Children, Malformed> {
     let text = span.text();
     let child = |reader: &mut Reader<'_>| {
-        text.count_node()?;
+        allowance::spend(NODE_BYTES)?;
         text.span(text.skip(reader)?).map(Node::from)
     };
     let mut reader = span.reader();
