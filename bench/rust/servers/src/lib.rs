@@ -12,6 +12,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Request, Response};
 use hyper_util::rt::TokioIo;
+use rustls::crypto::aws_lc_rs;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio::io::BufReader;
@@ -52,13 +53,10 @@ fn acceptor(certs: &Path) -> Result<TlsAcceptor> {
     let chain = CertificateDer::pem_file_iter(certs.join("tls.crt"))?
         .collect::<std::result::Result<_, _>>()?;
     let key = PrivateKeyDer::from_pem_file(certs.join("tls.key"))?;
-    #[allow(
-        deprecated,
-        reason = "the provider that hooktrim uses, so that only the work above TLS differs"
-    )]
-    let mut provider = rustls::crypto::ring::default_provider();
+    // The provider that hooktrim uses, so that only the work above TLS differs.
+    let mut provider = aws_lc_rs::default_provider();
     // What kube-apiserver negotiates, and the fastest.
-    provider.cipher_suites = vec![rustls::crypto::ring::cipher_suite::TLS13_AES_128_GCM_SHA256];
+    provider.cipher_suites = vec![aws_lc_rs::cipher_suite::TLS13_AES_128_GCM_SHA256];
     let config = rustls::ServerConfig::builder_with_provider(provider.into())
         .with_protocol_versions(&[&rustls::version::TLS13])?
         .with_no_client_auth()
