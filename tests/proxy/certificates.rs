@@ -2,9 +2,9 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::process::Command;
 
 use base64::prelude::*;
+use rustls::NamedGroup;
 use rustls::pki_types::PrivatePkcs8KeyDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::version::{TLS12, TLS13};
@@ -84,67 +84,6 @@ async fn chains_sec1_keys_and_untidy_files_are_accepted() {
 }
 
 #[tokio::test]
-#[ignore = "needs openssl"]
-async fn every_form_of_key_that_openssl_writes_is_accepted() {
-    let webhook = Webhook::renaming();
-    for (make_key, label) in [
-        ("genrsa -traditional 2048", "RSA PRIVATE KEY"),
-        ("genrsa 3072", "PRIVATE KEY"),
-        ("ecparam -genkey -name prime256v1", "EC PRIVATE KEY"),
-        ("ecparam -genkey -name secp384r1", "EC PRIVATE KEY"),
-        ("genpkey -algorithm ed25519", "PRIVATE KEY"),
-    ] {
-        let key = openssl(make_key);
-        assert!(key.contains(&format!("BEGIN {label}")));
-        let chain = certify(&key, "");
-        for new_label in ["PRIVATE KEY", "RSA PRIVATE KEY", "EC PRIVATE KEY"] {
-            let certs =
-                Mount::new(&[("tls.crt", &chain), ("tls.key", &key.replace(label, new_label))]);
-            let proxy = Proxy::start_with(chain.clone(), certs, &webhook, &[]).await;
-            assert_eq!(proxy.review(&pod()).await.patch(), rename(), "{make_key} as {new_label}");
-        }
-    }
-}
-
-/// Row 34: Go serves these.
-#[test]
-#[ignore = "needs openssl"]
-fn a_key_that_ring_cannot_use_is_refused_in_one_line() {
-    let p256 = Mount::new(&[("key", &openssl("ecparam -genkey -name prime256v1"))]);
-    let without_public_half = format!("ec -no_public -in {}", p256.path("key"));
-    for make_key in ["ecparam -genkey -name secp521r1", "genrsa 2560", &without_public_half] {
-        let key = openssl(make_key);
-        let certs = Mount::new(&Pair { chain: certify(&key, ""), key }.files());
-        let flags = serve_flags(&certs, "https://127.0.0.1:9443");
-        let output = hooktrim().arg("serve").args(flags).output().unwrap();
-        let stderr = String::from_utf8(output.stderr).unwrap();
-        assert_eq!((output.status.code(), stderr.lines().count()), (Some(2), 1), "{stderr}");
-        assert!(stderr.contains("tls.key: unsupported key: use RSA of 2048, 3072"), "{stderr}");
-    }
-}
-
-/// Row 34.
-#[tokio::test]
-#[ignore = "needs openssl"]
-async fn a_signature_that_ring_cannot_check_is_refused_in_words() {
-    let authority = Mount::new(&[("key", &openssl("ecparam -genkey -name prime256v1"))]);
-    let (ca, ca_key) = (authority.path("ca.crt"), authority.path("key"));
-    openssl(&format!("req -x509 -key {ca_key} -subj /CN=ca -out {ca}"));
-    let key = openssl("ecparam -genkey -name prime256v1");
-    let pair = Pair { chain: certify(&key, &format!("-sha512 -CA {ca} -CAkey {ca_key}")), key };
-    let webhook = Webhook::down().with_tls(pair.server_config(None));
-    let webhook = webhook.answering(async |call| call.allow());
-    let cause = "signed with an unsupported algorithm: use RSA";
-
-    let flags = ["--upstream-ca", &ca, "--upstream-server-name=localhost"];
-    Proxy::start(&webhook, &flags).await.review(&pod()).await.assert_fault(502, cause);
-
-    let proxy = Proxy::start(&webhook, &["--client-ca", &ca]).await;
-    let _refused = handshake(proxy.address, client_config(&proxy.ca, Some(&pair))).await;
-    proxy.wait_for_log(cause).await;
-}
-
-#[tokio::test]
 async fn client_ca_admits_only_its_own_clients_and_follows_its_file() {
     let (old, new, webhook) = (Authority::new(), Authority::new(), Webhook::renaming());
     let roots = Mount::new(&[("ca.crt", &old.pem())]);
@@ -195,25 +134,32 @@ async fn the_minimum_version_is_1_2_unless_raised() {
     }
 }
 
+#[tokio::test]
+async fn the_key_exchange_is_post_quantum_on_both_sides() {
+    let pair = Authority::new().issue("localhost");
+    let acceptor = tokio_rustls::TlsAcceptor::from(std::sync::Arc::new(pair.server_config(None)));
+    let (report, mut groups) = tokio::sync::mpsc::unbounded_channel();
+    let webhook = Webhook::down().with_tls(pair.server_config(None)).accepting(move |stream, _| {
+        let (handshake, report) = (acceptor.accept(stream), report.clone());
+        async move {
+            if let Ok(stream) = handshake.await {
+                let _ = report.send(stream.get_ref().1.negotiated_key_exchange_group());
+            }
+        }
+    });
+    let proxy = Proxy::start(&webhook, &[]).await;
+    let served = proxy.tls().await.get_ref().1.negotiated_key_exchange_group();
+    // This webhook hangs up after the handshake.
+    assert_eq!(proxy.review(&pod()).await.status, 502);
+    let dialled = patiently(groups.recv()).await.unwrap();
+    for group in [served, dialled] {
+        assert_eq!(group.unwrap().name(), NamedGroup::X25519MLKEM768);
+    }
+}
+
 /// A P-256 key in PKCS#8 is its SEC1 form after a fixed header.
 fn sec1(pkcs8: &str) -> String {
     let key = PrivatePkcs8KeyDer::from_pem_slice(pkcs8.as_bytes()).unwrap();
     let base64 = BASE64_STANDARD.encode(&key.secret_pkcs8_der()[29..]);
     format!("-----BEGIN {0}-----\n{base64}\n-----END {0}-----\n", "EC PRIVATE KEY")
-}
-
-/// A certificate for localhost, self-signed unless `arguments` name a CA.
-fn certify(key: &str, arguments: &str) -> String {
-    let files = Mount::new(&[("key", key)]);
-    openssl(&format!(
-        "req -x509 -key {} -subj /CN=test -addext subjectAltName=DNS:localhost \
-         -addext basicConstraints=CA:FALSE {arguments}",
-        files.path("key")
-    ))
-}
-
-fn openssl(arguments: &str) -> String {
-    let output = Command::new("openssl").args(arguments.split_whitespace()).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
 }

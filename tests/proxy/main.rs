@@ -10,6 +10,7 @@ mod dialect;
 mod evidence;
 mod faults;
 mod function;
+mod keys;
 mod lifecycle;
 mod limits;
 mod mutators;

@@ -72,10 +72,7 @@ impl Identity {
 pub(super) enum KeyError {
     #[error("the key does not match the certificate")]
     Mismatch,
-    #[error(
-        "unsupported key: use RSA of 2048, 3072 or 4096 bits, Ed25519, \
-         or P-256 or P-384 with its public half in the file"
-    )]
+    #[error("unsupported key: use RSA of 2048 to 8192 bits, P-256, P-384, P-521 or Ed25519")]
     Unsupported,
     #[error("not a usable X.509 v3 certificate: {0}")]
     Certificate(CertificateError),

@@ -17,7 +17,7 @@ use super::validity::Validity;
 /// Puts a refused signature algorithm into words. rustls prints lists of raw identifiers.
 pub(super) fn explain(error: Error) -> Error {
     const CAUSE: &str = "a certificate in the peer's chain is signed with an unsupported algorithm: \
-        use RSA, Ed25519, or P-256 or P-384 with SHA-256 or SHA-384";
+        use Ed25519, or RSA, P-256, P-384 or P-521 with SHA-256, SHA-384 or SHA-512";
     match error {
         Error::InvalidCertificate(
             CertificateError::UnsupportedSignatureAlgorithmContext { .. }
