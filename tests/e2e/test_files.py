@@ -77,6 +77,16 @@ def test_kubectl_reads_the_yaml_dialect_table_as_we_do(reformat, our_reading):
     assert our_reading(text) == expected
 
 
+def test_real_manifests_mean_the_same_to_us_as_to_kubectl(outside, reformat, our_reading):
+    files = sorted((outside / "manifests").glob("*.yaml"))
+    assert files
+    for file in files:
+        # As the items of one `spec`, so that one run of each program reads them all.
+        documents = re.split(r"^---.*\n", file.read_text(), flags=re.MULTILINE)
+        text = HEADER + "spec:\n" + "".join("-\n" + re.sub("(?m)^(?=.)", "  ", document) for document in documents)
+        assert our_reading(text) == json.loads(reformat(text, "json"))["spec"], file.name
+
+
 def test_yaml_that_kubectl_writes_means_the_same_to_us(reformat, our_reading):
     sample = awkward_sample()
     # kubectl itself fails to print a key of more than 1,024 characters.

@@ -1,4 +1,7 @@
-use crate::{corpus, file, json, path, run};
+use std::fs;
+use std::io::Read;
+
+use crate::{command, corpus, file, json, path, run};
 
 #[test]
 fn json_keeps_its_bytes_but_for_the_cut_fields() {
@@ -106,4 +109,46 @@ fn a_rules_file_chooses_by_object_path_and_operation() {
     assert!(refusal(&["--url-path", "p"]).contains("expected a path"));
     assert_eq!(left(&["--url-path", "/p"]), ["b", "ab"]);
     assert_eq!(left(&["--url-path", "/p", "--operation", "UPDATE"]), ["a", "a"]);
+}
+
+#[test]
+fn an_item_that_is_written_anew_stays_in_line_with_the_others() {
+    let list = "items:\n  - a: ~ # lost\n    <<: {metadata: {managedFields: []}}\n    b: 1\n  - c: 2 # kept\n";
+    assert_eq!(
+        run(&["trim"], list).success(),
+        "items:\n  - a: null\n    metadata: {}\n    b: 1\n  - c: 2 # kept\n"
+    );
+}
+
+#[test]
+fn a_fault_in_the_last_item_names_its_line_and_prints_nothing() {
+    let refusal = run(&["trim"], "kind: List\nitems:\n- a: 1\n- a: 2\n  b: .inf\n").refusal();
+    assert!(refusal.contains("stdin:5: JSON has no infinity"), "{refusal}");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn memory_grows_by_less_than_three_times_the_input() {
+    // The result is too large for a pipe, so the process is still there when it starts to arrive.
+    let peak = |text: &str| {
+        let input = file(text);
+        let mut child = command(&["trim", path(&input)]).spawn().unwrap();
+        child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+        let status = fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap();
+        assert!(child.wait_with_output().unwrap().status.success());
+        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        line.trim_end_matches("kB").trim().parse::<usize>().unwrap() << 10
+    };
+    let json = format!(r#"{{"env":[{}{{}}]}}"#, r#"{"name":"a","value":"b"},"#.repeat(40));
+    let yaml = format!("  env:\n{}", "  - name: a\n    value: b\n".repeat(40));
+    for (head, item, tail) in [
+        ("", format!("{json}\n"), ""),
+        (r#"{"items":["#, format!("{json},"), "{}]}"),
+        ("", format!("---\n{yaml}"), ""),
+        ("items:\n", format!("-\n{yaml}"), "kind: List\n"),
+    ] {
+        let [small, large] = [200, 2200].map(|count| [head, &item.repeat(count), tail].concat());
+        let growth = peak(&large).saturating_sub(peak(&small));
+        assert!(growth < 3 * (large.len() - small.len()), "{growth} bytes for {item}");
+    }
 }

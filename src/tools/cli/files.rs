@@ -78,17 +78,26 @@ pub(super) fn read(path: &Path) -> anyhow::Result<Stream> {
 pub(super) fn objects(stream: &Stream) -> anyhow::Result<Vec<(&Document, &Value)>> {
     let mut objects = Vec::new();
     for document in &stream.documents {
-        for object in document.value.objects() {
-            if object.as_object().is_none() {
-                return Err(stream
-                    .error(document, "expected an object, as from `kubectl get -o yaml`")
-                    .into());
-            }
-            if is_review(object) && object["request"].as_object().is_none() {
-                return Err(stream.error(document, "this AdmissionReview has no request").into());
-            }
-            objects.push((document, object));
-        }
+        objects.extend(objects_of(stream, document)?.into_iter().map(|object| (document, object)));
+    }
+    Ok(objects)
+}
+
+/// The same, of one document.
+pub(super) fn objects_of<'a>(
+    stream: &Stream,
+    document: &'a Document,
+) -> anyhow::Result<Vec<&'a Value>> {
+    let objects = document.value.objects();
+    for object in &objects {
+        ensure!(
+            object.as_object().is_some(),
+            stream.error(document, "expected an object, as from `kubectl get -o yaml`")
+        );
+        ensure!(
+            !is_review(object) || object["request"].as_object().is_some(),
+            stream.error(document, "this AdmissionReview has no request")
+        );
     }
     Ok(objects)
 }

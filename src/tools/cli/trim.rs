@@ -30,15 +30,14 @@ impl Trim {
     pub(super) fn run(self) -> anyhow::Result<Exit> {
         let book = self.rules.book()?;
         self.request.check(&book)?;
-        let stream = Stream::read(&self.file)?;
-        // What is no object would pass through, and look as if it had been trimmed.
-        files::objects(&stream)?;
-
         let by_rules =
             |value: &Value, json: &str| trim(value, json, self.request.choose(&book, value));
-        let trimmed = stream.documents.iter().map(|document| stream.trim(document, by_rules));
-        let trimmed = trimmed.collect::<Result<Vec<_>, _>>()?;
-        output::print(stream.splice(trimmed.into_iter().enumerate()))?;
+        let trimmed = Stream::rewrite(&self.file, |stream, document| {
+            // What is no object would pass through, and look as if it had been trimmed.
+            files::objects_of(stream, document)?;
+            anyhow::Ok(stream.trim(document, by_rules)?)
+        })?;
+        output::print(trimmed)?;
         Ok(Exit::Fine)
     }
 }

@@ -12,16 +12,33 @@ use super::error::Error;
 use super::text::count_lines;
 use super::value::{MAX_DEPTH, Map, Value};
 
-/// Reads the value that `text` starts with, on `line` of its file, and says where it ends.
-pub fn read(text: &str, line: usize) -> Result<(Value, usize), Error> {
-    if let Some(Err(error)) =
-        serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>().next()
-    {
-        return Err(syntax_error(&error, text, line));
+/// Checks the value that `text` starts with, on `line` of its file, and says where it ends.
+pub fn check(text: &str, line: usize) -> Result<usize, Error> {
+    let mut values = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
+    match values.next() {
+        Some(Err(error)) => Err(syntax_error(&error, text, line)),
+        _ => Ok(values.byte_offset()),
     }
+}
+
+/// Reads a value that has passed [`check`].
+pub fn read(text: &str, line: usize) -> Result<Value, Error> {
     let mut reader = Reader { text, at: 0 };
-    let value = reader.value(0);
-    Ok((value.ok_or_else(|| Error::too_deep(line + count_lines(&text[..reader.at])))?, reader.at))
+    reader.value(0).ok_or_else(|| Error::too_deep(line + count_lines(&text[..reader.at])))
+}
+
+/// Where each element stands of the array that `text` is, or that it has under `items`.
+pub fn item_spans(text: &str) -> Option<Vec<Range<usize>>> {
+    let mut reader = Reader { text, at: 0 };
+    if text.starts_with('{') {
+        reader.at = reader.find_items()?;
+    }
+    reader.eat('[').then_some(())?;
+    let mut spans = Vec::new();
+    while !reader.eat(']') {
+        spans.push(reader.skip()?);
+    }
+    Some(spans)
 }
 
 /// Where each of [`Value::objects`] stands in `text`, which `value` was read from.
@@ -86,14 +103,18 @@ impl<'a> Reader<'a> {
         if !value.is_list() {
             return Some(vec![self.skip()?]);
         }
-        // Of two fields called `items` the later counts, so first find that one.
+        Reader { text: self.text, at: self.find_items()? }.object_spans(&value["items"])
+    }
+
+    /// Passes an object, and says where its `items` start. Of two such fields the later counts.
+    fn find_items(&mut self) -> Option<usize> {
         let mut items = None;
         self.eat('{');
         while !self.eat('}') {
             let (key, span) = (self.string()?, self.skip()?);
             items = (key == "items").then_some(span.start).or(items);
         }
-        Reader { text: self.text, at: items? }.object_spans(&value["items"])
+        items
     }
 
     fn skip(&mut self) -> Option<Range<usize>> {

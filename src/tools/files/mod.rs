@@ -4,6 +4,7 @@ mod changes;
 mod edit;
 mod error;
 mod json;
+mod list;
 mod split;
 mod stream;
 mod text;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::error::Error;
-use super::text::count_lines;
+use super::text::LineCounter;
 use super::value::Value;
 use super::{json, yaml};
 
@@ -24,46 +24,67 @@ pub enum Format {
     Yaml,
 }
 
-pub fn documents(text: &str) -> Result<Vec<Document>, Error> {
-    let mut documents = Vec::new();
-    let mut yaml = yaml::Reader::default();
-    let (mut line, mut counted) = (1, 0);
-    for part in parts(text) {
-        line += count_lines(&text[counted..part.start]);
-        counted = part.start;
-        let source = &text[part.clone()];
-        let mut read_yaml = || {
-            let value = yaml.read(source, line)?;
-            Ok::<_, Error>(vec![Document { format: Format::Yaml, span: part.clone(), line, value }])
-        };
-        let found = if source.trim_start().starts_with(['{', '[']) {
-            // What fails as JSON may still be YAML in flow style.
-            json_documents(text, part.clone(), line).or_else(|as_json| {
-                read_yaml()
-                    .map_err(|as_yaml| if looks_like_json(source) { as_json } else { as_yaml })
-            })?
-        } else {
-            read_yaml()?
-        };
-        documents.extend(found.into_iter().filter(|document| document.value != Value::Null));
-    }
-    Ok(documents)
+/// Where a [`Document`] stands, before it is read.
+#[derive(Debug)]
+pub struct Piece {
+    pub format: Format,
+    pub span: Range<usize>,
+    pub line: usize,
+    /// Why it is not JSON, if it looks meant to be.
+    pub json_error: Option<Error>,
 }
 
-/// Reads the values that follow one another in `text[part]`, which starts on `line`.
-fn json_documents(text: &str, part: Range<usize>, mut line: usize) -> Result<Vec<Document>, Error> {
-    let mut documents = Vec::new();
-    let (mut end, mut counted) = (part.start, part.start);
+pub fn documents(text: &str) -> Result<Vec<Document>, Error> {
+    read(text, pieces(text)).collect()
+}
+
+/// Reads one piece at a time, and leaves out those that are `null`.
+pub fn read(
+    text: &str,
+    pieces: impl Iterator<Item = Piece>,
+) -> impl Iterator<Item = Result<Document, Error>> {
+    let mut yaml = yaml::Reader::default();
+    let documents = pieces.map(move |Piece { format, span, line, json_error }| {
+        let source = &text[span.clone()];
+        let value = match format {
+            Format::Json => json::read(source, line)?,
+            Format::Yaml => yaml.read(source, line).map_err(|error| json_error.unwrap_or(error))?,
+        };
+        Ok(Document { format, span, line, value })
+    });
+    documents.filter(|document| !matches!(document, Ok(Document { value: Value::Null, .. })))
+}
+
+pub fn pieces(text: &str) -> impl Iterator<Item = Piece> {
+    let mut lines = LineCounter::new(text, 0, 1);
+    parts(text).into_iter().flat_map(move |span| {
+        let (source, line) = (&text[span.clone()], lines.line_at(span.start));
+        let mut json_error = None;
+        if source.trim_start().starts_with(['{', '[']) {
+            // What fails as JSON may still be YAML in flow style.
+            match json_pieces(text, span.clone(), line) {
+                Ok(pieces) => return pieces,
+                Err(error) => json_error = looks_like_json(source).then_some(error),
+            }
+        }
+        vec![Piece { format: Format::Yaml, span, line, json_error }]
+    })
+}
+
+/// Finds the values that follow one another in `text[part]`, which starts on `line`.
+fn json_pieces(text: &str, part: Range<usize>, line: usize) -> Result<Vec<Piece>, Error> {
+    let mut pieces = Vec::new();
+    let mut lines = LineCounter::new(text, part.start, line);
+    let mut end = part.start;
     loop {
         let rest = text[end..part.end].trim_start_matches([' ', '\t', '\n', '\r', '\u{feff}']);
         if rest.is_empty() {
-            return Ok(documents);
+            return Ok(pieces);
         }
         let start = part.end - rest.len();
-        line += count_lines(&text[counted..start]);
-        let (value, length) = json::read(rest, line)?;
-        (counted, end) = (start, start + length);
-        documents.push(Document { format: Format::Json, span: start..end, line, value });
+        let line = lines.line_at(start);
+        end = start + json::check(rest, line)?;
+        pieces.push(Piece { format: Format::Json, span: start..end, line, json_error: None });
     }
 }
 

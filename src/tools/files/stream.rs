@@ -9,7 +9,7 @@ use std::path::Path;
 use super::error::{Error, printable};
 use super::split::{self, Document, Format};
 use super::value::Value;
-use super::{edit, json, text};
+use super::{edit, json, list, text};
 
 /// The most that one input may hold, before and after gzip is undone.
 const MAX_INPUT: usize = 256 << 20;
@@ -28,19 +28,32 @@ pub struct Stream {
 impl Stream {
     /// Reads a file, or standard input for `-`.
     pub fn read(path: &Path) -> Result<Self, Error> {
-        if path == Path::new("-") {
-            return Self::from_reader("stdin", io::stdin().lock());
-        }
-        let name = printable(&path.to_string_lossy()).into_owned();
-        match File::open(path) {
-            Ok(file) => Self::from_reader(&name, file),
-            Err(error) => Err(Error::new(error).in_file(&name)),
-        }
+        Self::open(path)?.with_documents()
     }
 
     /// Reads bytes that are already at hand. `name` is for errors.
     pub fn parse(name: &str, bytes: &[u8]) -> Result<Self, Error> {
-        Self::from_reader(name, bytes)
+        Self::from_reader(name, bytes)?.with_documents()
+    }
+
+    /// The text of a file, with each document replaced by what `change` makes of it.
+    ///
+    /// A tree is many times the size of its text, so only one is held at a time: `change` gets a
+    /// stream without `documents`, and the items of a List as documents of their own.
+    pub fn rewrite<E: From<Error>>(
+        path: &Path,
+        mut change: impl FnMut(&Self, &Document) -> Result<String, E>,
+    ) -> Result<String, E> {
+        let stream = Self::open(path)?;
+        let text = &stream.text;
+        let pieces = split::pieces(text).flat_map(|piece| list::open(text, piece));
+        let (mut out, mut copied) = (String::with_capacity(text.len()), 0);
+        for document in split::read(text, pieces) {
+            let document = document.map_err(|error| error.in_file(&stream.name))?;
+            out.extend([&text[copied..document.span.start], &change(&stream, &document)?]);
+            copied = document.span.end;
+        }
+        Ok(out + &text[copied..])
     }
 
     /// A document's text, exactly as it came.
@@ -69,9 +82,13 @@ impl Stream {
 
     /// Writes `value` to stand in for `document`: in its format, and with the input's line ends.
     pub fn render(&self, document: &Document, value: &Value) -> String {
+        let source = self.source(document);
         let mut text = match document.format {
-            Format::Json => value.to_json_like(self.source(document)),
-            Format::Yaml => value.to_yaml(),
+            Format::Json => value.to_json_like(source),
+            // Items of a List have to stay in line with the others.
+            Format::Yaml => {
+                value.to_yaml_indented(source.len() - source.trim_start_matches(' ').len())
+            }
         };
         // After `--- `, a block mapping has to start on a line of its own.
         if document.format == Format::Yaml
@@ -108,7 +125,7 @@ impl Stream {
             Format::Json => trimmed,
             Format::Yaml if trimmed == json => self.source(document).to_owned(),
             Format::Yaml => {
-                let (kept, _) =
+                let kept =
                     json::read(&trimmed, 1).map_err(|error| self.error(document, error.cause))?;
                 self.edit(document, &kept).unwrap_or_else(|| self.render(document, &kept))
             }
@@ -131,9 +148,25 @@ impl Stream {
         Error::at(document.line, cause).in_file(&self.name)
     }
 
+    /// The text alone.
+    fn open(path: &Path) -> Result<Self, Error> {
+        if path == Path::new("-") {
+            return Self::from_reader("stdin", io::stdin().lock());
+        }
+        let name = printable(&path.to_string_lossy()).into_owned();
+        match File::open(path) {
+            Ok(file) => Self::from_reader(&name, file),
+            Err(error) => Err(Error::new(error).in_file(&name)),
+        }
+    }
+
     fn from_reader(name: &str, reader: impl Read) -> Result<Self, Error> {
         let text = text::read(reader, MAX_INPUT).map_err(|error| error.in_file(name))?;
-        let documents = split::documents(&text).map_err(|error| error.in_file(name))?;
-        Ok(Self { name: name.to_owned(), text, documents })
+        Ok(Self { name: name.to_owned(), text, documents: Vec::new() })
+    }
+
+    fn with_documents(self) -> Result<Self, Error> {
+        let documents = split::documents(&self.text).map_err(|error| error.in_file(&self.name))?;
+        Ok(Self { documents, ..self })
     }
 }

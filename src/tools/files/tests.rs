@@ -133,6 +133,43 @@ fn a_cut_takes_only_the_lines_of_its_fields() {
 }
 
 #[test]
+fn a_new_value_keeps_the_anchor_and_the_tag_of_the_old() {
+    let input = stream("é: &a !!str old # note\nb: &b [1]\n");
+    let after = "é: &a !!str new # note\nb: &b [1, 2]\n";
+    let edited = input.edit(&input.documents[0], &stream(after).documents[0].value);
+    assert_eq!(edited.as_deref(), Some(after));
+}
+
+#[test]
+fn a_list_is_cut_into_items_only_where_each_reads_alone() {
+    let cut = |text: &'static str| -> Vec<&str> {
+        let pieces = split::pieces(text).flat_map(|piece| list::open(text, piece));
+        pieces.map(|piece| &text[piece.span]).collect()
+    };
+    assert_eq!(
+        cut("items:\n- a: |+\n    - x\n\n# note\n-\n  b: 'x\n- y'\nkind: List\n"),
+        ["- a: |+\n    - x\n\n# note\n", "-\n  b: 'x\n- y'\n"]
+    );
+    assert_eq!(cut("items:\r\n  - a: 1\r\n  - b: 2"), ["  - a: 1\r\n", "  - b: 2"]);
+    assert_eq!(cut("items:\n- a: 1\nitems:\n- b: 2\n"), ["- b: 2\n"]);
+    assert_eq!(cut(r#"{"items": [{"a":1}, {}], "kind": "PodList"}"#), [r#"{"a":1}"#, "{}"]);
+    assert_eq!(cut(r#"[{"a":1}, {}]"#), [r#"{"a":1}"#, "{}"]);
+    for whole in [
+        "items:\n- a: &a 1\n- b: *a\n",
+        "items:\n- a: 1\n- null\n",
+        "items:\n- a: 1\nkind: Catalog\n",
+        "items:\n- a: 1\nitems: 2\n",
+        "items:\n- a: 1\nkind: [\n",
+        "spec:\n  items:\n  - a: 1\n",
+        "a: items\nb:\n- c: 1\n",
+        r#"{"items": [{}, null]}"#,
+        r#"{"items": [{}], "kind": "AllowList", "metadata": {"name": "a"}}"#,
+    ] {
+        assert_eq!(cut(whole), [whole]);
+    }
+}
+
+#[test]
 fn each_object_of_a_json_list_is_trimmed_in_place() {
     let list = r#"{ "items": 0, "items" : [ {"a":1} ,{"items":[{ }], "kind":"List"}, [] ], "kind": "List" }"#;
     let input = stream(list);
@@ -167,6 +204,16 @@ fn errors_give_name_line_and_cause() {
         (b"<<: 1", "in:1: `<<` takes a mapping"),
         (b"a: !!int x", "in:1: a value does not have the type"),
         (b"a: 1\n...\nb: 2\n", "in:3: kubectl would ignore what follows"),
+        (b"  a: 1\nb: 2\n", "in:2: kubectl would ignore what follows"),
+        (b"a:\n\tb: 1\n", "in:2: invalid YAML: a tab; indent with spaces"),
+        (b"a: 1\nb: \"it\\'s\"", "in:2: invalid YAML: in double quotes, write `'` without"),
+        (b"a: {b:[1]}", "in:1: invalid YAML: inside `[]` or `{}`, put a space after"),
+        (b"a: 1\nb: \x1b\n", "in:2: invalid YAML: control characters are not allowed"),
+        (
+            b"a: 'x\nb: 1\nc: 2\n",
+            "in:3: invalid YAML: found unexpected end of stream \
+             while scanning a quoted scalar that starts on line 1",
+        ),
         (&gzip(b"a: 1")[..15], "in: cannot unpack gzip data"),
     ] {
         assert!(error(text).starts_with(message), "{} is not {message}", error(text));
@@ -273,6 +320,17 @@ proptest! {
         for text in [value.to_yaml(), value.to_json(), value.to_json_like("{\n  ")] {
             prop_assert_eq!(as_json(&text), [value.to_json()], "{}", text);
         }
+    }
+
+    #[test]
+    fn a_list_means_the_same_in_parts(pieces in prop::collection::vec(awkward_text(), 0..6)) {
+        let list = format!("items:\n- a: 1\n{}", pieces.concat());
+        let items = split::pieces(&list).flat_map(|piece| list::open(&list, piece));
+        let objects = |documents: Vec<Document>| -> Vec<Value> {
+            documents.iter().flat_map(|document| document.value.objects()).cloned().collect()
+        };
+        let in_parts: Result<_, _> = split::read(&list, items).collect();
+        prop_assert_eq!(in_parts.ok().map(objects), split::documents(&list).ok().map(objects));
     }
 
     #[test]

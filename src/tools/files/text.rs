@@ -17,7 +17,7 @@ pub fn read(reader: impl Read, limit: usize) -> Result<String, Error> {
             .map_err(|cause| Error::new(format_args!("cannot unpack gzip data: {cause}")))?;
     }
     let (text, encoding, malformed) = encoding_rs::UTF_8.decode(&bytes);
-    // Neither JSON nor YAML allows a NUL, and the YAML parser would take it for the end.
+    // Neither JSON nor YAML allows a NUL. It is the sign of UTF-16 without a byte order mark.
     let (bad, cause) = match malformed {
         true => (char::REPLACEMENT_CHARACTER, format!("not valid {}", encoding.name())),
         false => ('\0', "holds a NUL byte".to_owned()),
@@ -41,8 +41,28 @@ pub fn replace(text: &str, edits: impl IntoIterator<Item = (Range<usize>, String
     out + &text[copied..]
 }
 
-pub fn count_lines(text: &str) -> usize {
-    memchr::memchr_iter(b'\n', text.as_bytes()).count()
+pub fn count_lines(text: impl AsRef<[u8]>) -> usize {
+    memchr::memchr_iter(b'\n', text.as_ref()).count()
+}
+
+/// Gives the lines of offsets that come in rising order, counting each line once.
+pub struct LineCounter<'a> {
+    text: &'a str,
+    offset: usize,
+    line: usize,
+}
+
+impl<'a> LineCounter<'a> {
+    /// Starts at an offset whose line is known.
+    pub fn new(text: &'a str, offset: usize, line: usize) -> Self {
+        Self { text, offset, line }
+    }
+
+    pub fn line_at(&mut self, offset: usize) -> usize {
+        self.line += count_lines(&self.text[self.offset..offset]);
+        self.offset = offset;
+        self.line
+    }
 }
 
 fn read_at_most(reader: impl Read, limit: usize) -> Result<Vec<u8>, String> {

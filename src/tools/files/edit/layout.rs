@@ -2,9 +2,7 @@
 
 use std::ops::Range;
 
-use serde_saphyr::granit_parser::{Event, Span, StructureStyle};
-
-use crate::tools::files::yaml;
+use crate::tools::files::yaml::{self, Event, Kind, Layout, Parser};
 
 pub struct Node {
     /// Without comments or line ends after it. A value that is left out has an empty range.
@@ -34,57 +32,52 @@ pub struct Entry {
 impl Node {
     /// `None` for a document that is written in a way not foreseen here.
     pub fn read(text: &str) -> Option<Self> {
-        let masked = yaml::mask(text);
-        let mut reader = Reader { text, events: yaml::parser(&masked).map_while(Result::ok) };
-        reader.events.find(|(event, _)| matches!(event, Event::DocumentStart { .. }))?;
-        let first = reader.events.next()?;
+        let mut reader = Reader { text, parser: Parser::new(text) };
+        let first = reader.next()?;
         reader.node(first)
     }
 }
 
-struct Reader<'a, Events> {
+struct Reader<'a> {
     text: &'a str,
-    events: Events,
+    parser: Parser<'a>,
 }
 
-impl<'a, Events: Iterator<Item = (Event<'a>, Span)>> Reader<'a, Events> {
-    fn node(&mut self, (event, span): (Event<'a>, Span)) -> Option<Node> {
-        let range = span.byte_range()?;
-        match event {
-            Event::MappingStart { style, .. } => self.collection(range.start, style, true),
-            Event::SequenceStart { style, .. } => self.collection(range.start, style, false),
-            Event::Scalar { .. } | Event::Alias { .. } => {
-                // The parser gives a value that is left out the place of the colon before it.
-                let source = self.text.get(range.clone())?.trim_ascii_end();
-                let length = if source == ":" { 0 } else { source.len() };
-                let range = range.start..range.start + length;
+impl Reader<'_> {
+    fn next(&mut self) -> Option<Event> {
+        self.parser.next()?.ok()
+    }
+
+    fn node(&mut self, event: Event) -> Option<Node> {
+        let source = without_properties(self.text.get(event.range.clone())?);
+        let start = event.range.end - source.len();
+        match event.kind {
+            Kind::Mapping(layout) => self.collection(start, layout, true),
+            Kind::Sequence(layout) => self.collection(start, layout, false),
+            Kind::Scalar { .. } | Kind::Alias(_) => {
+                let range = start..start + source.trim_ascii_end().len();
                 Some(Node { range, style: Style::Scalar, entries: Vec::new() })
             }
-            _ => None,
+            Kind::End => None,
         }
     }
 
-    fn collection(
-        &mut self,
-        start: usize,
-        style: StructureStyle,
-        is_mapping: bool,
-    ) -> Option<Node> {
-        let style = if style == StructureStyle::Flow { Style::Flow } else { Style::Block };
+    fn collection(&mut self, start: usize, layout: Layout, is_mapping: bool) -> Option<Node> {
+        let style = if layout == Layout::Flow { Style::Flow } else { Style::Block };
         let mut entries: Vec<Entry> = Vec::new();
         loop {
-            let (event, span) = self.events.next()?;
-            if matches!(event, Event::MappingEnd { .. } | Event::SequenceEnd { .. }) {
+            let event = self.next()?;
+            if event.kind == Kind::End {
                 let range = match style {
-                    Style::Flow => start..span.byte_range()?.start + 1,
+                    Style::Flow => start..event.range.end,
                     _ => entries.first()?.start..entries.last()?.value.range.end,
                 };
                 return Some(Node { range, style, entries });
             }
             let mut entry = if is_mapping {
-                self.field(&event, &span)?
+                self.field(event)?
             } else {
-                let value = self.node((event, span))?;
+                let value = self.node(event)?;
                 let dash = match style {
                     Style::Block => self.dash_before(value.range.start),
                     _ => None,
@@ -104,12 +97,12 @@ impl<'a, Events: Iterator<Item = (Event<'a>, Span)>> Reader<'a, Events> {
         }
     }
 
-    fn field(&mut self, key: &Event<'a>, span: &Span) -> Option<Entry> {
-        let Event::Scalar { value: key, style, .. } = key else { return None };
-        let (key, _) = yaml::resolve_key(key.to_string(), style.is_plain(), None).ok()?;
-        let Range { start, end } = span.byte_range()?;
+    fn field(&mut self, key: Event) -> Option<Entry> {
+        let Range { start, end } = key.range;
+        let Kind::Scalar { text, is_plain, .. } = key.kind else { return None };
+        let (key, _) = yaml::resolve_key(text, is_plain, None).ok()?;
         let after_indicator = end + self.text.get(end..)?.find(':')? + 1;
-        let value = self.events.next()?;
+        let value = self.next()?;
         Some(Entry { start, key: Some(key), after_indicator, value: self.node(value)? })
     }
 
@@ -126,4 +119,12 @@ impl<'a, Events: Iterator<Item = (Event<'a>, Span)>> Reader<'a, Events> {
             }
         }
     }
+}
+
+/// A node's text after its anchor and its tag, which stay when its value is replaced.
+fn without_properties(mut source: &str) -> &str {
+    while source.starts_with(['&', '!']) {
+        source = source.trim_start_matches(|c: char| !c.is_ascii_whitespace()).trim_ascii_start();
+    }
+    source
 }

@@ -1,11 +1,11 @@
 //! kubectl's YAML: version 1.1 as sigs.k8s.io/yaml turns it into JSON.
 
-mod breaks;
-mod lenient;
+#[allow(unsafe_code)]
+mod parser;
 mod read;
 mod scalar;
 mod write;
 
-pub use lenient::{mask, parser};
+pub use parser::{Event, Kind, Layout, Parser};
 pub use read::Reader;
 pub use scalar::resolve_key;

@@ -2,11 +2,10 @@
 
 use std::collections::HashMap;
 
-use serde_saphyr::granit_parser::{ErrorKind, Event, ScanError, Span, StructureStyle};
-
-use super::breaks::Normalized;
-use super::{lenient, scalar};
+use super::parser::{Event, Kind, Parser, SyntaxError};
+use super::scalar;
 use crate::tools::files::error::Error;
+use crate::tools::files::text::count_lines;
 use crate::tools::files::value::{MAX_DEPTH, Map, Value};
 
 /// What anchors and aliases may copy in one input, counting a value as [`VALUE_WEIGHT`] plus its text.
@@ -21,59 +20,44 @@ pub struct Reader {
 
 impl Reader {
     /// Reads one document that starts on `first_line` of its file.
-    pub fn read(&mut self, source: &str, first_line: usize) -> Result<Value, Error> {
-        let source = Normalized::new(source);
-        // Few documents need masking, and finding out takes a pass of its own.
-        match self.build(&source, &source.text, first_line) {
-            Err((_, true)) => self.build(&source, &lenient::mask(&source.text), first_line),
-            built => built,
-        }
-        .map_err(|(error, _)| error)
-    }
-
-    /// Parses `text`, which stands for `source`. An error comes with whether masking would help.
-    fn build(
-        &mut self,
-        source: &Normalized,
-        text: &str,
-        first_line: usize,
-    ) -> Result<Value, (Error, bool)> {
-        let file_line = |line: usize| first_line + source.source_line(line.max(1)) - 1;
+    pub fn read(&mut self, text: &str, first_line: usize) -> Result<Value, Error> {
+        // What is missing at the end of the text is missing from its last line.
+        let last = text.len().saturating_sub(1);
+        let line_of =
+            |offset: usize| first_line + count_lines(&text.as_bytes()[..offset.min(last)]);
         let mut builder = Builder {
-            source,
             copied: &mut self.copied,
             open: Vec::new(),
             anchors: HashMap::new(),
             root: None,
         };
-        for event in lenient::parser(text) {
-            let (event, span) = event.map_err(|error| {
-                (
-                    syntax_error(&error, file_line(error.marker().line())),
-                    lenient::is_tolerated(&error),
-                )
+        for event in Parser::new(text) {
+            let event = event.map_err(|error| match builder.root {
+                Some(_) => Error::at(line_of(error.offset), TEXT_AFTER_END),
+                None => syntax_error(&error, text, line_of),
             })?;
-            builder
-                .take(event, &span)
-                .map_err(|cause| (Error::at(file_line(span.start.line()), cause), false))?;
+            let offset = event.range.start;
+            builder.take(event).map_err(|cause| Error::at(line_of(offset), cause))?;
         }
         Ok(builder.root.unwrap_or_default())
     }
 }
 
+const TEXT_AFTER_END: &str = "kubectl would ignore what follows the end of the document; \
+    check the indentation, or start the next document with `---`";
+
 struct Builder<'a> {
-    source: &'a Normalized<'a>,
     copied: &'a mut usize,
     open: Vec<Collection>,
-    anchors: HashMap<usize, Value>,
+    /// `None` until the end of the collection that has the anchor.
+    anchors: HashMap<String, Option<Value>>,
     root: Option<Value>,
 }
 
 /// A mapping or sequence whose end has not come yet.
 struct Collection {
     value: Value,
-    anchor: usize,
-    is_flow: bool,
+    anchor: Option<String>,
     /// The key that waits for its value.
     key: Option<Key>,
 }
@@ -84,70 +68,55 @@ enum Key {
 }
 
 impl Builder<'_> {
-    fn take(&mut self, event: Event<'_>, span: &Span) -> Result<(), String> {
-        match event {
-            Event::DocumentStart { .. } if self.root.is_some() => {
-                Err("kubectl would ignore what follows `...`; start the next document with `---`"
-                    .into())
-            }
-            Event::MappingStart { style, anchor_id, .. } => {
-                self.start(Value::Object(Map::new()), style, anchor_id)
-            }
-            Event::SequenceStart { style, anchor_id, .. } => {
-                self.start(Value::Array(Vec::new()), style, anchor_id)
-            }
-            Event::MappingEnd { .. } | Event::SequenceEnd { .. } => match self.open.pop() {
+    fn take(&mut self, Event { kind, anchor, .. }: Event) -> Result<(), String> {
+        if self.root.is_some() {
+            return Err(TEXT_AFTER_END.into());
+        }
+        if let Some(name) = &anchor {
+            self.anchors.insert(name.clone(), None);
+        }
+        match kind {
+            Kind::Mapping(_) => self.start(Value::Object(Map::new()), anchor),
+            Kind::Sequence(_) => self.start(Value::Array(Vec::new()), anchor),
+            Kind::End => match self.open.pop() {
                 Some(collection) => self.finish(collection.value, collection.anchor),
                 None => Ok(()),
             },
-            Event::Alias { anchor_id, .. } => {
-                let anchored =
-                    self.anchors.get(&anchor_id).ok_or("an anchor holds an alias of itself")?;
+            Kind::Alias(name) => {
+                let anchored = self.anchors.get(&name).ok_or(
+                    "invalid YAML: an alias has no anchor; put a value that starts with `*` in quotes",
+                )?;
+                let anchored = anchored.as_ref().ok_or("an anchor holds an alias of itself")?;
                 let value = copy(anchored, self.open.len(), self.copied)?;
-                self.finish(value, 0)
+                self.finish(value, None)
             }
-            Event::Scalar { value, style, anchor_id, tag, .. } => {
-                let is_dash = value == lenient::DASH && span.slice(&self.source.text) == Some("-");
-                let value = if is_dash { "-".into() } else { value };
-                let text = self.source.restore(value.into_owned(), style, span)?;
-                let tag = tag
-                    .as_deref()
-                    .map(|tag| tag.suffix_in_namespace("tag:yaml.org,2002:").unwrap_or_default());
-                let is_plain = style.is_plain() && tag.is_none();
+            Kind::Scalar { text, is_plain, tag } => {
+                let tag =
+                    tag.as_deref().map(|tag| tag.strip_prefix("tag:yaml.org,2002:").unwrap_or(""));
+                let is_plain = is_plain && tag.is_none();
                 let Some(parent) = self.open.last_mut().filter(|parent| parent.wants_key()) else {
-                    return self
-                        .finish(scalar::resolve(text, is_plain, tag.as_deref())?, anchor_id);
+                    return self.finish(scalar::resolve(text, is_plain, tag)?, anchor);
                 };
-                // YAML 1.2 would take a `//` comment in JSON for the first half of the key below it.
-                if parent.is_flow && style.is_plain() && span.start.line() != span.end.line() {
-                    return Err("invalid YAML: a key runs over several lines".into());
-                }
-                if text == "<<" && (is_plain || tag.as_deref() == Some("merge")) {
+                if text == "<<" && (is_plain || tag == Some("merge")) {
                     parent.key = Some(Key::Merge);
                     return Ok(());
                 }
-                let (key, value) = scalar::resolve_key(text, is_plain, tag.as_deref())?;
+                let (key, value) = scalar::resolve_key(text, is_plain, tag)?;
                 parent.key = Some(Key::Name(key));
-                self.remember(&value, anchor_id)
+                self.remember(&value, anchor)
             }
-            _ => Ok(()),
         }
     }
 
-    fn start(&mut self, value: Value, style: StructureStyle, anchor: usize) -> Result<(), String> {
+    fn start(&mut self, value: Value, anchor: Option<String>) -> Result<(), String> {
         if self.open.len() == MAX_DEPTH {
             return Err(Error::too_deep(0).cause);
         }
-        self.open.push(Collection {
-            value,
-            anchor,
-            is_flow: style == StructureStyle::Flow,
-            key: None,
-        });
+        self.open.push(Collection { value, anchor, key: None });
         Ok(())
     }
 
-    fn finish(&mut self, value: Value, anchor: usize) -> Result<(), String> {
+    fn finish(&mut self, value: Value, anchor: Option<String>) -> Result<(), String> {
         self.remember(&value, anchor)?;
         let Some(parent) = self.open.last_mut() else {
             self.root = Some(value);
@@ -162,9 +131,10 @@ impl Builder<'_> {
         Ok(())
     }
 
-    fn remember(&mut self, value: &Value, anchor: usize) -> Result<(), String> {
-        if anchor != 0 {
-            self.anchors.insert(anchor, copy(value, 0, self.copied)?);
+    /// If a value inside this one has taken the same name, the name stays with that.
+    fn remember(&mut self, value: &Value, anchor: Option<String>) -> Result<(), String> {
+        if let Some(slot @ None) = anchor.and_then(|name| self.anchors.get_mut(&name)) {
+            *slot = Some(copy(value, 0, self.copied)?);
         }
         Ok(())
     }
@@ -219,9 +189,21 @@ fn weigh(value: &Value, total: &mut usize) -> usize {
     }
 }
 
-fn syntax_error(error: &ScanError, line: usize) -> Error {
-    match error.kind() {
-        ErrorKind::RecursionLimitExceeded => Error::too_deep(line),
-        _ => Error::at(line, format_args!("invalid YAML: {}", error.info())),
-    }
+fn syntax_error(error: &SyntaxError, text: &str, line_of: impl Fn(usize) -> usize) -> Error {
+    let (line, problem) = (line_of(error.offset), &error.problem);
+    let rest = text.get(error.offset..).unwrap_or_default();
+    let cause = match &error.context {
+        // libyaml calls it a character that cannot start any token.
+        _ if rest.starts_with('\t') => "a tab; indent with spaces".into(),
+        // kubectl reads these two, as libyaml once did.
+        _ if rest.starts_with("\\'") => "in double quotes, write `'` without a backslash".into(),
+        _ if problem == "found unexpected ':'" => {
+            "inside `[]` or `{}`, put a space after this colon, or the value in quotes".into()
+        }
+        Some((context, start)) if line_of(*start) != line => {
+            format!("{problem} {context} that starts on line {}", line_of(*start))
+        }
+        _ => problem.clone(),
+    };
+    Error::at(line, format_args!("invalid YAML: {cause}"))
 }

@@ -11,8 +11,12 @@ const MAX_INLINE_KEY: usize = 1000;
 impl Value {
     /// Block-style YAML in kubectl's layout, ending in a line feed.
     pub fn to_yaml(&self) -> String {
-        let mut out = String::new();
-        node(&mut out, self, 0);
+        self.to_yaml_indented(0)
+    }
+
+    pub(in crate::tools::files) fn to_yaml_indented(&self, indent: usize) -> String {
+        let mut out = " ".repeat(indent);
+        node(&mut out, self, indent);
         out
     }
 }
