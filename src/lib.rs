@@ -11,7 +11,8 @@
 //! [`Webhook`] serves mutators, and [`admit`] tests one without a socket. [`trim`] and [`diff`]
 //! work on any JSON object.
 //!
-//! The default feature `cli` builds the `hooktrim` program. Turn it off to use only the library.
+//! The default feature `cli` builds the `hooktrim` program. Turn it off to use only the library,
+//! which has two features of its own: `rules-file` reads rules from YAML, and `testing` adds `TestServer`.
 
 mod api;
 mod engine;
@@ -19,15 +20,17 @@ mod proxy;
 #[cfg(feature = "cli")]
 mod tools;
 
+#[cfg(feature = "testing")]
+pub use api::TestServer;
 #[doc(hidden)]
 pub use api::internals;
 pub use api::{
-    Admission, BoxError, Mutator, Object, Patch, Request, Response, Server, Webhook, admit, diff,
-    trim,
+    Admission, BoxError, GroupVersionKind, GroupVersionResource, Mutator, Object, Patch, Request,
+    Response, Server, Webhook, admit, diff, trim,
 };
-pub use engine::Error;
-pub use engine::review::{Operation, User};
+pub use engine::review::{Cause, Operation, User};
 pub use engine::rules::{ManagedFields, Rules};
+pub use engine::{Error, ErrorKind};
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub use tools::cli;

@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{BoxError, Mutator, Request, Response};
 use crate::engine::compare::Answer;
 use crate::engine::review::{AdmissionRequest, Attempt, KIND, Review, View, ask_with_resend};
-use crate::{Error, Patch, Rules};
+use crate::{Cause, ErrorKind, Patch, Rules};
 
 /// What the API server would make of a mutator's answer.
 #[derive(Clone, Debug, PartialEq)]
@@ -21,6 +22,10 @@ pub struct Admission {
     pub code: Option<u16>,
     /// The message of a denial.
     pub message: Option<String>,
+    /// The reason of a denial, such as `Invalid`.
+    pub reason: Option<String>,
+    /// The fields at fault in a denial.
+    pub causes: Vec<Cause>,
     /// The mutator's warnings, then those about protected fields.
     pub warnings: Vec<String>,
     /// The entries for the audit log.
@@ -55,33 +60,49 @@ pub async fn admit(
     request: impl Serialize,
     rules: &Rules,
 ) -> Result<Admission, BoxError> {
-    let mut body = serde_json::to_value(request)?;
-    if body["kind"] != KIND {
-        body = json!({"kind": KIND, "apiVersion": "admission.k8s.io/v1", "request": body});
-    }
-    let rules = Arc::new(rules.clone());
-    let review = Review::read(body.to_string().into(), |_| &rules)?;
-
-    let review = &review;
+    let review = &review(request, rules)?;
+    let deadline = Instant::now() + DEFAULT_TIMEOUT;
     let ask = |view| async move {
-        let request = AdmissionRequest::read(review, view)
-            .map_err(|cause| Error::new(format_args!("not a usable review: {cause}")))?;
-        let Response(decision) = mutator.mutate(Request::new(request)).await?;
+        let request = AdmissionRequest::read(review, view).map_err(|cause| {
+            ErrorKind::Malformed.error(format_args!("not a usable review: {cause}"))
+        })?;
+        let Response(decision) = mutator.mutate(Request::new(request, deadline)).await?;
         let reply = decision.into_reply(review, view)?.done();
         let sent = reply.and_then(|reply| Ok(review.rewrite(&reply, view)?.body.unwrap_or(reply)));
         Ok::<_, BoxError>(sent.map_or_else(Attempt::Resend, Attempt::Done))
     };
     let reply = ask_with_resend(View::Trimmed, ask, |_| Ok(())).await?;
+    Admission::read(review, &reply)
+}
 
-    let Answer { object, status, warnings, audit_annotations } =
-        Answer::read(review, View::Original, &reply)?;
-    Ok(Admission {
-        allowed: object.is_some(),
-        code: status["code"].as_u64().and_then(|code| code.try_into().ok()),
-        message: status["message"].as_str().map(str::to_owned),
-        warnings,
-        audit_annotations,
-        patch: Patch::read(review.patch_in(&reply)?.unwrap_or("[]".into()))?,
-        object: object.map_or(Ok(Value::Null), |it| serde_json::from_slice(&it.to_bytes()))?,
-    })
+/// What the API server gives a webhook whose configuration does not say.
+pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// `request` is a review, or just its `request` field.
+pub(super) fn review(request: impl Serialize, rules: &Rules) -> Result<Review, BoxError> {
+    let mut body = serde_json::to_value(request)?;
+    if body["kind"] != KIND {
+        body = json!({"kind": KIND, "apiVersion": "admission.k8s.io/v1", "request": body});
+    }
+    let rules = Arc::new(rules.clone());
+    Ok(Review::read(body.to_string().into(), |_| &rules)?)
+}
+
+impl Admission {
+    /// `reply` is what the API server gets for `review`.
+    pub(super) fn read(review: &Review, reply: &[u8]) -> Result<Self, BoxError> {
+        let Answer { object, status, warnings, audit_annotations } =
+            Answer::read(review, View::Original, reply)?;
+        Ok(Self {
+            allowed: object.is_some(),
+            code: status["code"].as_u64().and_then(|code| code.try_into().ok()),
+            message: status["message"].as_str().map(str::to_owned),
+            reason: status["reason"].as_str().map(str::to_owned),
+            causes: Option::deserialize(&status["details"]["causes"])?.unwrap_or_default(),
+            warnings,
+            audit_annotations,
+            patch: Patch::read(review.patch_in(reply)?.unwrap_or("[]".into()))?,
+            object: object.map_or(Ok(Value::Null), |it| serde_json::from_slice(&it.to_bytes()))?,
+        })
+    }
 }

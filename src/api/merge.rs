@@ -9,9 +9,9 @@
 
 use foldhash::HashMap;
 
-use crate::Error;
 use crate::engine::json::{Children, Elements, Fields, Kind, Node};
 use crate::engine::patch::{Names, Similarity, distance, match_elements};
+use crate::{Error, ErrorKind};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Nulls {
@@ -191,7 +191,9 @@ fn in_encoded_order<'a>(
     encoded: &Elements,
 ) -> Result<Vec<&'a Node>, Error> {
     if original.len() != encoded.len() {
-        return Err(Error::new("an edit would lose elements that the type merged or left out"));
+        return Err(
+            ErrorKind::Patch.error("an edit would lose elements that the type merged or left out")
+        );
     }
     let mut contradicted = false;
     for (element, counterpart) in encoded.iter().zip(original.iter()) {

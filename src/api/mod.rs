@@ -1,6 +1,7 @@
 //! What a webhook's author sees. The crate's root exports all of it.
 
 mod admit;
+pub(crate) mod environment;
 #[doc(hidden)]
 pub mod internals;
 mod merge;
@@ -9,6 +10,10 @@ mod object;
 mod objects;
 mod request;
 mod response;
+mod routes;
+mod server;
+#[cfg(feature = "testing")]
+mod test_server;
 #[cfg(test)]
 mod tests;
 mod typed;
@@ -20,6 +25,9 @@ pub use object::Object;
 #[cfg(feature = "cli")]
 pub(crate) use objects::diff_with_guard;
 pub use objects::{Patch, diff, trim};
-pub use request::Request;
+pub use request::{GroupVersionKind, GroupVersionResource, Request};
 pub use response::Response;
-pub use webhook::{Server, Webhook};
+pub use server::Server;
+#[cfg(feature = "testing")]
+pub use test_server::TestServer;
+pub use webhook::Webhook;

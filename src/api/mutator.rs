@@ -1,5 +1,7 @@
 //! The trait for mutation logic written in Rust.
 
+use std::sync::Arc;
+
 use super::request::Request;
 use super::response::Response;
 
@@ -42,5 +44,23 @@ where
 {
     fn mutate(&self, request: Request) -> impl Future<Output = Result<Response, BoxError>> + Send {
         self(request)
+    }
+}
+
+/// So that several routes can share one mutator's state.
+///
+/// ```
+/// # use hooktrim::{BoxError, Mutator, Request, Response, Webhook};
+/// # #[derive(Default)] struct Injector;
+/// # impl Mutator for Injector {
+/// #     async fn mutate(&self, request: Request) -> Result<Response, BoxError> { Ok(request.allow()) }
+/// # }
+/// # let webhook = Webhook::new("tls.crt", "tls.key");
+/// let injector = std::sync::Arc::new(Injector::default());
+/// let webhook = webhook.route("/pods", injector.clone()).route("/jobs", injector);
+/// ```
+impl<M: Mutator> Mutator for Arc<M> {
+    fn mutate(&self, request: Request) -> impl Future<Output = Result<Response, BoxError>> + Send {
+        M::mutate(self, request)
     }
 }

@@ -2,18 +2,20 @@
 
 use std::borrow::Cow;
 
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Serialize, Serializer, ser};
 
+use super::mutator::BoxError;
 use super::typed::{self, decode, encode};
-use crate::engine::Error;
 use crate::engine::json::{Children, Elements, Kind, Node, pointer};
 use crate::engine::review::Edit;
+use crate::engine::{Error, ErrorKind};
 
 /// A Kubernetes object, parsed only where it is touched.
 ///
 /// Each method takes a JSON Pointer. The empty one is the whole object, and within a name `/` is
-/// written `~1` and `~` is written `~0`. A method that fails changes nothing. Clones are cheap.
+/// written `~1` and `~` is written `~0`. A method that fails changes nothing. Clones are cheap,
+/// since they share the review's bytes: to keep an object after its request, [`detach`](Self::detach) it.
 ///
 /// ```
 /// # fn mutate(pod: &mut hooktrim::Object) -> Result<(), hooktrim::Error> {
@@ -125,6 +127,53 @@ impl Object {
         pointer: &str,
         change: impl FnOnce(&mut T) -> R,
     ) -> Result<R, Error> {
+        self.edit_or_fail(pointer, |value| Ok(change(value)))
+    }
+
+    /// As [`edit`](Self::edit), for a `change` that can fail. If it does, nothing is written, and
+    /// its error is returned as it is.
+    ///
+    /// ```
+    /// # fn mutate(pod: &mut hooktrim::Object) -> Result<(), hooktrim::BoxError> {
+    /// pod.try_edit("/spec/containers/0/image", |image: &mut String| {
+    ///     let (_registry, name) = image.split_once('/').ok_or("the image names no registry")?;
+    ///     *image = format!("mirror.example.com/{name}");
+    ///     Ok(())
+    /// })
+    /// # }
+    /// ```
+    pub fn try_edit<T: Serialize + DeserializeOwned, R>(
+        &mut self,
+        pointer: &str,
+        change: impl FnOnce(&mut T) -> Result<R, BoxError>,
+    ) -> Result<R, BoxError> {
+        self.edit_or_fail(pointer, change)
+    }
+
+    /// A copy with bytes of its own, to keep in a cache or hand to a task.
+    ///
+    /// An object from a request, and each clone of it, keeps the whole review in memory and in the
+    /// server's memory budget, where it leaves less room for new requests. This copy does neither.
+    ///
+    /// ```
+    /// fn remember(request: &hooktrim::Request, seen: &mut Vec<hooktrim::Object>) {
+    ///     seen.extend(request.object.as_ref().map(hooktrim::Object::detach));
+    /// }
+    /// ```
+    #[must_use]
+    pub fn detach(&self) -> Self {
+        let mut text = Vec::new();
+        self.root.write(&mut text);
+        // Only a text of 4 GiB is refused, and an object of that size owes next to nothing to its review.
+        let root = Node::trusted(text.into()).unwrap_or_else(|_| self.root.clone());
+        Self { root, removals: self.removals.clone() }
+    }
+
+    fn edit_or_fail<T: Serialize + DeserializeOwned, R, E: From<Error>>(
+        &mut self,
+        pointer: &str,
+        change: impl FnOnce(&mut T) -> Result<R, E>,
+    ) -> Result<R, E> {
         let held = self.find(pointer)?.cloned().unwrap_or_else(Node::null);
         let (edited, result) = typed::edit(&held, pointer, change)?;
         match edited.kind() {
@@ -199,6 +248,21 @@ impl Object {
     }
 }
 
+/// Writes what [`get`](Object::get) gives for the whole object: the trimmed view, with its edits.
+/// Numbers are 64-bit integers or floats, as they are to the API server.
+///
+/// ```
+/// fn to_json(object: &hooktrim::Object) -> serde_json::Result<String> {
+///     serde_json::to_string(object)
+/// }
+/// ```
+impl Serialize for Object {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let value: serde_json::Value = decode(&self.root, "").map_err(ser::Error::custom)?;
+        value.serialize(serializer)
+    }
+}
+
 const NO_ELEMENT: &str = "it names an array element that does not exist";
 
 fn tokens(pointer: &str) -> Result<Vec<Cow<'_, str>>, Error> {
@@ -213,5 +277,5 @@ fn index(token: &str) -> Option<usize> {
 }
 
 fn fault(pointer: &str, cause: &str) -> Error {
-    Error::new(format_args!("cannot use {pointer:?}: {cause}"))
+    ErrorKind::Pointer.error(format_args!("cannot use {pointer:?}: {cause}"))
 }

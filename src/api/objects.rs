@@ -7,7 +7,7 @@ use bytes::Bytes;
 use crate::engine::json::{Node, Reader, Text, compact, validate};
 use crate::engine::patch::{self, Ancestors, Hidden};
 use crate::engine::review::Cuts;
-use crate::{Error, Rules};
+use crate::{Error, ErrorKind, Rules};
 
 /// Returns a Kubernetes object, given as JSON, without the fields that `rules` hide. All other
 /// bytes stay as they are.
@@ -65,7 +65,7 @@ pub(crate) fn diff_with_guard(
     let ancestors = Ancestors(Cuts::paths(rules));
     ancestors.put_back(object.trimmed(), &mut edited)?;
     let mut result = object.restore(&edited).map_err(|reason| {
-        Error::new(format_args!("the patch would lose hidden fields, since {reason}"))
+        ErrorKind::Patch.error(format_args!("the patch would lose hidden fields, since {reason}"))
     })?;
     for path in &rules.protect {
         let marks = Cuts::find(&mut Reader::new(text.bytes(), 0), path)?;
@@ -74,11 +74,13 @@ pub(crate) fn diff_with_guard(
     let is_ancestor = ancestors.within(object.whole())?;
     // A replace of a whole array would undo what others did to it, and no test could tell.
     let pinned = |node: &Node| guard || is_ancestor(node);
-    let mut diff = patch::diff(object.whole(), &result, &pinned).map_err(Error::new)?;
+    let mut diff = patch::diff(object.whole(), &result, &pinned)
+        .map_err(|error| ErrorKind::Patch.error(error))?;
     if guard {
-        diff = patch::guard(object.whole(), diff).map_err(Error::new)?;
+        diff = patch::guard(object.whole(), diff).map_err(|error| ErrorKind::Patch.error(error))?;
     }
-    let text = String::from_utf8(diff.text.into()).map_err(Error::new)?;
+    let text =
+        String::from_utf8(diff.text.into()).map_err(|error| ErrorKind::Patch.error(error))?;
     Ok(Patch { text, ops: diff.ops })
 }
 
@@ -114,8 +116,12 @@ impl Patch {
     }
 
     pub(crate) fn read(text: Bytes) -> Result<Self, Error> {
-        let ops = patch::parse(text.clone()).map_err(Error::new)?.len();
-        Ok(Self { text: String::from_utf8(text.into()).map_err(Error::new)?, ops })
+        let ops =
+            patch::parse(text.clone()).map_err(|error| ErrorKind::Malformed.error(error))?.len();
+        Ok(Self {
+            text: String::from_utf8(text.into()).map_err(|error| ErrorKind::Patch.error(error))?,
+            ops,
+        })
     }
 }
 
@@ -130,12 +136,14 @@ impl TryFrom<&Patch> for json_patch::Patch {
     type Error = Error;
 
     fn try_from(patch: &Patch) -> Result<Self, Error> {
-        serde_json::from_str(&patch.text).map_err(Error::new)
+        serde_json::from_str(&patch.text).map_err(|error| ErrorKind::Patch.error(error))
     }
 }
 
 fn checked(object: &[u8]) -> Result<Bytes, Error> {
-    validate(object).map_err(|error| Error::new(format_args!("not JSON: {error}")))?;
+    validate(object).map_err(|error| {
+        ErrorKind::Malformed.error(format_args!("not JSON: {error}")).with_source(error)
+    })?;
     Ok(Bytes::copy_from_slice(object))
 }
 

@@ -1,9 +1,11 @@
 //! What a mutator is asked.
 
+use std::time::Instant;
+
 use super::object::Object;
 use super::response::Response;
-use crate::engine::json::Node;
-use crate::engine::review::{AdmissionRequest, Operation, Ruling, User};
+use crate::engine::json::{Kind, Node};
+use crate::engine::review::{AdmissionRequest, Cause, Operation, Ruling, Status, User};
 
 /// An admission request. Edit its `object`, then [`allow`](Self::allow) or [`deny`](Self::deny) it.
 #[derive(Debug)]
@@ -36,8 +38,46 @@ pub struct Request {
     pub old_object: Option<Object>,
     /// The `CreateOptions`, `UpdateOptions` or `DeleteOptions`. Edits to them have no effect.
     pub options: Option<Object>,
+    /// When the API server stops waiting, and the mutator's future is dropped.
+    ///
+    /// ```
+    /// # use hooktrim::{Request, Response};
+    /// # async fn scan_image() {}
+    /// async fn scan(request: Request) -> Response {
+    ///     let with_time_to_answer = request.deadline - std::time::Duration::from_millis(200);
+    ///     match tokio::time::timeout_at(with_time_to_answer.into(), scan_image()).await {
+    ///         Ok(()) => request.allow(),
+    ///         Err(_) => request.allow().with_warning("the image was not scanned"),
+    ///     }
+    /// }
+    /// ```
+    pub deadline: Instant,
     /// `object` before any edit.
     shown: Option<Node>,
+    /// The review's `request`, for the fields that are read only on demand.
+    whole: Node,
+}
+
+/// A type of object, from [`Request::request_kind`].
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct GroupVersionKind {
+    /// Empty for the core group.
+    pub group: String,
+    /// Such as `v1`.
+    pub version: String,
+    /// Such as `Deployment`.
+    pub kind: String,
+}
+
+/// A collection of objects, from [`Request::request_resource`].
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct GroupVersionResource {
+    /// Empty for the core group.
+    pub group: String,
+    /// Such as `v1`.
+    pub version: String,
+    /// Such as `deployments`.
+    pub resource: String,
 }
 
 impl Request {
@@ -55,12 +95,83 @@ impl Request {
 
     /// Refuses the request with another HTTP code, such as 422.
     pub fn deny_with_code(self, code: u16, message: impl Into<String>) -> Response {
-        Response(Ruling::Deny { code, message: message.into() }.into())
+        Response(Ruling::Deny(Status::new(code, message.into())).into())
     }
 
-    pub(super) fn new(request: AdmissionRequest) -> Self {
-        let AdmissionRequest { facts, operation, resource, user, object, old_object, options } =
-            request;
+    /// Refuses the object as the API server's own validation does: with code 422, the reason
+    /// `Invalid`, and causes that kubectl prints field by field.
+    ///
+    /// ```
+    /// # use hooktrim::{Cause, Request, Rules};
+    /// # use serde_json::json;
+    /// # #[tokio::main] async fn main() -> Result<(), hooktrim::BoxError> {
+    /// let check = |request: Request| async {
+    ///     Ok(request.deny_invalid([Cause::invalid("spec.replicas", "must be odd")]))
+    /// };
+    /// let request = json!({"operation": "CREATE", "kind": {"kind": "Quorum"}, "name": "etcd"});
+    /// let denial = hooktrim::admit(&check, request, &Rules::default()).await?;
+    /// assert_eq!(denial.message.unwrap(), r#"Quorum "etcd" is invalid: spec.replicas: must be odd"#);
+    /// assert_eq!(denial.causes[0].field, "spec.replicas");
+    /// # Ok(()) }
+    /// ```
+    pub fn deny_invalid(self, causes: impl IntoIterator<Item = Cause>) -> Response {
+        let status = Status::invalid(self.group, self.kind, self.name, Vec::from_iter(causes));
+        Response(Ruling::Deny(status).into())
+    }
+
+    /// The type that the client sent. Under `matchPolicy: Equivalent` the API server may have
+    /// converted the object from it, to the `group`, `version` and `kind` that the webhook asked for.
+    ///
+    /// ```
+    /// # use hooktrim::{Request, Rules};
+    /// # use serde_json::json;
+    /// # #[tokio::main] async fn main() -> Result<(), hooktrim::BoxError> {
+    /// let warn = |request: Request| async {
+    ///     let sent = request.request_kind();
+    ///     Ok(request.allow().with_warning(format!("you sent {}", sent.version)))
+    /// };
+    /// let request = json!({
+    ///     "operation": "DELETE", "kind": {"version": "v2"}, "requestKind": {"version": "v1"},
+    /// });
+    /// assert_eq!(hooktrim::admit(&warn, request, &Rules::default()).await?.warnings, ["you sent v1"]);
+    /// # Ok(()) }
+    /// ```
+    pub fn request_kind(&self) -> GroupVersionKind {
+        let [group, version, kind] = self.as_sent("requestKind", "kind");
+        GroupVersionKind { group, version, kind }
+    }
+
+    /// The resource in the client's URL. See [`request_kind`](Self::request_kind).
+    ///
+    /// ```
+    /// fn is_deprecated(request: &hooktrim::Request) -> bool {
+    ///     request.request_resource().version == "v1alpha1"
+    /// }
+    /// ```
+    pub fn request_resource(&self) -> GroupVersionResource {
+        let [group, version, resource] = self.as_sent("requestResource", "resource");
+        GroupVersionResource { group, version, resource }
+    }
+
+    /// The three parts of the field `sent`. A review that lacks it, as a test's may, was not converted.
+    fn as_sent(&self, sent: &str, converted: &str) -> [String; 3] {
+        let field = |name| self.whole.field(name).ok()?.filter(|it| it.kind() == Kind::Object);
+        let parts = field(sent).or_else(|| field(converted));
+        let part = |name| Some(parts?.field(name).ok()??.as_str()?.into_owned());
+        ["group", "version", converted].map(|name| part(name).unwrap_or_default())
+    }
+
+    pub(super) fn new(request: AdmissionRequest, deadline: Instant) -> Self {
+        let AdmissionRequest {
+            facts,
+            operation,
+            resource,
+            user,
+            object,
+            old_object,
+            options,
+            whole,
+        } = request;
         Self {
             uid: facts.uid.into(),
             operation,
@@ -76,7 +187,9 @@ impl Request {
             object: object.clone().map(Object::new),
             old_object: old_object.map(Object::new),
             options: options.map(Object::new),
+            deadline,
             shown: object,
+            whole,
         }
     }
 }

@@ -7,21 +7,21 @@ use serde::de::DeserializeOwned;
 use simd_json::{Buffers, Deserializer, ErrorType};
 
 use super::merge::{Nulls, merge};
-use crate::Error;
 use crate::engine::json::{Node, pointer};
+use crate::{Error, ErrorKind};
 
 /// serde recurses once a level, and a request must not be able to overflow the stack.
 const MAX_DEPTH: usize = 128;
 
 /// `original` after `change` has edited it as a `T`, and what `change` returned.
-pub(super) fn edit<T: Serialize + DeserializeOwned, R>(
+pub(super) fn edit<T: Serialize + DeserializeOwned, R, E: From<Error>>(
     original: &Node,
     pointer: &str,
-    change: impl FnOnce(&mut T) -> R,
-) -> Result<(Node, R), Error> {
+    change: impl FnOnce(&mut T) -> Result<R, E>,
+) -> Result<(Node, R), E> {
     let mut value: T = decode(original, pointer)?;
     let before = encode(&value)?;
-    let result = change(&mut value);
+    let result = change(&mut value)?;
     let after = encode(&value)?;
 
     let (merged, left_out_a_null) = merge(original, &before, &after, Nulls::LeaveOut)?;
@@ -38,8 +38,9 @@ pub(super) fn edit<T: Serialize + DeserializeOwned, R>(
 }
 
 pub(super) fn encode(value: &impl Serialize) -> Result<Node, Error> {
-    let text = serde_json::to_vec(value)
-        .map_err(|error| Error::new(format_args!("the value has no JSON form: {error}")))?;
+    let text = serde_json::to_vec(value).map_err(|error| {
+        ErrorKind::Encode.error(format_args!("the value has no JSON form: {error}"))
+    })?;
     Ok(Node::trusted(text.into())?)
 }
 
@@ -48,7 +49,7 @@ pub(super) fn decode<T: DeserializeOwned>(node: &Node, pointer: &str) -> Result<
     let decoded = with_deserializer(node, |deserializer| T::deserialize(deserializer));
     decoded.and_then(|decoded| decoded).map_err(|error| {
         let (place, cause) = (place_of_fault::<T>(node), cause(&error));
-        Error::new(format_args!(
+        ErrorKind::Decode.error(format_args!(
             "cannot decode {pointer:?} as {}: {cause} at \"{pointer}{place}\"",
             type_name::<T>()
         ))

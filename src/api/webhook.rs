@@ -1,21 +1,26 @@
 //! A server for mutators, as the library's users see it.
 
-use std::env;
+use std::future::poll_fn;
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures_util::FutureExt;
+use http_body::Body;
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use tower_service::Service;
 
-use crate::engine::rules::{Match, RuleBook, reuse_period};
-use crate::proxy::backend::{Backend, Mutators};
+use super::environment::Environment;
+use super::routes::{Role, Routes};
+use super::server::Server;
+use crate::engine::rules::reuse_period;
+use crate::proxy::backend::{Backend, Fallback, Mutators};
 use crate::proxy::config::Config;
-use crate::proxy::rule_source::RuleSource;
-use crate::proxy::server;
-use crate::proxy::telemetry::Causes;
 use crate::proxy::tls::KeyPairFiles;
-use crate::{Error, Mutator, Request, Rules};
+use crate::proxy::wire::Payload;
+use crate::{BoxError, Error, Mutator, Rules};
 
 /// Builds an admission webhook from [`Mutator`]s.
 ///
@@ -36,11 +41,8 @@ use crate::{Error, Mutator, Request, Rules};
 /// ```
 #[must_use]
 pub struct Webhook {
-    config: Config,
-    mutators: Mutators,
-    rules: Vec<(Match, Rules)>,
-    #[cfg(feature = "rules-file")]
-    rules_file: Option<PathBuf>,
+    pub(super) config: Config,
+    routes: Routes,
     /// The first misuse of the builder, which `bind` reports.
     mistake: Option<Error>,
 }
@@ -49,61 +51,138 @@ impl Webhook {
     /// Takes the PEM files of the certificate chain to serve, and of its key.
     pub fn new(certificate: impl Into<PathBuf>, key: impl Into<PathBuf>) -> Self {
         let identity = KeyPairFiles { certificate: certificate.into(), key: key.into() };
-        Self {
-            config: Config::new(identity, Backend::Mutators(Mutators::default())),
-            mutators: Mutators::default(),
-            rules: Vec::new(),
-            #[cfg(feature = "rules-file")]
-            rules_file: None,
-            mistake: None,
-        }
+        let config = Config::new(identity, Backend::Mutators(Mutators::default()));
+        Self { config, routes: Routes::default(), mistake: None }
     }
 
-    /// Takes the files from `HOOKTRIM_TLS_CERT` and `HOOKTRIM_TLS_KEY`. It also reads
-    /// `HOOKTRIM_CLIENT_CA`, `HOOKTRIM_LISTEN` and `HOOKTRIM_ADMIN_LISTEN`, and no other variable.
+    /// Reads the `HOOKTRIM_*` variables as `hooktrim serve` does. `HOOKTRIM_TLS_CERT` and
+    /// `HOOKTRIM_TLS_KEY` are required, and the builder's methods override what is read.
+    ///
+    /// The variables about what to hide hold for each route that has no rules of its own, and
+    /// `HOOKTRIM_CONFIG` needs the feature `rules-file`. Those about the log are left to the program.
+    /// Those that need an upstream, `HOOKTRIM_TLS_DIR` and `HOOKTRIM_OBSERVE` among them, are not read.
     pub fn from_env() -> Result<Self, Error> {
-        let file = |name| env::var_os(name).ok_or_else(|| Error::new(format!("{name} is not set")));
-        let mut webhook = Self::new(file("HOOKTRIM_TLS_CERT")?, file("HOOKTRIM_TLS_KEY")?);
-        webhook.config.tls.client_ca = env::var_os("HOOKTRIM_CLIENT_CA").map(PathBuf::from);
-        let Config { listen, admin_listen, .. } = &mut webhook.config;
-        for (name, address) in
-            [("HOOKTRIM_LISTEN", listen), ("HOOKTRIM_ADMIN_LISTEN", admin_listen)]
-        {
-            if let Some(text) = env::var_os(name) {
-                *address = text.to_string_lossy().parse().map_err(|_| {
-                    Error::new(format!("{name} is {text:?}, and not an address like 0.0.0.0:7443"))
-                })?;
-            }
-        }
-        Ok(webhook)
+        let environment = Environment(&|name| std::env::var_os(name));
+        let (config, rules) = (environment.config()?, environment.rules()?);
+        Ok(Self { config, routes: Routes::new(rules), mistake: None })
     }
 
     /// Serves a mutator at a URL path, with `metadata.managedFields` hidden from it.
     pub fn route(self, path: &str, mutator: impl Mutator) -> Self {
-        self.route_with(path, mutator, Rules::default())
+        self.add(path, Role::Mutating, mutator, None)
     }
 
     /// Serves a mutator at a URL path, with its own rules for what is hidden and protected.
-    pub fn route_with(mut self, path: &str, mutator: impl Mutator, rules: Rules) -> Self {
-        let mutator = Arc::new(mutator);
-        let mutate = move |request| {
-            let mutator = mutator.clone();
-            async move { Ok(mutator.mutate(Request::new(request)).await?.0) }.boxed()
+    pub fn route_with(self, path: &str, mutator: impl Mutator, rules: Rules) -> Self {
+        self.add(path, Role::Mutating, mutator, Some(rules))
+    }
+
+    /// Serves logic that only gives a verdict, for a ValidatingWebhookConfiguration.
+    ///
+    /// Its edits have no effect, and no patch is ever sent. It sees who manages the object: of
+    /// `metadata.managedFields`, only each entry's `fieldsV1` is hidden.
+    ///
+    /// ```
+    /// # use hooktrim::{BoxError, Request, Response, Webhook};
+    /// async fn owned(request: Request) -> Result<Response, BoxError> {
+    ///     let has_team = request.object.as_ref().ok_or("no object")?.contains("/metadata/labels/team")?;
+    ///     Ok(if has_team { request.allow() } else { request.deny("the label `team` is required") })
+    /// }
+    ///
+    /// let webhook = Webhook::new("tls.crt", "tls.key").validate("/owned", owned);
+    /// ```
+    pub fn validate(self, path: &str, validator: impl Mutator) -> Self {
+        self.add(path, Role::Validating, validator, None)
+    }
+
+    /// As [`validate`](Self::validate), with its own rules for what is hidden.
+    ///
+    /// ```
+    /// # use hooktrim::{ManagedFields, Request, Rules, Webhook};
+    /// # let check = |request: Request| async { Ok(request.allow()) };
+    /// let whole = Rules::default().with_managed_fields(ManagedFields::Keep);
+    /// let webhook = Webhook::new("tls.crt", "tls.key").validate_with("/ownership", check, whole);
+    /// ```
+    pub fn validate_with(self, path: &str, validator: impl Mutator, rules: Rules) -> Self {
+        self.add(path, Role::Validating, validator, Some(rules))
+    }
+
+    /// Serves every path that has no route with a tower service, such as an axum `Router` with a
+    /// conversion webhook in it.
+    ///
+    /// The service gets each request unread, so it has to limit the size of a body itself. As for a
+    /// mutator, an error or a panic is a 500, and no answer by the deadline is a 504.
+    ///
+    /// ```
+    /// # use hooktrim::{BoxError, Webhook};
+    /// let version = tower::service_fn(|_request| async {
+    ///     Ok::<_, BoxError>(http::Response::new("1.4.0".to_owned()))
+    /// });
+    /// let webhook = Webhook::new("tls.crt", "tls.key").fallback(version);
+    /// ```
+    pub fn fallback<S, B>(mut self, service: S) -> Self
+    where
+        S: Service<http::Request<Incoming>, Response = http::Response<B>>,
+        S: Clone + Send + Sync + 'static,
+        S::Future: Send,
+        S::Error: Into<BoxError>,
+        B: Body<Data = Bytes> + Send + 'static,
+        B::Error: Into<BoxError>,
+    {
+        let serve = move |request| {
+            let mut service = service.clone();
+            async move {
+                poll_fn(|context| service.poll_ready(context)).await.map_err(Into::into)?;
+                let response = service.call(request).await.map_err(Into::into)?;
+                Ok(response.map(|body| Payload::streaming(body.map_err(Into::into))))
+            }
+            .boxed()
         };
-        if !path.starts_with('/') {
-            self.mistake.get_or_insert(Error::new(format!("{path:?} does not start with `/`")));
-        } else if !self.mutators.insert(path, mutate) {
-            self.mistake.get_or_insert(Error::new(format!("{path:?} has two mutators")));
-        }
-        self.rules.push((Match { paths: vec![path.to_owned()], ..Match::default() }, rules));
+        let added = self.routes.add_fallback(Fallback(Box::new(serve)));
+        self.note(added)
+    }
+
+    /// Adds a check to `/readyz`, which answers 503 and the error's text while any check fails.
+    /// It runs for every probe. Requests that arrive meanwhile are served all the same.
+    ///
+    /// ```
+    /// # let webhook = hooktrim::Webhook::new("tls.crt", "tls.key");
+    /// let (_set_synced, synced) = tokio::sync::watch::channel(false);
+    /// let webhook = webhook.readiness_check(move || {
+    ///     let synced = *synced.borrow();
+    ///     async move { if synced { Ok(()) } else { Err("the cache has not synced".into()) } }
+    /// });
+    /// ```
+    pub fn readiness_check<F>(mut self, check: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<(), BoxError>> + Send + 'static,
+    {
+        self.config.admin.readiness_checks.push(Box::new(move || check().boxed()));
+        self
+    }
+
+    /// Appends what `render` gives, in Prometheus' text format, to each answer from `/metrics`.
+    /// It runs on a thread that may block. Names that start with `hooktrim_` are taken.
+    ///
+    /// ```
+    /// # let webhook = hooktrim::Webhook::new("tls.crt", "tls.key");
+    /// let recorder = metrics_exporter_prometheus::PrometheusBuilder::new().install_recorder()?;
+    /// let webhook = webhook.extra_metrics(move || recorder.render());
+    /// # Ok::<(), hooktrim::BoxError>(())
+    /// ```
+    pub fn extra_metrics(mut self, render: impl Fn() -> String + Send + Sync + 'static) -> Self {
+        self.config.admin.metrics.push(Box::new(render));
         self
     }
 
     /// Takes every route's rules from a file in the format of `--config`, and reloads it when it
     /// changes. Needs the feature `rules-file`.
+    ///
+    /// Where the file does not set `managedFields`, a webhook with any validator has `owners`.
     #[cfg(feature = "rules-file")]
-    pub fn rules_file(self, file: impl Into<PathBuf>) -> Self {
-        Self { rules_file: Some(file.into()), ..self }
+    pub fn rules_file(mut self, file: impl Into<PathBuf>) -> Self {
+        self.routes.shared.file = Some(file.into());
+        self
     }
 
     /// Sets where the API server connects. Port 0 takes a free one.
@@ -164,59 +243,23 @@ impl Webhook {
     /// Reads the files and binds the ports, which is all that can go wrong at the start.
     pub fn bind(self) -> Result<Server, Error> {
         self.mistake.map_or(Ok(()), Err)?;
-        if self.rules.is_empty() {
-            return Err(Error::new("the webhook has no route"));
-        }
         let mut config = self.config;
-        config.exchange.backend = Backend::Mutators(self.mutators);
-        let routes = Arc::new(RuleBook::new(self.rules));
-        config.exchange.rules = RuleSource::Fixed(routes.clone());
-        #[cfg(feature = "rules-file")]
-        if let Some(file) = self.rules_file {
-            if routes.entries().any(|(_, rules)| *rules != Rules::default()) {
-                return Err(Error::new("rules come from `route_with` or `rules_file`, not both"));
-            }
-            config.exchange.rules =
-                RuleSource::file(file, crate::ManagedFields::default()).map_err(with_causes)?;
-        }
-        server::Server::bind(config).map(Server).map_err(with_causes)
+        config.exchange.rules = self.routes.rules()?;
+        config.exchange.backend = Backend::Mutators(self.routes.into_mutators());
+        Server::bind(config)
     }
 
     /// Binds, serves until SIGTERM or SIGINT, and then drains.
     pub async fn serve(self) -> Result<(), Error> {
-        self.bind()?.0.run_until_signal().await.map_err(with_causes)
-    }
-}
-
-/// A [`Webhook`] with its ports bound, for a program that handles signals itself, or a test.
-///
-/// ```no_run
-/// # async fn serve(webhook: hooktrim::Webhook) -> Result<(), hooktrim::Error> {
-/// let server = webhook.listen(([127, 0, 0, 1], 0).into()).bind()?;
-/// println!("serving on {}", server.address());
-/// server.serve_until(tokio::time::sleep(std::time::Duration::from_secs(60))).await
-/// # }
-/// ```
-#[must_use]
-pub struct Server(server::Server);
-
-impl Server {
-    /// Where reviews are served.
-    pub fn address(&self) -> SocketAddr {
-        self.0.address()
+        self.bind()?.serve_until_signal().await
     }
 
-    /// Where the metrics and probes are served.
-    pub fn admin_address(&self) -> SocketAddr {
-        self.0.admin_address()
+    fn add(mut self, path: &str, role: Role, logic: impl Mutator, rules: Option<Rules>) -> Self {
+        let added = self.routes.add(path, role, logic, rules);
+        self.note(added)
     }
 
-    /// Serves until `shutdown` completes, and then drains. Dropping the future stops it at once.
-    pub async fn serve_until(self, shutdown: impl Future<Output = ()>) -> Result<(), Error> {
-        self.0.run(shutdown).await.map_err(with_causes)
+    fn note(self, step: Result<(), Error>) -> Self {
+        Self { mistake: self.mistake.or(step.err()), ..self }
     }
-}
-
-fn with_causes(error: impl std::error::Error + 'static) -> Error {
-    Error::new(Causes(&error))
 }

@@ -5,9 +5,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytesize::ByteSize;
+use futures_util::future::BoxFuture;
+use rustls::SupportedProtocolVersion;
+
 use super::backend::Backend;
 use super::rule_source::RuleSource;
 use super::tls::{KeyPairFiles, ServerTlsConfig};
+use super::wire::BoxError;
 use crate::engine::rules::RulePath;
 
 pub(crate) const DEFAULT_LISTEN: SocketAddr = SocketAddr::new(ANY_ADDRESS, 7443);
@@ -21,17 +26,30 @@ pub(crate) const DEFAULT_MAX_BODY: usize = 64 << 20;
 /// Half of the memory limit that `wrap` and the chart set.
 pub(crate) const DEFAULT_MEMORY_BUDGET: usize = 128 << 20;
 
+pub(crate) const TLS13_ONLY: &[&SupportedProtocolVersion] = &[&rustls::version::TLS13];
+
 const ANY_ADDRESS: IpAddr = IpAddr::V4(Ipv4Addr::UNSPECIFIED);
 
 pub(crate) struct Config {
     pub(crate) listen: SocketAddr,
     pub(crate) admin_listen: SocketAddr,
+    pub(crate) admin: AdminConfig,
     pub(crate) tls: ServerTlsConfig,
     /// How long to keep serving once told to stop.
     pub(crate) drain_delay: Duration,
     pub(crate) max_connection_age: Duration,
     pub(crate) exchange: ExchangeConfig,
 }
+
+/// What a library's user adds to the admin port.
+#[derive(Default)]
+pub(crate) struct AdminConfig {
+    pub(crate) readiness_checks: Vec<Box<ReadinessCheck>>,
+    /// Each gives text to append to /metrics.
+    pub(crate) metrics: Vec<Box<dyn Fn() -> String + Send + Sync>>,
+}
+
+type ReadinessCheck = dyn Fn() -> BoxFuture<'static, Result<(), BoxError>> + Send + Sync;
 
 pub(crate) struct ExchangeConfig {
     pub(crate) backend: Backend,
@@ -64,6 +82,7 @@ impl Config {
         Self {
             listen: DEFAULT_LISTEN,
             admin_listen: DEFAULT_ADMIN_LISTEN,
+            admin: AdminConfig::default(),
             tls: identity.into(),
             drain_delay: DEFAULT_DRAIN_DELAY,
             max_connection_age: DEFAULT_MAX_CONNECTION_AGE,
@@ -81,4 +100,14 @@ impl Config {
             },
         }
     }
+}
+
+pub(crate) fn parse_fraction(text: &str) -> Result<f64, &'static str> {
+    let fraction = text.parse().ok().filter(|fraction| (0.0..=1.0).contains(fraction));
+    fraction.ok_or("expected a number from 0 to 1, such as 0.01")
+}
+
+pub(crate) fn parse_size(text: &str) -> Result<usize, &'static str> {
+    let bytes = text.parse::<ByteSize>().ok().and_then(|size| size.as_u64().try_into().ok());
+    bytes.filter(|&bytes| bytes > 0).ok_or("expected a size above zero, such as 64MiB")
 }

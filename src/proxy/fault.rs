@@ -29,6 +29,8 @@ pub(crate) enum Fault {
     Function(#[from] FunctionError),
     #[error("the mutator failed")]
     Mutator(#[source] BoxError),
+    #[error("the fallback service failed")]
+    Fallback(#[source] BoxError),
     #[error("internal error")]
     Internal,
     #[error("the memory budget has no room for this review")]
@@ -83,7 +85,7 @@ impl Fault {
             #[cfg(feature = "cli")]
             Self::Upstream(_) | Self::UnaskedUpgrade | Self::Function(_) => StatusCode::BAD_GATEWAY,
             Self::BrokenReply(_) | Self::NeedsResend(_) | Self::Internal => StatusCode::BAD_GATEWAY,
-            Self::Mutator(_) => StatusCode::INTERNAL_SERVER_ERROR,
+            Self::Mutator(_) | Self::Fallback(_) => StatusCode::INTERNAL_SERVER_ERROR,
             Self::NoBudget => StatusCode::SERVICE_UNAVAILABLE,
             Self::Timeout => StatusCode::GATEWAY_TIMEOUT,
             Self::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,

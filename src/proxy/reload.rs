@@ -4,7 +4,7 @@
 //! swap of the `..data` link above the file.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
@@ -99,11 +99,13 @@ impl Content {
 pub(crate) struct FileError {
     path: PathBuf,
     cause: String,
+    /// Set if the file could not be read, as opposed to its content being wrong.
+    pub(crate) io: Option<io::ErrorKind>,
 }
 
 impl FileError {
     pub(crate) fn new(path: &Path, cause: impl ToString) -> Self {
-        Self { path: path.to_owned(), cause: cause.to_string() }
+        Self { path: path.to_owned(), cause: cause.to_string(), io: None }
     }
 }
 
@@ -124,7 +126,7 @@ pub(crate) fn read(path: &Path) -> Result<Content, FileError> {
     let mut bytes = Vec::new();
     let length = File::open(path)
         .and_then(|file| file.take(MAX_FILE + 1).read_to_end(&mut bytes))
-        .map_err(|error| FileError::new(path, error))?;
+        .map_err(|error| FileError { io: Some(error.kind()), ..FileError::new(path, error) })?;
     if length as u64 > MAX_FILE {
         return Err(FileError::new(path, "larger than 4 MiB"));
     }

@@ -10,9 +10,10 @@ use super::envelope::{KIND, Review};
 use super::reply::encode_patch;
 use super::resend::Attempt;
 use super::rewrite::View;
-use crate::engine::Error;
+use super::status::Status;
 use crate::engine::json::{Kind, Node};
 use crate::engine::patch::{self, ResendReason};
+use crate::engine::{Error, ErrorKind};
 
 #[derive(Debug)]
 pub struct Decision {
@@ -28,10 +29,7 @@ pub enum Ruling {
         shown: Option<Node>,
         edit: Option<Edit>,
     },
-    Deny {
-        code: u16,
-        message: String,
-    },
+    Deny(Status),
 }
 
 #[derive(Debug)]
@@ -53,13 +51,12 @@ impl Decision {
     pub fn into_reply(self, review: &Review, view: View) -> Result<Attempt<Bytes>, Error> {
         let Self { ruling, warnings, audit_annotations } = self;
         let (status, patch) = match ruling {
-            Ruling::Deny { code, message } => (Some(Status { code, message }), None),
+            Ruling::Deny(status) => (Some(status), None),
             Ruling::Allow { shown: None, edit: None } => (None, None),
             Ruling::Allow { shown: Some(shown), edit: Some(edit) } => {
                 if edit.object.kind() != Kind::Object {
-                    return Err(Error::new(
-                        "the object was replaced by something that is not an object",
-                    ));
+                    return Err(ErrorKind::Patch
+                        .error("the object was replaced by something that is not an object"));
                 }
                 if view == View::Trimmed
                     && let Some(reason) = edit.touches_hidden(review)?
@@ -69,16 +66,17 @@ impl Decision {
                 // Only a container that lost a field, or holds one that did, is no longer plain text.
                 let is_secret = review.facts().is_secret();
                 let pinned = |node: &Node| is_secret || node.raw().is_none();
-                let diff = patch::diff(&shown, &edit.object, &pinned).map_err(Error::new)?;
+                let diff = patch::diff(&shown, &edit.object, &pinned)
+                    .map_err(|error| ErrorKind::Patch.error(error))?;
                 (None, (diff.ops > 0).then_some(diff.text))
             }
             Ruling::Allow { shown: None, .. } => {
-                return Err(Error::new(
-                    "a request that came without an object cannot be given one",
-                ));
+                return Err(ErrorKind::Patch
+                    .error("a request that came without an object cannot be given one"));
             }
             Ruling::Allow { edit: None, .. } => {
-                return Err(Error::new("the object was taken out of the request and not put back"));
+                return Err(ErrorKind::Patch
+                    .error("the object was taken out of the request and not put back"));
             }
         };
         let facts = review.facts();
@@ -92,7 +90,8 @@ impl Decision {
             patch: patch.as_deref().map(encode_patch),
         };
         let reply = AdmissionReview { kind: KIND, api_version: &facts.api_version, response };
-        Ok(Attempt::Done(serde_json::to_vec(&reply).map_err(Error::new)?.into()))
+        let text = serde_json::to_vec(&reply).map_err(|error| ErrorKind::Encode.error(error))?;
+        Ok(Attempt::Done(text.into()))
     }
 }
 
@@ -132,10 +131,4 @@ struct AdmissionResponse<'a> {
     patch_type: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     patch: Option<String>,
-}
-
-#[derive(Serialize)]
-struct Status {
-    code: u16,
-    message: String,
 }

@@ -7,6 +7,7 @@ mod reply;
 mod request;
 mod resend;
 mod rewrite;
+mod status;
 
 pub use cut::Cuts;
 pub use decision::{Decision, Edit, Ruling};
@@ -16,5 +17,6 @@ pub(super) use reply::Verdict;
 pub use request::{AdmissionRequest, Operation, User};
 pub use resend::{Attempt, ask_with_resend};
 pub use rewrite::{MAX_WORK_BYTES, PatchSize, Rewritten, View};
+pub use status::{Cause, Status};
 
 pub use crate::engine::patch::ResendReason;

@@ -6,8 +6,8 @@ use serde::Deserialize;
 
 use super::envelope::{Facts, Review};
 use super::rewrite::View;
-use crate::engine::Error;
 use crate::engine::json::{Kind, Node};
+use crate::engine::{Error, ErrorKind};
 
 pub struct AdmissionRequest {
     pub facts: Facts,
@@ -17,6 +17,8 @@ pub struct AdmissionRequest {
     pub object: Option<Node>,
     pub old_object: Option<Node>,
     pub options: Option<Node>,
+    /// All of the `request`, untrimmed, for the fields that few callers read.
+    pub whole: Node,
 }
 
 /// What a request does to its object. A PATCH or an apply arrives as `Create` or `Update`.
@@ -50,20 +52,23 @@ pub struct User {
 
 impl AdmissionRequest {
     pub fn read(review: &Review, view: View) -> Result<Self, Error> {
-        let request = review.request().ok_or_else(|| Error::new("it has no request"))?;
+        let request =
+            review.request().ok_or_else(|| ErrorKind::Malformed.error("it has no request"))?;
         let (facts, trimmed) = (review.facts().clone(), view == View::Trimmed);
         let present = |node: &Node| (node.kind() == Kind::Object).then(|| node.clone());
         let field = |name| request.field(name).map(|node| node.and_then(present));
         let resource = field("resource")?.unwrap_or_else(Node::empty_object);
         let user = field("userInfo")?.map(|user| serde_json::from_slice(&user.to_bytes()));
-        let user = user.transpose().map_err(|_| Error::new("its userInfo is malformed"))?;
+        let user = user
+            .transpose()
+            .map_err(|_| ErrorKind::Malformed.error("its userInfo is malformed"))?;
         Ok(Self {
             operation: match facts.operation.as_str() {
                 "CREATE" => Operation::Create,
                 "UPDATE" => Operation::Update,
                 "DELETE" => Operation::Delete,
                 "CONNECT" => Operation::Connect,
-                _ => return Err(Error::new("its operation is missing or unknown")),
+                _ => return Err(ErrorKind::Malformed.error("its operation is missing or unknown")),
             },
             facts,
             resource: resource.field("resource")?.and_then(Node::as_str).unwrap_or_default().into(),
@@ -71,6 +76,7 @@ impl AdmissionRequest {
             object: present(review.object(trimmed)?.trimmed()),
             old_object: present(review.old_object(trimmed)?.trimmed()),
             options: field("options")?,
+            whole: request,
         })
     }
 }

@@ -9,7 +9,7 @@ use serde_saphyr::UserMessageFormatter;
 
 use super::book::OPERATIONS;
 use super::{ManagedFields, Match, RuleBook, RulePath, Rules};
-use crate::engine::Error;
+use crate::engine::{Error, ErrorKind};
 
 pub(super) const VERSION: u32 = 1;
 
@@ -24,9 +24,11 @@ impl RuleBook {
                     "version {} is unknown: this hooktrim reads version {VERSION}",
                     other.escape_debug()
                 );
-                return Err(Error::new(cause));
+                return Err(ErrorKind::Config.error(cause));
             }
-            None => return Err(Error::new(format_args!("`version: {VERSION}` is missing"))),
+            None => {
+                return Err(ErrorKind::Config.error(format_args!("`version: {VERSION}` is missing")));
+            }
         }
         let entries = read::<File>(text)?.and_then(|file| file.rules).into_iter().flatten();
         let book = Self::new(entries.map(|entry| entry.into_parts(default)));
@@ -38,12 +40,15 @@ impl RuleBook {
 fn read<T: de::DeserializeOwned>(mut text: &[u8]) -> Result<Option<T>, Error> {
     let mut documents = serde_saphyr::read(&mut text).map(|document| {
         document.map_err(|error| {
-            Error::new(error.without_snippet().render_with_formatter(&UserMessageFormatter))
+            ErrorKind::Config
+                .error(error.without_snippet().render_with_formatter(&UserMessageFormatter))
         })
     });
     let first = documents.next().transpose()?;
     match documents.next().transpose()? {
-        Some(_) => Err(Error::new("there is more than one YAML document: join their `rules`")),
+        Some(_) => {
+            Err(ErrorKind::Config.error("there is more than one YAML document: join their `rules`"))
+        }
         None => Ok(first),
     }
 }

@@ -19,7 +19,7 @@ pub use self::path::{Matcher, RulePath};
 pub use self::url_path::{mask_path, path_matches};
 #[cfg(feature = "cli")]
 pub use self::write::{FileEntry, to_yaml};
-use crate::engine::Error;
+use crate::engine::{Error, ErrorKind};
 
 /// What is hidden from mutation logic, and what that logic may not remove.
 ///
@@ -91,12 +91,14 @@ pub fn reuse_period(period: Duration) -> Result<Duration, Error> {
     let is_short = period <= Duration::from_secs(60);
     is_short
         .then_some(period)
-        .ok_or_else(|| Error::new("answers can be reused for a minute at most"))
+        .ok_or_else(|| ErrorKind::Config.error("answers can be reused for a minute at most"))
 }
 
 /// [`reuse_period`] from text.
-#[cfg(feature = "rules-file")]
 pub fn parse_reuse_period(text: &str) -> Result<Duration, Error> {
     let period = humantime::parse_duration(text);
-    reuse_period(period.map_err(|_| Error::new("expected a time with its unit, such as 10s"))?)
+    reuse_period(
+        period
+            .map_err(|_| ErrorKind::Config.error("expected a time with its unit, such as 10s"))?,
+    )
 }

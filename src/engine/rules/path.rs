@@ -3,8 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::engine::Error;
 use crate::engine::json::pointer;
+use crate::engine::{Error, ErrorKind};
 
 /// A JSON Pointer into an object, in which `*` stands for every field or element.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -85,7 +85,7 @@ impl FromStr for RulePath {
         } else {
             return Ok(path);
         };
-        Err(Error::new(format_args!("{text:?} is not a path: {fault}")))
+        Err(ErrorKind::Config.error(format_args!("{text:?} is not a path: {fault}")))
     }
 }
 

@@ -9,7 +9,7 @@ use super::Call;
 use super::reply::Reply;
 use super::webhook::{body_of, read_body};
 use crate::engine::json::{Kind, Node};
-use crate::engine::review::{AdmissionRequest, Attempt, Edit, Ruling, View};
+use crate::engine::review::{AdmissionRequest, Attempt, Edit, Ruling, Status, View};
 use crate::proxy::fault::{Fault, FunctionError};
 use crate::proxy::resources::HEAVY_REPLY;
 use crate::proxy::upstream::Upstream;
@@ -34,7 +34,7 @@ pub(super) async fn ask(function: &Upstream, call: Call<'_>) -> Result<Attempt<R
         BufferError::Broken(error) => Fault::BrokenReply(error),
     })?;
     let ruling = match status {
-        StatusCode::FORBIDDEN => Ruling::Deny { code: 403, message: message(&text) },
+        StatusCode::FORBIDDEN => Ruling::Deny(Status::new(403, message(&text))),
         StatusCode::NO_CONTENT => Ruling::Allow { shown: None, edit: None },
         _ => {
             let heavy = text.len() > HEAVY_REPLY;

@@ -10,8 +10,9 @@ mod webhook;
 use std::sync::Arc;
 
 use http::request::Parts;
+use tokio::time::Instant;
 
-pub(crate) use self::mutators::Mutators;
+pub(crate) use self::mutators::{Fallback, Mutators};
 pub(crate) use self::reply::{Reply, ReplyText};
 use super::fault::Fault;
 use super::resources::{HEAVY_OBJECT, MANY_HIDDEN, Resources};
@@ -47,6 +48,7 @@ impl Caller {
         head: &Parts,
         review: &Arc<Review>,
         view: View,
+        deadline: Instant,
     ) -> Result<Attempt<Reply>, Fault> {
         let call = Call {
             head,
@@ -62,7 +64,7 @@ impl Caller {
             // Boxed, so that a webhook's requests do not pay for the size of these futures.
             #[cfg(feature = "cli")]
             Backend::Function(upstream) => Box::pin(function::ask(upstream, call)).await,
-            Backend::Mutators(mutators) => Box::pin(mutators.ask(call)).await,
+            Backend::Mutators(mutators) => Box::pin(mutators.ask(call, deadline)).await,
         }
     }
 
@@ -93,6 +95,15 @@ impl Backend {
     /// Whether anything answers at this URL path. If not, the client gets 404.
     pub(crate) fn serves(&self, path: &str) -> bool {
         !matches!(self, Self::Mutators(mutators) if !mutators.serves(path))
+    }
+
+    /// The author's own service, if that is what answers at this URL path.
+    pub(crate) fn fallback(&self, path: &str) -> Option<&Fallback> {
+        match self {
+            Self::Mutators(mutators) => mutators.fallback_at(path),
+            #[cfg(feature = "cli")]
+            _ => None,
+        }
     }
 
     /// The server that it calls, if any. Readiness follows it, and its TLS files are reloaded.

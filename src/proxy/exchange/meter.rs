@@ -5,8 +5,10 @@ use std::time::{Duration, Instant};
 
 use compact_str::CompactString;
 use http::Uri;
+use tracing::Span;
 
 use crate::engine::review::{ResendReason, Review, Rewritten};
+use crate::engine::rules::mask_path;
 use crate::proxy::fault::Fault;
 use crate::proxy::sync::Locked;
 use crate::proxy::telemetry::{
@@ -51,10 +53,25 @@ impl Meter {
     pub(super) fn trimmed(&self, review: &Review, took: Duration) {
         let (facts, mut state) = (review.facts(), self.state.locked());
         state.route = Some(self.metrics.route(RouteLabels::of(self.uri.path(), facts)));
-        state.uid = facts.uid.get(..facts.uid.len().min(64)).unwrap_or_default().into();
+        state.uid = prefix(&facts.uid, 64).into();
         state.review.trim = took;
         state.review.original_bytes = review.original().len();
         state.review.trimmed_bytes = review.trimmed_len();
+    }
+
+    /// The span that a mutator's own events fall inside. Its fields cost nothing unless it is enabled.
+    pub(super) fn span(&self, review: &Review) -> Span {
+        const LONGEST_NAME: usize = 253;
+        let facts = review.facts();
+        tracing::info_span!(
+            "review",
+            path = prefix(&mask_path(self.uri.path()), LONGEST_NAME),
+            kind = prefix(&facts.kind, LONGEST_NAME),
+            operation = prefix(&facts.operation, LONGEST_NAME),
+            namespace = prefix(&facts.namespace, LONGEST_NAME),
+            name = prefix(&facts.name, LONGEST_NAME),
+            uid = prefix(&facts.uid, 64),
+        )
     }
 
     pub(super) fn rewrote(&self, took: Duration) {
@@ -147,4 +164,9 @@ impl Drop for Stopwatch<'_> {
     fn drop(&mut self) {
         self.meter.state.locked().review.upstream += self.start.elapsed();
     }
+}
+
+/// Keeps a log line short, whatever a client sends.
+fn prefix(text: &str, bytes: usize) -> &str {
+    text.get(..text.len().min(bytes)).unwrap_or_default()
 }

@@ -1,5 +1,6 @@
 //! One request from start to end: hold the body, trim it, ask the backend, rewrite its reply.
 
+mod fallback;
 mod inbound;
 mod meter;
 #[cfg(feature = "cli")]
@@ -16,6 +17,7 @@ use http::request::Parts;
 use http::{Method, Request, Response};
 use hyper::body::Incoming;
 use tokio::time::{Instant, timeout_at};
+use tracing::Instrument;
 
 use self::meter::Meter;
 pub(crate) use self::shared::Proxy;
@@ -37,6 +39,9 @@ impl Proxy {
     ) -> Response<Payload> {
         let meter = Arc::new(Meter::start(self.metrics.clone(), request.uri().clone()));
         let deadline = Instant::now() + inbound::timeout(request.uri());
+        if let Some(service) = self.caller.backend.fallback(request.uri().path()) {
+            return Box::pin(fallback::answer(service, request, deadline, meter)).await;
+        }
         let (head, body) = inbound::receive(request);
         let mut exchange = Exchange { proxy: self.clone(), head, deadline, meter };
         let answer = timeout_at(deadline, exchange.run(body)).await.unwrap_or(Err(Fault::Timeout));
@@ -100,7 +105,7 @@ impl Exchange {
             return self.observe(review.original().clone()).await;
         }
 
-        let (reply, rewritten) = self.admit(&review).await?;
+        let (reply, rewritten) = self.admit(&review).instrument(self.meter.span(&review)).await?;
         self.answered(&review, &rewritten);
         Ok(reply.into_response(rewritten.body).map(|body| body.until(self.deadline)))
     }
@@ -239,7 +244,7 @@ impl Exchange {
 
     async fn ask(&self, review: &Arc<Review>, view: View) -> Result<Attempt<Reply>, Fault> {
         let _waiting = self.meter.upstream();
-        self.proxy.caller.ask(&self.head, review, view).await
+        self.proxy.caller.ask(&self.head, review, view, self.deadline).await
     }
 
     async fn rewrite(

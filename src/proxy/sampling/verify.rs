@@ -4,7 +4,8 @@ use std::sync::{Arc, Mutex};
 
 use http::request::Parts;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout_at};
+use tracing::Instrument;
 use uuid::Uuid;
 
 use super::check::{DryRuns, Finding, Observation, check};
@@ -90,13 +91,14 @@ impl Sample {
 
     /// Compares `reply`, the answer to `served`, with dry runs in the background.
     pub(crate) fn check(self, head: Parts, served: View, reply: ReplyText) {
-        tokio::spawn(async move {
+        let check = async move {
             let result = self.run(&head, served, reply).await.unwrap_or("skipped");
             let metrics = self.verifier.metrics.clone();
             // The slot is free by the time that the count shows the check as done.
             drop(self);
             metrics.verifications(result).increment(1);
-        });
+        };
+        tokio::spawn(check.in_current_span());
     }
 
     async fn run(&self, head: &Parts, served: View, reply: ReplyText) -> Option<&'static str> {
@@ -213,7 +215,8 @@ impl DryRuns for Runs<'_> {
             Review::read(copy.freeze(), |_| &rules).ok().map(Arc::new)
         });
         let dry_run = dry_run.await??;
-        match timeout(MAX_TIMEOUT, caller.ask(self.head, &dry_run, view)).await {
+        let deadline = Instant::now() + MAX_TIMEOUT;
+        match timeout_at(deadline, caller.ask(self.head, &dry_run, view, deadline)).await {
             Ok(Ok(Attempt::Done(reply))) => self.observe(dry_run, view, reply.text).await,
             Ok(Ok(Attempt::Resend(reason))) => Some(Observation::Resend(reason)),
             Ok(Err(_)) | Err(_) => Some(Observation::Unreachable),

@@ -82,17 +82,29 @@ async fn readiness(shared: &Shared) -> Result<(), String> {
     if shared.tls.current().is_none() {
         return Err("waiting for the certificate files".to_owned());
     }
+    for check in &shared.admin.readiness_checks {
+        check().await.map_err(|error| Causes(&*error).to_string())?;
+    }
     shared.proxy.probe().await.map_err(|error| Causes(&error).to_string())
 }
 
 async fn metrics(shared: Arc<Shared>) -> Response<Payload> {
     shared.metrics.buffered_bytes.set(shared.proxy.buffered_bytes() as f64);
     // With many series this takes milliseconds.
-    let Ok(text) = tokio::task::spawn_blocking(move || shared.metrics.render()).await else {
+    let Ok(text) = tokio::task::spawn_blocking(move || render(&shared)).await else {
         return plain_text(StatusCode::INTERNAL_SERVER_ERROR, "cannot render the metrics");
     };
     let mut response = Response::new(bytes::Bytes::from(text).into());
     let format = HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8");
     response.headers_mut().insert(CONTENT_TYPE, format);
     response
+}
+
+fn render(shared: &Shared) -> String {
+    let mut text = shared.metrics.render();
+    for render in &shared.admin.metrics {
+        text += render().trim_end();
+        text.push('\n');
+    }
+    text
 }

@@ -27,7 +27,7 @@ use tokio_util::sync::CancellationToken;
 use self::signal::Signals;
 #[cfg(feature = "cli")]
 use self::tls_dir::TlsDir;
-use crate::proxy::config::Config;
+use crate::proxy::config::{AdminConfig, Config};
 use crate::proxy::exchange::Proxy;
 use crate::proxy::reload::FileError;
 use crate::proxy::telemetry::Metrics;
@@ -53,7 +53,7 @@ impl Server {
         let proxy = Proxy::new(config.exchange, metrics.clone())?;
         #[cfg(feature = "cli")]
         let tls_dir = match config.tls.identity {
-            IdentitySource::Files(_) => None,
+            IdentitySource::Files(_) | IdentitySource::Memory(_) => None,
             IdentitySource::Directory(dir) => {
                 let wait = config.tls.wait_for_files;
                 Some(TlsDir::open(dir, wait, tls.clone(), proxy.clone(), metrics.clone())?)
@@ -68,6 +68,7 @@ impl Server {
             tls_dir,
             proxy,
             metrics,
+            admin: config.admin,
             max_connection_age: config.max_connection_age,
             draining: CancellationToken::new(),
             closing: CancellationToken::new(),
@@ -170,6 +171,7 @@ struct Shared {
     tls_dir: Option<Arc<TlsDir>>,
     proxy: Arc<Proxy>,
     metrics: Arc<Metrics>,
+    admin: AdminConfig,
     max_connection_age: Duration,
     /// Unready, and every reply asks its client to reconnect.
     draining: CancellationToken,

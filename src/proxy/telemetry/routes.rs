@@ -41,7 +41,7 @@ pub(crate) enum Outcome {
     Denied,
     /// The reply was an HTTP error or could not be understood, and went back as it came.
     Relayed,
-    #[cfg(feature = "cli")]
+    /// Streamed to the webhook, or to the service of a library's user.
     Passthrough,
     /// A 4xx of the proxy's own.
     Refused,
@@ -61,7 +61,6 @@ impl Outcome {
             Self::Unchanged => "unchanged",
             Self::Denied => "denied",
             Self::Relayed => "relayed",
-            #[cfg(feature = "cli")]
             Self::Passthrough => "passthrough",
             Self::Refused => "refused",
             Self::Failed => "failed",

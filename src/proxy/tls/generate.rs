@@ -1,17 +1,27 @@
 //! A throwaway CA and a certificate from it, for development.
 
+#[cfg(feature = "cli")]
 use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa,
     KeyPair, KeyUsagePurpose,
 };
-use rustls::pki_types::ServerName;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use rustls::{ClientConfig, RootCertStore};
 
-use super::pem::KeyPairFiles;
-use crate::proxy::atomic_file::{self, Readers};
-use crate::proxy::reload::FileError;
+use super::pem::Identity;
+use super::provider::provider;
+use crate::proxy::wire::BoxError;
+#[cfg(feature = "cli")]
+use crate::proxy::{
+    atomic_file::{self, Readers},
+    reload::FileError,
+    tls::pem::KeyPairFiles,
+};
 
 /// Makes a CA, and a certificate for `names` that is valid for a year as a server or a client.
 /// The CA's key is thrown away, so it can never sign another.
@@ -45,6 +55,23 @@ pub(crate) struct Generated {
     pub(crate) key: String,
 }
 
+impl Generated {
+    pub(crate) fn identity(&self) -> Result<Arc<Identity>, BoxError> {
+        let chain = vec![CertificateDer::from_pem_slice(self.certificate.as_bytes())?];
+        Ok(Identity::new(chain, PrivateKeyDer::from_pem_slice(self.key.as_bytes())?)?.into())
+    }
+
+    /// For a client that trusts only this CA.
+    pub(crate) fn client_config(&self) -> Result<ClientConfig, BoxError> {
+        let mut roots = RootCertStore::empty();
+        roots.add(CertificateDer::from_pem_slice(self.ca.as_bytes())?)?;
+        let config = ClientConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()?;
+        Ok(config.with_root_certificates(roots).with_no_client_auth())
+    }
+}
+
+#[cfg(feature = "cli")]
 impl Generated {
     /// The files that `write_to` makes, named as in a Secret from cert-manager.
     pub(crate) const FILES: [&str; 3] = ["ca.crt", "tls.crt", "tls.key"];

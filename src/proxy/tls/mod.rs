@@ -4,7 +4,7 @@
 mod client;
 #[cfg(feature = "cli")]
 mod directory;
-#[cfg(feature = "cli")]
+#[cfg(feature = "testing")]
 mod generate;
 mod pem;
 mod provider;
@@ -15,9 +15,11 @@ mod verify;
 #[cfg(feature = "cli")]
 pub(crate) use self::client::{ClientTls, ClientTlsConfig};
 #[cfg(feature = "cli")]
-pub(crate) use self::generate::{Generated, generate};
+pub(crate) use self::generate::Generated;
+#[cfg(feature = "testing")]
+pub(crate) use self::generate::generate;
 pub(crate) use self::pem::KeyPairFiles;
-#[cfg(feature = "cli")]
+#[cfg(feature = "testing")]
 pub(crate) use self::server::IdentitySource;
 pub(crate) use self::server::{ServerTls, ServerTlsConfig};
 #[cfg(feature = "cli")]

@@ -25,6 +25,8 @@ pub(crate) struct ServerTlsConfig {
 /// Where the serving certificate and its key are.
 pub(crate) enum IdentitySource {
     Files(KeyPairFiles),
+    #[cfg(feature = "testing")]
+    Memory(Arc<Identity>),
     /// Among the files here: the pair with the certificate that the webhook presents.
     #[cfg(feature = "cli")]
     Directory(PathBuf),
@@ -43,7 +45,7 @@ impl From<KeyPairFiles> for ServerTlsConfig {
 
 /// The serving identity and the roots for client certificates, as the files now have them.
 pub(crate) struct ServerTls {
-    /// Without these, the identity comes from [`set_identity`](Self::set_identity).
+    /// Without these, the identity is given at the start, or by `set_identity`.
     identity_files: Option<Watched<Identity>>,
     client_roots: Option<Watched<Roots>>,
     versions: &'static [&'static SupportedProtocolVersion],
@@ -59,10 +61,12 @@ struct Current {
 impl ServerTls {
     pub(crate) fn load(config: &ServerTlsConfig) -> Result<Self, FileError> {
         let wait = config.wait_for_files;
-        let identity_files = match &config.identity {
-            IdentitySource::Files(files) => Some(Identity::watch(files, wait)?),
+        let (identity_files, in_memory) = match &config.identity {
+            IdentitySource::Files(files) => (Some(Identity::watch(files, wait)?), None),
+            #[cfg(feature = "testing")]
+            IdentitySource::Memory(identity) => (None, Some(identity.clone())),
             #[cfg(feature = "cli")]
-            IdentitySource::Directory(_) => None,
+            IdentitySource::Directory(_) => (None, None),
         };
         let client_roots = config.client_ca.clone().map(|file| Roots::watch(file, wait));
         let tls = Self {
@@ -71,7 +75,7 @@ impl ServerTls {
             versions: config.versions,
             current: Mutex::default(),
         };
-        tls.rebuild(tls.identity_files.as_ref().and_then(Watched::current));
+        tls.rebuild(tls.identity_files.as_ref().and_then(Watched::current).or(in_memory));
         Ok(tls)
     }
 

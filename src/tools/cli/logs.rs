@@ -1,10 +1,11 @@
 //! The flags that shape the log.
 
+use std::env;
 use std::io::{IsTerminal, stderr};
 
 use clap::{Args, ValueEnum};
 use tracing::Level;
-use tracing_subscriber::filter::Targets;
+use tracing_subscriber::filter::{ParseError, Targets, filter_fn};
 use tracing_subscriber::prelude::*;
 
 #[derive(Args)]
@@ -15,6 +16,9 @@ pub(super) struct LogArgs {
     log_format: LogFormat,
 
     /// The least severe level to log. `debug` adds a line for each request.
+    ///
+    /// RUST_LOG overrides it, as in `debug` or `hooktrim::proxy::upstream=debug`. The libraries that
+    /// hooktrim uses never log.
     #[arg(long, value_name = "LEVEL", env = "HOOKTRIM_LOG_LEVEL", default_value = "info")]
     log_level: LogLevel,
 }
@@ -39,10 +43,27 @@ impl LogArgs {
             LogFormat::Text => lines.with_ansi(false).boxed(),
             LogFormat::Json => lines.json().flatten_event(true).boxed(),
         };
-        // Only this crate's events: those of the HTTP libraries can quote headers.
-        let own = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
-        tracing_subscriber::registry().with(lines).with(own).init();
+        // Whatever RUST_LOG says, only this crate logs: the HTTP libraries can quote a request.
+        let own = Targets::new().with_target(env!("CARGO_CRATE_NAME"), Level::TRACE);
+        // Each line here names its review itself, so a span would cost time and add nothing.
+        let events = filter_fn(|metadata| metadata.is_event());
+        let (chosen, mistake) = match with_rust_log(level) {
+            Ok(chosen) => (chosen, None),
+            Err(error) => (Targets::new().with_default(level), Some(error)),
+        };
+        tracing_subscriber::registry().with(lines).with(own).with(events).with(chosen).init();
+        if let Some(error) = mistake {
+            tracing::warn!(%error, "RUST_LOG is ignored: expected a list of LEVEL or MODULE=LEVEL");
+        }
     }
+}
+
+/// `level` holds for all that RUST_LOG does not name, so one that is meant for another program
+/// silences nothing.
+fn with_rust_log(level: Level) -> Result<Targets, ParseError> {
+    let rust_log = env::var("RUST_LOG").unwrap_or_default();
+    let directives = rust_log.split(',').map(str::trim).filter(|it| !it.is_empty());
+    Vec::from_iter([level.as_str()].into_iter().chain(directives)).join(",").parse()
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -4,18 +4,18 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use bytesize::ByteSize;
 use clap::builder::BoolishValueParser;
 use clap::{ArgGroup, Args, FromArgMatches, ValueEnum};
 use humantime::format_duration;
-use rustls::SupportedProtocolVersion;
 
 use super::Exit;
 use super::logs::LogArgs;
 use super::rules::RuleArgs;
 use crate::engine::rules::{RulePath, parse_reuse_period};
 use crate::proxy::backend::Backend;
-use crate::proxy::config::{self, Config, ExchangeConfig, VerifyConfig};
+use crate::proxy::config::{
+    self, AdminConfig, Config, ExchangeConfig, VerifyConfig, parse_fraction, parse_size,
+};
 use crate::proxy::server::Server;
 use crate::proxy::tls::{ClientTlsConfig, IdentitySource, KeyPairFiles, ServerTlsConfig};
 use crate::proxy::upstream::{Upstream, UpstreamConfig};
@@ -79,6 +79,7 @@ impl Serve {
         Ok(Config {
             listen: listeners.listen,
             admin_listen: listeners.admin_listen,
+            admin: AdminConfig::default(),
             tls: listeners.into_tls(),
             drain_delay: limits.drain_delay,
             max_connection_age: limits.max_connection_age,
@@ -145,7 +146,6 @@ struct ListenerArgs {
 
 impl ListenerArgs {
     fn into_tls(self) -> ServerTlsConfig {
-        const TLS13_ONLY: &[&SupportedProtocolVersion] = &[&rustls::version::TLS13];
         ServerTlsConfig {
             identity: match self.tls_cert.zip(self.tls_key) {
                 Some((certificate, key)) => {
@@ -156,7 +156,7 @@ impl ListenerArgs {
             client_ca: self.client_ca,
             versions: match self.tls_min_version {
                 TlsVersion::Tls12 => rustls::DEFAULT_VERSIONS,
-                TlsVersion::Tls13 => TLS13_ONLY,
+                TlsVersion::Tls13 => config::TLS13_ONLY,
             },
             wait_for_files: self.wait_for_certs,
         }
@@ -260,7 +260,8 @@ struct EvidenceArgs {
     ///
     /// The second view is sent as a dry run. Once hiding is shown to change an answer, it stops
     /// for that URL path and kind, until the rules change or the process restarts.
-    #[arg(long, value_name = "FRACTION", env = "HOOKTRIM_VERIFY_SAMPLE", value_parser = fraction)]
+    #[arg(long, value_name = "FRACTION", env = "HOOKTRIM_VERIFY_SAMPLE")]
+    #[arg(value_parser = parse_fraction)]
     verify_sample: Option<f64>,
 
     /// A place in the patched object whose differences do not count, such as a timestamp.
@@ -286,12 +287,12 @@ struct EvidenceArgs {
 struct LimitArgs {
     /// Answer 413 to a larger review. Other traffic streams through at any size.
     #[arg(long, value_name = "SIZE", env = "HOOKTRIM_MAX_BODY")]
-    #[arg(default_value = mebibytes(config::DEFAULT_MAX_BODY), value_parser = size)]
+    #[arg(default_value = mebibytes(config::DEFAULT_MAX_BODY), value_parser = parse_size)]
     max_body: usize,
 
     /// The most bytes of reviews and replies to hold. Past it, reviews stream through untrimmed.
     #[arg(long, value_name = "SIZE", env = "HOOKTRIM_MEMORY_BUDGET")]
-    #[arg(default_value = mebibytes(config::DEFAULT_MEMORY_BUDGET), value_parser = size)]
+    #[arg(default_value = mebibytes(config::DEFAULT_MEMORY_BUDGET), value_parser = parse_size)]
     memory_budget: usize,
 
     /// After SIGTERM, keep serving this long, while the endpoint is taken out of its Service.
@@ -307,16 +308,6 @@ struct LimitArgs {
     max_connection_age: Duration,
 }
 
-fn fraction(text: &str) -> Result<f64, &'static str> {
-    let fraction = text.parse().ok().filter(|fraction| (0.0..=1.0).contains(fraction));
-    fraction.ok_or("expected a number from 0 to 1, such as 0.01")
-}
-
 fn mebibytes(bytes: usize) -> String {
     format!("{}MiB", bytes >> 20)
-}
-
-fn size(text: &str) -> Result<usize, &'static str> {
-    let bytes = text.parse::<ByteSize>().ok().and_then(|size| size.as_u64().try_into().ok());
-    bytes.filter(|&bytes| bytes > 0).ok_or("expected a size above zero, such as 64MiB")
 }
