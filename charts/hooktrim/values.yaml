@@ -83,7 +83,7 @@ tls:
     issuerRef: {}
     # For an issuer that requires one, as a Vault PKI role does by default. At most 64 characters.
     commonName: ""
-    # The Certificate's privateKey: ECDSA of size 256 or 384, RSA of 2048, 3072 or 4096, or Ed25519.
+    # The Certificate's privateKey: ECDSA of size 256, 384 or 521, RSA of 2048, 3072, 4096 or 8192, or Ed25519.
     privateKey:
       algorithm: ECDSA
 

@@ -113,7 +113,7 @@ def test_every_option_passes_strict_validation_and_pod_security(cluster, api):
 
 
 def test_the_objects_for_other_operators_refer_to_each_other(cluster):
-    wanted = {"commonName": "hooktrim.proxies.svc", "privateKey": {"algorithm": "RSA", "size": 3072}}
+    wanted = {"commonName": "hooktrim.proxies.svc", "privateKey": {"algorithm": "ECDSA", "size": 521}}
     values = {"tls": {"certManager": {"enabled": True} | wanted}, "podMonitor": {"enabled": True}}
     objects = render(cluster, UPSTREAM | values | {"webhook": {"enabled": True, "rules": RULES, "annotations": AKS}})
     assert of_kind(objects, "Secret") == []
@@ -156,7 +156,7 @@ def test_the_objects_for_other_operators_refer_to_each_other(cluster):
         ({"trim": {"config": {"version": 1, "rules": [{"reuse": "1s"}]}}, "webhook": SIDE_EFFECTS}, "reuse skips"),
         ({"trim": {"keep": ["/a~b"]}}, "/trim/keep/0"),
         ({"tls": {"caBundle": "-----BEGIN CERTIFICATE-----"}}, "tls.caBundle did not sign"),
-        ({"tls": {"certManager": {"enabled": True, "privateKey": {"size": 521}}}}, "ECDSA keys of 521 bits"),
+        ({"tls": {"certManager": {"enabled": True, "privateKey": {"size": 224}}}}, "ECDSA keys of 224 bits"),
     ],
 )
 def test_values_that_would_not_work_are_refused(cluster, values, words):

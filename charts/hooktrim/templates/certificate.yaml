@@ -4,7 +4,7 @@
 {{- end }}
 {{- $name := include "hooktrim.fullname" . }}
 {{- $key := merge dict (default dict .Values.tls.certManager.privateKey) (dict "algorithm" "ECDSA") }}
-{{- $sizes := get (dict "ECDSA" (list 256 384) "RSA" (list 2048 3072 4096) "Ed25519" list) $key.algorithm }}
+{{- $sizes := get (dict "ECDSA" (list 256 384 521) "RSA" (list 2048 3072 4096 8192) "Ed25519" list) $key.algorithm }}
 {{- if and $key.size (not (has (int $key.size) $sizes)) }}
 {{- fail (printf "hooktrim cannot serve %s keys of %d bits: change tls.certManager.privateKey.size" $key.algorithm (int $key.size)) }}
 {{- end }}
