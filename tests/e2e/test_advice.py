@@ -88,7 +88,7 @@ def advised(api, certs, webhook, wrapped, tmp_path):
 
         with wrapped(path, "deployments", "--config", rules, "--verify-sample", 1) as proxy:
             assert write_deployments(api) == expected
-            assert verifications(proxy) == {"same": 2, "different": 0}
+            assert verifications(proxy, 2) == {"same": 2, "different": 0}
 
         onlooker, script = free_address(), Script()
         with (
@@ -101,9 +101,9 @@ def advised(api, certs, webhook, wrapped, tmp_path):
     return roll_out
 
 
-def verifications(proxy):
+def verifications(proxy, count):
     name = "hooktrim_verifications_total"
-    wait_until(lambda: proxy.metric(name) >= 2, "both reviews to be verified")
+    wait_until(lambda: proxy.metric(name) >= count, "the reviews to be verified")
     return {result: proxy.metric(name, result=result) for result in ("same", "different")}
 
 
@@ -135,13 +135,18 @@ def test_aggressive_advice_keeps_one_deep_field_visible_to_a_webhook_that_reads_
 
 def test_verification_reports_hidden_managers(api, wrapped):
     with wrapped("/reads-managers", "deployments", "--verify-sample", 1) as proxy:
-        assert write_deployments(api) == ["true", "true"]
-        assert verifications(proxy) == {"same": 1, "different": 1}
+        # A small review that is checked gets the answer to the whole of it.
+        allowed, denied = write_deployments(api)
+        assert allowed == "true"
+        assert "edits by hand are not allowed" in denied
+        assert verifications(proxy, 2) == {"same": 1, "different": 1}
 
 
 def test_verification_reports_a_hidden_field_by_path_and_not_by_value(api, wrapped):
     with wrapped("/reads-spec", "deployments", "--drop", "/spec/template", "--verify-sample", 1) as proxy:
-        assert write_deployments(api) == ["", ""]
-        assert verifications(proxy) == {"same": 0, "different": 2}
+        assert write_deployments(api) == ["checkout", "billing"]
+        # The first difference stops the hiding, perhaps before the second write.
+        assert verifications(proxy, 1) in ({"same": 0, "different": 1}, {"same": 0, "different": 2})
+        wait_until(lambda: proxy.metric("hooktrim_hiding_suspended") == 1, "hiding to be suspended")
         wait_until(lambda: "/metadata/labels/hooktrim.test~1mutated" in proxy.process.log(), "the path to be logged")
         assert "checkout" not in proxy.process.log()
