@@ -33,6 +33,6 @@ impl Review {
 
 /// Applies a patch as kube-apiserver would.
 pub fn apply(document: Bytes, patch: Bytes) -> Option<Bytes> {
-    let patched = patch::apply(&Node::parse(document).ok()?, &patch::parse(patch).ok()?);
+    let patched = patch::apply(&Node::parse(document).ok()?, &patch::parse(&patch).ok()?);
     patched.ok().map(|node| node.to_bytes())
 }

@@ -1,10 +1,11 @@
 //! Trimming and diffing for objects that are not in a review.
 
 use std::fmt;
+use std::sync::Arc;
 
 use bytes::Bytes;
 
-use crate::engine::json::{Node, Reader, Text, compact, validate};
+use crate::engine::json::{Node, Reader, Text, validate};
 use crate::engine::patch::{self, Ancestors, Hidden};
 use crate::engine::review::Cuts;
 use crate::{Error, ErrorKind, Rules};
@@ -54,9 +55,9 @@ pub(crate) fn diff_with_guard(
         return Ok(Patch { text: "[]".into(), ops: 0 });
     }
     let read = |object| {
-        let text = Text::indexed(compact(checked(object)?));
+        let text = Text::indexed(Bytes::copy_from_slice(object)).map_err(|_| not_json(object))?;
         let root = Node::from(text.span(0..text.bytes().len())?);
-        Ok::<_, Error>((cuts(text.bytes(), rules)?.marks, text, root))
+        Ok::<_, Error>((Arc::from(cuts(text.bytes(), rules)?.marks), text, root))
     };
     let ((marks, text, before), (after_marks, _, after)) = (read(before)?, read(after)?);
     let object = Hidden::new(&before, &marks)?;
@@ -116,8 +117,7 @@ impl Patch {
     }
 
     pub(crate) fn read(text: Bytes) -> Result<Self, Error> {
-        let ops =
-            patch::parse(text.clone()).map_err(|error| ErrorKind::Malformed.error(error))?.len();
+        let ops = patch::parse(&text).map_err(|error| ErrorKind::Malformed.error(error))?.len();
         Ok(Self {
             text: String::from_utf8(text.into()).map_err(|error| ErrorKind::Patch.error(error))?,
             ops,
@@ -141,10 +141,18 @@ impl TryFrom<&Patch> for json_patch::Patch {
 }
 
 fn checked(object: &[u8]) -> Result<Bytes, Error> {
-    validate(object).map_err(|error| {
-        ErrorKind::Malformed.error(format_args!("not JSON: {error}")).with_source(error)
-    })?;
+    validate(object).map_err(|_| not_json(object))?;
     Ok(Bytes::copy_from_slice(object))
+}
+
+/// serde_json's error has a line and a column, and none of the text.
+fn not_json(object: &[u8]) -> Error {
+    match serde_json::from_slice::<serde::de::IgnoredAny>(object) {
+        Err(error) => {
+            ErrorKind::Malformed.error(format_args!("not JSON: {error}")).with_source(error)
+        }
+        Ok(_) => ErrorKind::Malformed.error("not JSON"),
+    }
 }
 
 fn cuts(text: &[u8], rules: &Rules) -> Result<Cuts, Error> {

@@ -45,7 +45,7 @@ impl Answer {
             Verdict::Denied => None,
             Verdict::Allowed { patch } => {
                 let (object, _) = allowance::within(MAX_WORK_BYTES, || match patch {
-                    Some(ops) => review.object(view == View::Trimmed)?.apply(&patch::parse(ops)?),
+                    Some(ops) => review.object(view == View::Trimmed)?.apply(&patch::parse(&ops)?),
                     None => Ok(review.object(false)?.whole().clone()),
                 });
                 Some(object.ok_or(ResendReason::TooCostly)??)

@@ -14,9 +14,11 @@ const SHORTCUT_DEPTH: usize = 16;
 const READING_DEPTH: u8 = 8;
 /// A shorter text is cheaper to read again than to remember.
 const SHORTEST_CACHED: usize = 256;
+/// An op's value up to this length is opened, in case only the order of its fields differs.
+const LONGEST_REORDERED: usize = 1024;
 
 impl Node {
-    /// Whether the two are plainly the same, without opening either. `false` proves nothing.
+    /// Whether the two are plainly the same, opening little or nothing. `false` proves nothing.
     pub fn shallow_eq(&self, other: &Node) -> bool {
         match (self.source(), other.source()) {
             _ if self.ptr_eq(other) => true,
@@ -110,7 +112,7 @@ impl Node {
 
     /// Whether this edited container, in compact form, is `text` but for the order of fields.
     fn matches_text(&self, text: &Span) -> bool {
-        let Some(cache) = self.equal_text() else { return false };
+        let Some(cache) = self.children().ok().and(self.equal_text()) else { return false };
         if cache.get().is_some_and(|known| std::ptr::eq(known.bytes(), text.bytes())) {
             return true;
         }
@@ -127,10 +129,14 @@ impl Node {
         let separator = |index| if index == 0 { &b""[..] } else { b"," };
         if let Some(raw) = self.raw() {
             // A longer number that only starts the same fails at the next step.
-            let starts_here = raw.as_ptr() == text.as_ptr() || text.starts_with(raw);
-            return text.get(raw.len()..).filter(|_| starts_here);
+            if raw.as_ptr() == text.as_ptr() || text.starts_with(raw) {
+                return text.get(raw.len()..);
+            }
+            if raw.len() > LONGEST_REORDERED {
+                return None;
+            }
         }
-        match self.opened().filter(|_| levels > 0)? {
+        match self.children().ok()?.filter(|_| levels > 0)? {
             Children::Array(elements) => {
                 let mut rest = text.strip_prefix(b"[")?;
                 for (index, element) in elements.iter().enumerate() {
@@ -156,8 +162,10 @@ impl Node {
 
     /// Whether one is an unedited clone of the other.
     pub fn ptr_eq(&self, other: &Node) -> bool {
-        match ((self.raw(), other.raw()), (self.opened(), other.opened())) {
-            ((Some(left), Some(right)), _) => std::ptr::eq(left, right),
+        match ((self.span(), other.span()), (self.opened(), other.opened())) {
+            ((Some(left), Some(right)), _) => {
+                std::ptr::eq(left.bytes(), right.bytes()) && left.is_partial() == right.is_partial()
+            }
             (_, (Some(left), Some(right))) => std::ptr::eq(left, right),
             _ => false,
         }

@@ -4,17 +4,21 @@
 
 pub mod allowance;
 mod compare;
+pub mod marks;
 mod node;
 pub mod pointer;
 mod reader;
 pub mod scan;
 mod sequence;
 mod text;
+mod validate;
 mod write;
 
+pub use marks::Mark;
 pub use node::{Children, Elements, Fields, Kind, Node};
 pub use reader::{Key, Reader, decode_string};
-pub use text::{Span, Text, compact, validate};
+pub use text::{Span, Text, compact};
+pub use validate::validate;
 pub use write::{escape, write_string};
 
 /// The text is not JSON, or an object names a field twice. It carries no part of the text, which may be a secret.

@@ -5,8 +5,18 @@ use std::borrow::Cow;
 /// The decoded tokens of a pointer. As in kube-apiserver, text before the first `/` is ignored,
 /// and a `~` that begins no escape stands for itself.
 pub fn tokens(pointer: &str) -> impl Iterator<Item = Cow<'_, str>> {
-    // With a set of characters, short tokens are found by a loop and not by a call to `memchr`.
-    pointer.split(['/']).skip(1).map(unescape)
+    let mut rest = split_first(pointer).1;
+    std::iter::from_fn(move || {
+        let token;
+        (token, rest) = split_first(rest.get(1..)?);
+        Some(unescape(token))
+    })
+}
+
+/// `text` up to its first `/`, and from there on. For short tokens a loop beats `memchr`.
+#[inline]
+pub fn split_first(text: &str) -> (&str, &str) {
+    text.split_at(text.bytes().position(|byte| byte == b'/').unwrap_or(text.len()))
 }
 
 /// Whether RFC 6901 allows the pointer. Pointers that people write are held to this.
@@ -22,8 +32,9 @@ pub fn escape(token: &str) -> Cow<'_, str> {
     token.into()
 }
 
+#[inline]
 pub fn unescape(token: &str) -> Cow<'_, str> {
-    if token.contains(['~']) {
+    if token.bytes().any(|byte| byte == b'~') {
         return token.replace("~1", "/").replace("~0", "~").into();
     }
     token.into()

@@ -31,10 +31,11 @@ impl<'a> Reader<'a> {
     }
 
     /// Passes over whitespace and shows the byte after it.
-    #[inline]
+    #[inline(always)]
     pub fn peek(&mut self) -> Option<u8> {
         loop {
             match *self.text.get(self.at)? {
+                byte @ b'!'.. => return Some(byte),
                 b' ' | b'\n' | b'\r' | b'\t' => self.at += 1,
                 byte => return Some(byte),
             }
@@ -42,12 +43,13 @@ impl<'a> Reader<'a> {
     }
 
     /// Passes over the next value and tells where it was.
-    #[inline]
+    #[inline(always)]
     pub fn skip(&mut self) -> Result<Range<usize>, Malformed> {
         let first = self.peek().ok_or(Malformed)?;
         let start = self.at;
         self.at = match first {
-            b'"' => scan::plain_string_end(self.text, start)
+            b'"' => scan::plain_string(self.text, start)
+                .map(|content| start + content.len() + 2)
                 .or_else(|| scan::value_end(self.text, start))
                 .ok_or(Malformed)?,
             b'{' | b'[' => scan::value_end(self.text, start).ok_or(Malformed)?,
@@ -66,19 +68,25 @@ impl<'a> Reader<'a> {
     }
 
     /// The next value if it is a string. Any other value is passed over.
-    #[inline]
+    #[inline(always)]
     pub fn string(&mut self) -> Result<Option<Cow<'a, str>>, Malformed> {
         if self.peek() == Some(b'"')
-            && let Some(end) = scan::plain_string_end(self.text, self.at)
+            && let Some(content) = scan::plain_string(self.text, self.at)
         {
-            let content = &self.text[std::mem::replace(&mut self.at, end) + 1..end - 1];
-            return Ok(Some(str::from_utf8(content).map_err(|_| Malformed)?.into()));
+            self.at += content.len() + 2;
+            return Ok(Some(content.into()));
         }
+        self.decode_string()
+    }
+
+    #[inline(never)]
+    fn decode_string(&mut self) -> Result<Option<Cow<'a, str>>, Malformed> {
         let raw = self.raw()?;
         raw.starts_with(b"\"").then(|| decode_string(raw)).transpose()
     }
 
     /// Reads an object. `visit` must consume exactly the field's value.
+    #[inline(always)]
     pub fn fields(
         &mut self,
         mut visit: impl FnMut(&mut Self, Key<'a>) -> Result<(), Malformed>,
@@ -105,6 +113,7 @@ impl<'a> Reader<'a> {
         self.peek().map_or(Ok(()), |_| Err(Malformed))
     }
 
+    #[inline(always)]
     fn list(
         &mut self,
         open: u8,
@@ -112,12 +121,14 @@ impl<'a> Reader<'a> {
         mut item: impl FnMut(&mut Self) -> Result<(), Malformed>,
     ) -> Result<(), Malformed> {
         self.expect(open)?;
-        if self.peek() != Some(close) {
+        // One call of `item`, so that it is inlined.
+        let mut has_next = self.peek() != Some(close);
+        while has_next {
             item(self)?;
-            while self.peek() == Some(b',') {
+            has_next = self.peek() == Some(b',');
+            if has_next {
                 self.at += 1;
                 self.peek();
-                item(self)?;
             }
         }
         self.expect(close)

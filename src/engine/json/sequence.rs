@@ -2,27 +2,43 @@
 
 use std::cmp::Ordering;
 
+use smallvec::SmallVec;
+
 const CHUNK: usize = 1024;
+
+/// Most containers that a long patch opens are as small as an env var, and need no allocation.
+pub type Chunk<T> = SmallVec<[T; 3]>;
 
 #[derive(Clone)]
 pub struct Sequence<T> {
-    /// The first chunk. Most lists have no other, and so need one allocation.
-    head: Vec<T>,
+    /// The first chunk. Most lists have no other.
+    head: Chunk<T>,
     /// Never holds an empty chunk, and is empty when `head` is.
-    rest: Vec<Vec<T>>,
+    rest: Vec<Chunk<T>>,
 }
 
 impl<T> Sequence<T> {
+    /// Gives an empty list the items that `read` pushes.
+    #[inline]
+    pub fn fill<E>(&mut self, read: impl FnOnce(&mut Chunk<T>) -> Result<(), E>) -> Result<(), E> {
+        read(&mut self.head).map(|()| self.split_head())
+    }
+
     pub fn len(&self) -> usize {
-        self.head.len() + self.rest.iter().map(Vec::len).sum::<usize>()
+        self.head.len() + self.rest.iter().map(Chunk::len).sum::<usize>()
     }
 
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = &T> {
-        self.chunks().flatten()
+        self.head.iter().chain(self.rest.iter().flatten())
     }
 
     pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut T> {
-        std::iter::once(&mut self.head).chain(&mut self.rest).flatten()
+        self.head.iter_mut().chain(self.rest.iter_mut().flatten())
+    }
+
+    pub fn clear(&mut self) {
+        self.head.clear();
+        self.rest.clear();
     }
 
     pub fn get(&self, index: usize) -> Option<&T> {
@@ -41,7 +57,7 @@ impl<T> Sequence<T> {
         let items = self.chunk_mut(chunk);
         items.insert(offset.min(items.len()), item);
         if items.len() > 2 * CHUNK {
-            let upper = items.split_off(CHUNK);
+            let upper = items.drain(CHUNK..).collect();
             self.rest.insert(chunk, upper);
         }
     }
@@ -63,13 +79,34 @@ impl<T> Sequence<T> {
     /// As [`slice::binary_search_by`].
     #[inline]
     pub fn binary_search_by(&self, compare: impl Fn(&T) -> Ordering) -> Result<usize, usize> {
+        if !self.head.spilled() && self.rest.is_empty() {
+            for (index, item) in self.head.iter().enumerate() {
+                match compare(item) {
+                    Ordering::Less => {}
+                    Ordering::Equal => return Ok(index),
+                    Ordering::Greater => return Err(index),
+                }
+            }
+            return Err(self.head.len());
+        }
         if self.rest.is_empty() {
             return self.head.binary_search_by(compare);
         }
         let chunk = self.rest.partition_point(|items| compare(&items[0]).is_le());
-        let skipped: usize = self.chunks().take(chunk).map(Vec::len).sum();
+        let skipped: usize = self.chunks().take(chunk).map(Chunk::len).sum();
         let found = self.chunk(chunk).binary_search_by(compare);
         found.map(|offset| skipped + offset).map_err(|offset| skipped + offset)
+    }
+
+    #[inline]
+    fn split_head(&mut self) {
+        if self.head.len() > 2 * CHUNK {
+            let mut items = std::mem::take(&mut self.head).into_iter();
+            let mut next_chunk = || items.by_ref().take(CHUNK).collect::<Chunk<_>>();
+            self.head = next_chunk();
+            self.rest =
+                std::iter::repeat_with(next_chunk).take_while(|it| !it.is_empty()).collect();
+        }
     }
 
     /// The chunk that holds `index`, or the last one, and the offset within it.
@@ -82,35 +119,30 @@ impl<T> Sequence<T> {
         (chunk, index)
     }
 
-    fn chunks(&self) -> impl DoubleEndedIterator<Item = &Vec<T>> {
+    fn chunks(&self) -> impl DoubleEndedIterator<Item = &Chunk<T>> {
         std::iter::once(&self.head).chain(&self.rest)
     }
 
-    fn chunk(&self, chunk: usize) -> &Vec<T> {
+    fn chunk(&self, chunk: usize) -> &Chunk<T> {
         chunk.checked_sub(1).map_or(&self.head, |in_rest| &self.rest[in_rest])
     }
 
-    fn chunk_mut(&mut self, chunk: usize) -> &mut Vec<T> {
+    fn chunk_mut(&mut self, chunk: usize) -> &mut Chunk<T> {
         chunk.checked_sub(1).map_or(&mut self.head, |in_rest| &mut self.rest[in_rest])
     }
 }
 
 impl<T> Default for Sequence<T> {
     fn default() -> Self {
-        Vec::new().into()
+        Self { head: Chunk::new(), rest: Vec::new() }
     }
 }
 
 impl<T> From<Vec<T>> for Sequence<T> {
     fn from(items: Vec<T>) -> Self {
-        if items.len() <= 2 * CHUNK {
-            return Self { head: items, rest: Vec::new() };
-        }
-        let mut items = items.into_iter();
-        let mut next_chunk = || items.by_ref().take(CHUNK).collect::<Vec<_>>();
-        let head = next_chunk();
-        let rest = std::iter::repeat_with(next_chunk).take_while(|chunk| !chunk.is_empty());
-        Self { head, rest: rest.collect() }
+        let mut sequence = Self { head: items.into(), rest: Vec::new() };
+        sequence.split_head();
+        sequence
     }
 }
 

@@ -1,18 +1,14 @@
 //! A JSON text shared by the nodes that point into it, and what is known of where values end.
 
+use std::num::NonZeroUsize;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
-use serde::de::IgnoredAny;
 
-use super::{Malformed, Reader, scan};
-
-/// Checks the whole grammar, at any depth. The error has a line and column and none of the text.
-pub fn validate(text: &[u8]) -> Result<(), serde_json::Error> {
-    serde_json::from_slice::<IgnoredAny>(text).map(drop)
-}
+use super::validate::validate_with;
+use super::{Malformed, Mark, Reader, allowance, marks, scan};
 
 /// Drops the whitespace between the tokens of valid JSON.
 pub fn compact(text: Bytes) -> Bytes {
@@ -37,6 +33,13 @@ pub struct Text {
     /// Once this count shows that happening, `index` is built and takes over.
     scanned: AtomicUsize,
     index: OnceLock<Vec<Range<usize>>>,
+    partial: Option<Partial>,
+}
+
+/// Makes a text stand for another without some of its fields.
+struct Partial {
+    whole: Arc<Text>,
+    left_out: Arc<[Mark]>,
 }
 
 /// One value's place in a text.
@@ -57,9 +60,13 @@ impl Text {
         Arc::new(Self::plain(bytes))
     }
 
-    /// For a text that will be opened in many places.
-    pub fn indexed(bytes: Bytes) -> Arc<Self> {
-        Arc::new(Self { index: index_containers(&bytes).into(), ..Self::plain(bytes) })
+    /// Validates a text that will be opened in many places, and drops its whitespace.
+    pub fn indexed(bytes: Bytes) -> Result<Arc<Self>, Malformed> {
+        let mut index = Index::default();
+        let valid = validate_with(&bytes, |at, opens| index.add(at, opens))?;
+        let bytes = if valid.is_compact { bytes } else { compact(bytes) };
+        let index = if valid.is_compact { index.finish() } else { index_containers(&bytes) }?;
+        Ok(Arc::new(Self { index: index.into(), ..Self::plain(bytes) }))
     }
 
     pub fn with_known_values(bytes: Bytes, mut known: Vec<Range<usize>>) -> Arc<Self> {
@@ -68,8 +75,13 @@ impl Text {
     }
 
     fn plain(bytes: Bytes) -> Self {
-        let (known, scanned, index) = Default::default();
-        Self { bytes, known, scanned, index }
+        let (known, scanned, index, partial) = Default::default();
+        Self { bytes, known, scanned, index, partial }
+    }
+
+    /// This text with nothing left out.
+    pub(super) fn whole(self: &Arc<Self>) -> &Arc<Self> {
+        self.partial.as_ref().map_or(self, |partial| &partial.whole)
     }
 
     /// The memory that is held beside the text itself.
@@ -82,6 +94,7 @@ impl Text {
     }
 
     /// Offsets are kept in 32 bits, so a value beyond 4 GiB counts as malformed.
+    #[inline]
     pub fn span(self: &Arc<Self>, range: Range<usize>) -> Result<Span, Malformed> {
         self.bytes.get(range.clone()).filter(|value| !value.is_empty()).ok_or(Malformed)?;
         let narrow = |offset| u32::try_from(offset).map_err(|_| Malformed);
@@ -89,10 +102,15 @@ impl Text {
     }
 
     /// Passes over the value at `reader`, which reads this text, without scanning where possible.
+    #[inline]
     pub fn skip(&self, reader: &mut Reader<'_>) -> Result<Range<usize>, Malformed> {
-        if !matches!(reader.peek(), Some(b'{' | b'[')) {
-            return reader.skip();
+        match reader.peek() {
+            Some(b'{' | b'[') => self.skip_container(reader),
+            _ => reader.skip(),
         }
+    }
+
+    fn skip_container(&self, reader: &mut Reader<'_>) -> Result<Range<usize>, Malformed> {
         let values = self.index.get().map_or(&*self.known, Vec::as_slice);
         if let Ok(found) = values.binary_search_by_key(&reader.position(), |value| value.start) {
             reader.seek(values[found].end);
@@ -101,8 +119,9 @@ impl Text {
         let value = reader.skip()?;
         if value.len() >= SHORTEST_INDEXED {
             let scanned = self.scanned.fetch_add(value.len(), Ordering::Relaxed);
-            if scanned / SCANS_BEFORE_INDEX > self.bytes.len() {
-                self.index.get_or_init(|| index_containers(&self.bytes));
+            if scanned / SCANS_BEFORE_INDEX > self.bytes.len() && self.index.get().is_none() {
+                let index = index_containers(&self.bytes)?;
+                self.index.get_or_init(|| index);
             }
         }
         Ok(value)
@@ -126,27 +145,68 @@ impl Span {
         &self.text.bytes[self.range()]
     }
 
+    /// The same value without the fields that `left_out` marks in it.
+    pub(super) fn without(&self, left_out: &Arc<[Mark]>) -> Self {
+        let partial = Some(Partial { whole: self.text.clone(), left_out: left_out.clone() });
+        Self { text: Arc::new(Text { partial, ..Text::plain(self.text.bytes.clone()) }), ..*self }
+    }
+
+    /// Whether its bytes hold fields that are no part of the value.
+    pub(super) fn is_partial(&self) -> bool {
+        self.text.partial.is_some()
+    }
+
+    pub(super) fn left_out(&self) -> &[Mark] {
+        self.text.partial.as_ref().map_or(&[], |it| marks::within(&it.left_out, self.range()))
+    }
+
+    pub(super) fn address(&self) -> Option<NonZeroUsize> {
+        NonZeroUsize::new(self.bytes().as_ptr().addr())
+    }
+
     /// A reader at the value's start, for one pass over its children.
     pub fn reader(&self) -> Reader<'_> {
         Reader::new(&self.text.bytes, self.start as usize)
     }
 }
 
-/// The range of every long object and array, ordered by start.
-fn index_containers(text: &[u8]) -> Vec<Range<usize>> {
-    let mut containers: Vec<Range<usize>> = Vec::new();
-    let mut unclosed = Vec::new();
-    scan::for_each_bracket(text, |at, opens| {
+fn index_containers(text: &[u8]) -> Result<Vec<Range<usize>>, Malformed> {
+    let mut index = Index::default();
+    scan::for_each_bracket(text, |at, opens| index.add(at, opens));
+    index.finish()
+}
+
+/// Collects the range of every long object and array, ordered by start.
+#[derive(Default)]
+struct Index {
+    containers: Vec<Range<usize>>,
+    unclosed: Vec<usize>,
+    /// The allowance ran out.
+    is_full: bool,
+}
+
+impl Index {
+    #[inline]
+    fn add(&mut self, bracket: usize, opens: bool) {
+        if self.is_full {
+            return;
+        }
         if opens {
-            unclosed.push(containers.len());
-            containers.push(at..at);
-        } else if let Some(slot) = unclosed.pop() {
-            containers[slot].end = at + 1;
-            if containers[slot].len() < SHORTEST_INDEXED {
-                containers.truncate(slot);
+            if self.containers.len() == self.containers.capacity() {
+                self.is_full = allowance::spend(3 * size_of_val(&*self.containers)).is_err();
+            }
+            self.unclosed.push(self.containers.len());
+            self.containers.push(bracket..bracket);
+        } else if let Some(slot) = self.unclosed.pop() {
+            self.containers[slot].end = bracket + 1;
+            if self.containers[slot].len() < SHORTEST_INDEXED {
+                self.containers.truncate(slot);
             }
         }
-    });
-    containers.retain(|container| !container.is_empty());
-    containers
+    }
+
+    fn finish(mut self) -> Result<Vec<Range<usize>>, Malformed> {
+        self.containers.retain(|container| !container.is_empty());
+        if self.is_full { Err(Malformed) } else { Ok(self.containers) }
+    }
 }

@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use bytes::Bytes;
 use serde_json::Value;
 
-use super::{Children, Node};
+use super::{Children, Node, marks};
 
 impl Node {
     pub fn write(&self, out: &mut Vec<u8>) {
@@ -39,8 +39,12 @@ impl Node {
         let mut unfinished: Vec<Unfinished<'_>> = Vec::new();
         let mut node = self;
         loop {
-            match (node.raw(), node.opened()) {
-                (Some(raw), _) => sink(raw)?,
+            match (node.span(), node.opened()) {
+                (Some(span), _) if span.is_partial() => {
+                    let mut pieces = marks::remainder(span.left_out(), span.range());
+                    pieces.try_for_each(|piece| sink(&span.text().bytes()[piece]))?;
+                }
+                (Some(span), _) => sink(span.bytes())?,
                 (None, Some(children)) => {
                     let container = Unfinished::new(children);
                     sink(&container.brackets[..1])?;

@@ -14,7 +14,7 @@ use foldhash::quality::FixedState;
 use foldhash::{HashMap, HashSet, HashSetExt};
 
 use super::lcs::common_subsequence;
-use crate::engine::json::{Malformed, Node};
+use crate::engine::json::{Malformed, Node, allowance};
 
 /// Where an element of the new array comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,6 +36,10 @@ impl Origin {
 
 /// How many elements are tried as the origin of an edited one that has no name.
 const CANDIDATES: usize = 16;
+/// The memory for an element's origin and its edit.
+const ELEMENT_BYTES: usize = 48;
+/// And for its entries in the tables, if it is outside the common head and tail.
+const TABLE_BYTES: usize = 96;
 
 /// The origin of each element of `after`.
 ///
@@ -47,6 +51,7 @@ pub fn pair_elements(
     short: usize,
     may_overwrite: impl Fn(&Node) -> bool,
 ) -> Result<Vec<Origin>, Malformed> {
+    allowance::spend(ELEMENT_BYTES * (before.len() + after.len()))?;
     let shorter = before.len().min(after.len());
     let head = count_matching(before.iter().zip(after))?;
     let tail = count_matching(before.iter().rev().zip(after.iter().rev()).take(shorter - head))?;
@@ -56,8 +61,9 @@ pub fn pair_elements(
     if old.is_empty() || new.is_empty() {
         origins.resize(head + new.len(), Origin::New);
     } else {
+        allowance::spend(TABLE_BYTES * (old.len() + new.len()))?;
         let mut middle = Pairing::new(old, new)?;
-        let anchors = common_subsequence(&middle.old_tokens, &middle.new_tokens);
+        let anchors = common_subsequence(&middle.old_tokens, &middle.new_tokens)?;
         for &(from, to) in &anchors {
             middle.pair(to, Origin::Stayed(from));
         }

@@ -13,46 +13,62 @@ use crate::engine::json::{Children, Kind, Node, pointer};
 /// The server allows copies of 3 MiB in all, counted after escaping, which can sextuple a string.
 const MAX_COPIED: usize = 3 * 1024 * 1024 / 6;
 
-pub fn apply(document: &Node, ops: &[Op]) -> Result<Node, ResendReason> {
+/// Below this depth each op walks the rest of its path alone. This bounds the recursion.
+const MAX_SHARED_DEPTH: usize = 16;
+
+pub fn apply(document: &Node, ops: &[Op<'_>]) -> Result<Node, ResendReason> {
     let mut root = document.clone();
-    let mut copy_budget = MAX_COPIED;
-    // A long patch mostly edits one array, so the way to it is walked once for a whole run of ops.
-    let mut ops = ops.iter().map(|op| (base(op), op)).peekable();
-    while let Some(&(base, _)) = ops.peek() {
-        let node = descend(&mut root, base)?;
-        while let Some((_, op)) = ops.next_if(|&(next, _)| next == base) {
-            let path = &op.path()[base.len()..];
-            match op {
-                Op::Add { value, .. } => add(node, path, value.clone())?,
-                Op::Remove { .. } => drop(remove(node, path)?),
-                Op::Replace { value, .. } => replace(node, path, value.clone())?,
-                Op::Move { from, .. } => {
-                    let value = remove(node, from)?;
-                    add(node, path, value)?;
-                }
-                Op::Copy { from, .. } => {
-                    let value = get(node, from)?;
-                    copy_budget -= value.len_under(copy_budget).ok_or(TooCostly)?;
-                    add(node, path, value)?;
-                }
-                // A copy encodes its value again, which changes how the server compares it.
-                Op::Test { .. } if copy_budget < MAX_COPIED => {
-                    return Err(PatchFailed);
-                }
-                Op::Test { value, .. } => test(node, path, value)?,
-            }
-        }
-    }
+    Run { ops, copy_budget: MAX_COPIED }.beneath(&mut root, "", 0)?;
     Ok(root)
 }
 
-/// A pointer to a container that holds all that `op` touches: the grandparent, or else the root.
-fn base(op: &Op) -> &str {
-    let (Op::Add { path, .. } | Op::Remove { path } | Op::Replace { path, .. }) = op else {
-        return "";
-    };
-    let slashes = path.bytes().enumerate().rev().filter(|&(_, byte)| byte == b'/');
-    slashes.map(|(at, _)| &path[..at]).nth(1).unwrap_or_default()
+struct Run<'a> {
+    /// Those still to be applied.
+    ops: &'a [Op<'a>],
+    copy_budget: usize,
+}
+
+impl Run<'_> {
+    /// Applies ops for as long as they stay beneath `node`, which is at the pointer `base`. Ops
+    /// that follow each other mostly share their way down, and so it is walked once.
+    fn beneath(&mut self, node: &mut Node, base: &str, depth: usize) -> Result<(), ResendReason> {
+        while let [op, later @ ..] = self.ops {
+            let has_one_path =
+                matches!(op, Op::Add { .. } | Op::Remove { .. } | Op::Replace { .. });
+            let within = op.path().strip_prefix(base).and_then(|rest| rest.strip_prefix('/'));
+            match within.filter(|_| has_one_path).map(pointer::split_first) {
+                None if depth > 0 => break,
+                Some((token, rest)) if !rest.is_empty() && depth < MAX_SHARED_DEPTH => {
+                    let children = node.children_mut()?.ok_or(PatchFailed)?;
+                    let child = child_mut(children, &pointer::unescape(token))?;
+                    self.beneath(child, &op.path()[..op.path().len() - rest.len()], depth + 1)?;
+                }
+                _ => {
+                    self.one(node, &op.path()[base.len()..], op)?;
+                    self.ops = later;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// `path` is the op's, from `node` on.
+    fn one(&mut self, node: &mut Node, path: &str, op: &Op<'_>) -> Result<(), ResendReason> {
+        match op {
+            Op::Add { value, .. } => add(node, path, value.clone()),
+            Op::Remove { .. } => remove(node, path).map(drop),
+            Op::Replace { value, .. } => replace(node, path, value.clone()),
+            Op::Move { from, .. } => remove(node, from).and_then(|value| add(node, path, value)),
+            Op::Copy { from, .. } => {
+                let value = get(node, from)?;
+                self.copy_budget -= value.len_under(self.copy_budget).ok_or(TooCostly)?;
+                add(node, path, value)
+            }
+            // A copy encodes its value again, which changes how the server compares it.
+            Op::Test { .. } if self.copy_budget < MAX_COPIED => Err(PatchFailed),
+            Op::Test { value, .. } => test(node, path, value),
+        }
+    }
 }
 
 fn add(root: &mut Node, path: &str, value: Node) -> Result<(), ResendReason> {
@@ -110,13 +126,14 @@ fn get(root: &Node, path: &str) -> Result<Node, ResendReason> {
 }
 
 /// The container that `path` points into, and the last token.
+#[inline]
 fn parent_mut<'n, 'p>(
     root: &'n mut Node,
     path: &'p str,
 ) -> Result<(&'n mut Children, Cow<'p, str>), ResendReason> {
-    let (parents, last) = path.rsplit_once(['/']).ok_or(PatchFailed)?;
-    let children = descend(root, parents)?.children_mut()?.ok_or(PatchFailed)?;
-    Ok((children, pointer::unescape(last)))
+    let slash = path.bytes().rposition(|byte| byte == b'/').ok_or(PatchFailed)?;
+    let parent = if slash == 0 { root } else { descend(root, &path[..slash])? };
+    Ok((parent.children_mut()?.ok_or(PatchFailed)?, pointer::unescape(&path[slash + 1..])))
 }
 
 fn descend<'n>(root: &'n mut Node, path: &str) -> Result<&'n mut Node, ResendReason> {

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use super::ResendReason;
 use super::align::pair_elements;
 use super::edits::{self, Edit, Token};
-use crate::engine::json::{Children, Node, compact, escape, pointer};
+use crate::engine::json::{Children, Node, allowance, compact, escape, pointer};
 
 pub struct Diff {
     /// The patch, as compact JSON.
@@ -108,11 +108,11 @@ impl Writer<'_> {
                 self.at(token, |writer| writer.change(before, after, depth + 1))
             }
             Edit::Move { from, to } => {
+                let start = self.out.len();
                 self.out.extend_from_slice(br#"{"op":"move""#);
                 self.at(Token::Index(from), |writer| writer.pointer("from"))?;
                 self.at(Token::Index(to), |writer| writer.pointer("path"))?;
-                self.close_op();
-                Ok(())
+                self.close_op(start)
             }
         }
     }
@@ -134,14 +134,14 @@ impl Writer<'_> {
     }
 
     fn op(&mut self, name: &str, value: Option<&Node>) -> Result<(), ResendReason> {
+        let start = self.out.len();
         self.push([r#"{"op":""#, name, "\""]);
         self.pointer("path")?;
         if let Some(value) = value {
             self.push([r#","value":"#]);
             value.write(&mut self.out);
         }
-        self.close_op();
-        Ok(())
+        self.close_op(start)
     }
 
     fn pointer(&mut self, field: &str) -> Result<(), ResendReason> {
@@ -155,9 +155,12 @@ impl Writer<'_> {
         Ok(())
     }
 
-    fn close_op(&mut self) {
+    /// Ends the op that began at `start`.
+    fn close_op(&mut self, start: usize) -> Result<(), ResendReason> {
         self.push(["},"]);
         self.ops += 1;
+        // The buffer grows by doubling.
+        Ok(allowance::spend(2 * (self.out.len() - start))?)
     }
 
     fn push<const N: usize>(&mut self, pieces: [&str; N]) {

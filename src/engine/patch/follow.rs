@@ -4,7 +4,7 @@ use std::hash::Hash;
 
 use foldhash::HashMap;
 
-use crate::engine::json::{Elements, Fields, Malformed, Node};
+use crate::engine::json::{Elements, Fields, Malformed, Node, allowance};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Position {
@@ -16,9 +16,13 @@ pub enum Position {
     Unclear,
 }
 
+/// The memory for an element's entries in the tables, here and in the caller.
+const TABLE_BYTES: usize = 160;
+
 /// Where each element of `before` is in `after`: by a `name` that only it has, or else by content
 /// that only it has.
 pub fn follow(before: &Elements, after: &Elements) -> Result<Vec<Position>, Malformed> {
+    allowance::spend(TABLE_BYTES * (before.len() + after.len()))?;
     let (before, after): (Vec<_>, Vec<_>) = (before.iter().collect(), after.iter().collect());
     let mut positions = vec![Position::Unclear; before.len()];
 

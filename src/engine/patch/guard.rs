@@ -15,7 +15,7 @@ use crate::engine::json::{Children, Elements, Kind, Malformed, Node, escape, poi
 /// `patch`, a diff from `before`, with tests of `before` ahead of its ops.
 pub fn guard(before: &Node, patch: Diff) -> Result<Diff, ResendReason> {
     let mut tests = Tests::default();
-    tests.changes("", before, &apply(before, &parse(patch.text.clone())?)?)?;
+    tests.changes("", before, &apply(before, &parse(&patch.text)?)?)?;
     let text = [b"[", tests.text.as_bytes(), &patch.text[1..]].concat().into();
     Ok(Diff { text, ops: tests.count + patch.ops })
 }

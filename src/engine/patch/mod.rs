@@ -25,7 +25,6 @@ pub use hidden::Hidden;
 pub use matching::{Names, Similarity, match_elements};
 pub use op::{Op, adds_values, parse};
 pub use protect::protect;
-pub use split::Mark;
 
 use crate::engine::json::Malformed;
 

@@ -1,5 +1,6 @@
 //! Reads a patch the way gopkg.in/evanphx/json-patch.v4 does.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -8,16 +9,16 @@ use foldhash::HashSet;
 use super::ResendReason;
 use crate::engine::json::{Kind, Malformed, Node, Reader, Text, allowance};
 
-pub enum Op {
-    Add { path: String, value: Node },
-    Remove { path: String },
-    Replace { path: String, value: Node },
-    Move { path: String, from: String },
-    Copy { path: String, from: String },
-    Test { path: String, value: Node },
+pub enum Op<'a> {
+    Add { path: Cow<'a, str>, value: Node },
+    Remove { path: Cow<'a, str> },
+    Replace { path: Cow<'a, str>, value: Node },
+    Move { path: Cow<'a, str>, from: Cow<'a, str> },
+    Copy { path: Cow<'a, str>, from: Cow<'a, str> },
+    Test { path: Cow<'a, str>, value: Node },
 }
 
-impl Op {
+impl Op<'_> {
     pub fn path(&self) -> &str {
         match self {
             Self::Add { path, .. }
@@ -30,14 +31,18 @@ impl Op {
     }
 }
 
+/// Its place in a list that grows by doubling, and the field that it may add.
+const OP_BYTES: usize = 2 * (size_of::<Op<'_>>() + size_of::<(String, Node)>());
+
 /// `null` is an empty patch, unknown fields are ignored, and a missing `value` is `null`.
-pub fn parse(text: Bytes) -> Result<Vec<Op>, ResendReason> {
-    let text = Text::new(text);
-    let (mut reader, mut ops) = (Reader::new(text.bytes(), 0), Vec::new());
+pub fn parse(text: &Bytes) -> Result<Vec<Op<'_>>, ResendReason> {
+    let (mut reader, mut ops) = (Reader::new(text, 0), Vec::new());
+    let text = Text::new(text.clone());
     if reader.peek() == Some(b'[') {
         reader.elements(|reader| {
-            allowance::spend(2 * size_of::<Op>())?;
-            ops.push(read_op(reader, &text)?);
+            let op = read_op(reader, &text)?;
+            allowance::spend(OP_BYTES + op.path().len())?;
+            ops.push(op);
             Ok(())
         })?;
     } else if reader.raw()? != b"null" {
@@ -48,11 +53,11 @@ pub fn parse(text: Bytes) -> Result<Vec<Op>, ResendReason> {
 }
 
 /// Whether `ops` hold a string, number or boolean that `others` do not.
-pub fn adds_values(ops: &[Op], others: &[Op]) -> Result<bool, Malformed> {
+pub fn adds_values(ops: &[Op<'_>], others: &[Op<'_>]) -> Result<bool, Malformed> {
     Ok(!scalars(ops)?.is_subset(&scalars(others)?))
 }
 
-fn scalars(ops: &[Op]) -> Result<HashSet<Bytes>, Malformed> {
+fn scalars(ops: &[Op<'_>]) -> Result<HashSet<Bytes>, Malformed> {
     let mut scalars = HashSet::default();
     for op in ops {
         if let Op::Add { value, .. } | Op::Replace { value, .. } | Op::Test { value, .. } = op {
@@ -68,7 +73,7 @@ fn scalars(ops: &[Op]) -> Result<HashSet<Bytes>, Malformed> {
 }
 
 /// Every value is validated as it is read, which spares a pass over the whole patch.
-fn read_op<'a>(reader: &mut Reader<'a>, text: &Arc<Text>) -> Result<Op, Malformed> {
+fn read_op<'a>(reader: &mut Reader<'a>, text: &Arc<Text>) -> Result<Op<'a>, Malformed> {
     let (mut op, mut path, mut from, mut value) = (None, None, None, None);
     let string = |reader: &mut Reader<'a>| match reader.peek() {
         Some(b'"') => reader.string(),
@@ -84,8 +89,8 @@ fn read_op<'a>(reader: &mut Reader<'a>, text: &Arc<Text>) -> Result<Op, Malforme
         }
         Ok(())
     })?;
-    let path = path.ok_or(Malformed)?.into_owned();
-    let from = from.map(String::from).ok_or(Malformed);
+    let path = path.ok_or(Malformed)?;
+    let from = from.ok_or(Malformed);
     // Its own allocation, because a written value is later recognised by its address.
     let null = || Node::trusted(Bytes::copy_from_slice(b"null"));
     Ok(match op.as_deref() {
@@ -112,13 +117,13 @@ mod tests {
             r#" [{{"op":"add","path":"/{long}","value":"v","from":1,"{long}":[true]}},
             {{"op":"test","path":"/\n","value":{{"a":[-1.5e3,"{long}"]}},"note":"n"}}] "#
         );
-        assert_eq!(parse(patch.clone().into()).map(|ops| ops.len()), Ok(2));
+        assert_eq!(parse(&patch.clone().into()).map(|ops| ops.len()), Ok(2));
         for place in 0..patch.len() {
             for byte in *b"\0\t\x1f \"\\,:[]{}0x" {
                 let mut damaged = patch.clone().into_bytes();
                 damaged[place] = byte;
                 let is_json = validate(&damaged).is_ok();
-                assert!(is_json || parse(damaged.into()).is_err(), "{byte} at {place}");
+                assert!(is_json || parse(&damaged.into()).is_err(), "{byte} at {place}");
             }
         }
     }

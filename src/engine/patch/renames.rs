@@ -20,7 +20,7 @@ const CANDIDATES: usize = 8;
 /// Corrects `matches`, which give the old index of each element of the array `edited`. `removes`
 /// tells whether the patch has ops that remove elements.
 pub fn follow_renames(
-    split: &Split,
+    split: Split<'_>,
     edited: &Node,
     removes: bool,
     matches: &mut [Option<usize>],
@@ -33,7 +33,7 @@ pub fn follow_renames(
     let trace = Trace::new(whole, after);
     // A positional diff never shifts elements, and never both removes and adds one.
     let removes =
-        removes && edited.same_origin(&split.whole) && (trace.has_shifted || trace.has_replaced);
+        removes && edited.same_origin(split.whole) && (trace.has_shifted || trace.has_replaced);
     let [whole, old, new] = [whole, visible, after].map(|list| Vec::from_iter(list.iter()));
 
     // A match stands if it has no name to lose, or is as it was but for the protected fields.

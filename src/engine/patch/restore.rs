@@ -16,7 +16,7 @@ use foldhash::HashSet;
 use super::ResendReason::{self, HiddenOverwritten, IdentityUnclear, ParentGone};
 use super::follow::{Position, Trace, distance, follow, other_fields};
 use super::matching::leaves;
-use super::split::Split;
+use super::split::{Parts, Split};
 use crate::engine::json::{Children, Elements, Malformed, Node};
 
 /// What made the edit, which decides how far the way it was made can be believed.
@@ -44,34 +44,34 @@ impl Restorer {
     }
 
     /// `edited`, which was `split.visible`, with the marked fields.
-    pub fn restore(&self, split: &Split, edited: &Node) -> Result<Node, ResendReason> {
+    pub fn restore(&self, split: Split<'_>, edited: &Node) -> Result<Node, ResendReason> {
         self.value(split, edited, false)
     }
 
-    fn value(&self, split: &Split, edited: &Node, in_array: bool) -> Result<Node, ResendReason> {
+    fn value(&self, split: Split<'_>, edited: &Node, in_array: bool) -> Result<Node, ResendReason> {
         // Equal content is not enough after an edit in place, which may have remade a part of it.
-        let is_rewritten = !edited.same_origin(&split.whole) && !self.removes_ancestor;
-        if edited.ptr_eq(&split.visible) || (is_rewritten && edited.shallow_eq(&split.visible)) {
+        let is_rewritten = !edited.same_origin(split.whole) && !self.removes_ancestor;
+        if edited.ptr_eq(split.visible) || (is_rewritten && edited.shallow_eq(split.visible)) {
             return Ok(split.whole.clone());
         }
-        if split.fields.is_empty() && split.in_fields.is_empty() && split.in_elements.is_empty() {
+        if split.marks.is_empty() {
             return Ok(edited.clone());
         }
-        let mut restored = edited.clone();
+        let (parts, mut restored) = (split.parts()?, edited.clone());
         match (split.visible.children()?, edited.children()?, restored.children_mut()?) {
             (Some(Children::Object(_)), _, Some(Children::Object(fields))) => {
-                for hidden in &split.fields {
-                    if fields.get(&hidden.name).is_some_and(|it| !self.is_placeholder(it)) {
+                for hidden in &parts.fields {
+                    if fields.get(hidden.name).is_some_and(|it| !self.is_placeholder(it)) {
                         return Err(HiddenOverwritten);
                     }
-                    fields.insert(&hidden.name, hidden.value.clone());
+                    fields.insert(hidden.name, hidden.value.clone());
                 }
-                if in_array && self.editor != Editor::File && is_remade(split, edited)? {
+                if in_array && self.editor != Editor::File && is_remade(split, &parts, edited)? {
                     return Err(ParentGone);
                 }
-                for (name, below) in &split.in_fields {
+                for (name, below) in &parts.in_fields {
                     let child = fields.get_mut(name).ok_or(ParentGone)?;
-                    *child = self.value(below, child, in_array)?;
+                    *child = self.value(*below, child, in_array)?;
                 }
             }
             (
@@ -80,12 +80,12 @@ impl Restorer {
                 Some(Children::Array(out)),
             ) => {
                 let mut array = Array::new(self, split, edited, old, new)?;
-                for (from, below) in &split.in_elements {
+                for (from, below) in &parts.in_elements {
                     let (to, unchanged) = array.find(*from)?;
                     let element = out.get_mut(to).ok_or(ParentGone)?;
-                    *element = match unchanged && !element.same_origin(&below.whole) {
+                    *element = match unchanged && !element.same_origin(below.whole) {
                         true => below.whole.clone(),
-                        false => self.value(below, element, true)?,
+                        false => self.value(*below, element, true)?,
                     };
                 }
             }
@@ -100,18 +100,18 @@ impl Restorer {
 }
 
 /// Whether an object seems to have been made anew, or a parent of hidden fields within it was.
-fn is_remade(split: &Split, edited: &Node) -> Result<bool, Malformed> {
-    if edited.same_origin(&split.whole) {
-        for (name, below) in &split.in_fields {
-            if edited.field(name)?.is_some_and(|child| !child.same_origin(&below.whole)) {
+fn is_remade(split: Split<'_>, parts: &Parts<'_>, edited: &Node) -> Result<bool, Malformed> {
+    if edited.same_origin(split.whole) {
+        for (name, below) in &parts.in_fields {
+            if edited.field(name)?.is_some_and(|child| !child.same_origin(below.whole)) {
                 return Ok(true);
             }
         }
     }
     // A diff shows a new object as edits of the old one. An edit seldom drops most fields, or
     // overwrites several and leaves fewer. What has only grown was not overwritten.
-    let lost = lost(&split.visible, edited)?;
-    let (fields, mut dropped, mut overwritten) = (other_fields(&split.visible)?.count(), 0, 0);
+    let lost = lost(split.visible, edited)?;
+    let (fields, mut dropped, mut overwritten) = (other_fields(split.visible)?.count(), 0, 0);
     if 2 * lost.len() <= fields {
         return Ok(false);
     }
@@ -155,16 +155,16 @@ struct Array<'a> {
 impl<'a> Array<'a> {
     fn new(
         restorer: &'a Restorer,
-        split: &Split,
+        split: Split<'_>,
         edited: &Node,
         old: &'a Elements,
         new: &'a Elements,
     ) -> Result<Self, ResendReason> {
-        let trace = edited.same_origin(&split.whole).then(|| Trace::new(old, new));
+        let trace = edited.same_origin(split.whole).then(|| Trace::new(old, new));
         if trace.is_none() && restorer.removes_ancestor {
             return Err(IdentityUnclear);
         }
-        let positions: Vec<_> = match edited.equals(&split.visible)? {
+        let positions: Vec<_> = match edited.equals(split.visible)? {
             true => (0..old.len()).map(Position::ByContent).collect(),
             false => follow(old, new)?,
         };

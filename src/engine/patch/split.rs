@@ -1,81 +1,71 @@
-//! A value split into some marked fields and the rest, along the containers that lead to them.
+//! A value beside itself without some marked fields, along the containers that lead to them.
 
-use crate::engine::json::{Children, Malformed, Node};
-
-/// Picks out one field by the offset of its value in the text.
-#[derive(Clone, Copy, Debug)]
-pub struct Mark {
-    pub offset: usize,
-    /// Chosen by the user's rules, rather than for being part of managedFields.
-    pub by_rule: bool,
-}
+use crate::engine::json::{Children, Malformed, Mark, Node, allowance, marks};
 
 /// A container with marked fields in it or beneath it. It is as deep as the rules that marked it.
-pub struct Split {
-    pub whole: Node,
+#[derive(Clone, Copy)]
+pub struct Split<'a> {
+    pub whole: &'a Node,
     /// `whole` without the marked fields.
-    pub visible: Node,
-    pub fields: Vec<MarkedField>,
-    /// The children with marked fields further down, by name or by index.
-    pub in_fields: Vec<(String, Split)>,
-    pub in_elements: Vec<(usize, Split)>,
+    pub visible: &'a Node,
+    /// Those within `whole`.
+    pub marks: &'a [Mark],
 }
 
-pub struct MarkedField {
-    pub name: String,
-    pub value: Node,
+/// One level of a [`Split`].
+#[derive(Default)]
+pub struct Parts<'a> {
+    pub fields: Vec<MarkedField<'a>>,
+    /// The children with marked fields further down, by name or by index.
+    pub in_fields: Vec<(&'a str, Split<'a>)>,
+    pub in_elements: Vec<(usize, Split<'a>)>,
+}
+
+pub struct MarkedField<'a> {
+    pub name: &'a str,
+    pub value: &'a Node,
     pub by_rule: bool,
 }
 
-impl Split {
-    /// `marks` are in order, and refer to the text that `node` was read from.
-    pub fn new(node: &Node, marks: &[Mark]) -> Result<Self, Malformed> {
-        // Opened before it is cloned, so that nobody opens this level again.
-        let children = node.children()?;
-        let (whole, (fields, in_fields, in_elements)) = (node.clone(), Default::default());
-        let mut split = Self { visible: whole.clone(), whole, fields, in_fields, in_elements };
-        let Some(children) = children.filter(|_| !marks.is_empty()) else { return Ok(split) };
-        let mut visible = children.clone();
-        match (children, &mut visible) {
-            (Children::Object(fields), Children::Object(visible)) => {
-                for (name, value) in fields.iter() {
-                    match within(value, marks) {
-                        [] => {}
-                        [mark, ..]
-                            if value.source().is_some_and(|it| it.range().start == mark.offset) =>
-                        {
-                            visible.remove(name);
-                            let (name, value) = (name.into(), value.clone());
-                            split.fields.push(MarkedField { name, value, by_rule: mark.by_rule });
+impl<'a> Split<'a> {
+    /// Opens this level. What no edit reaches is never opened, however many marks it holds.
+    pub fn parts(&self) -> Result<Parts<'a>, Malformed> {
+        let mut parts = Parts::default();
+        if self.marks.is_empty() {
+            return Ok(parts);
+        }
+        match (self.whole.children()?, self.visible.children()?) {
+            (Some(Children::Object(fields)), Some(Children::Object(visible))) => {
+                for (name, whole) in fields.iter() {
+                    let marks @ [mark, ..] = within(whole, self.marks) else { continue };
+                    match visible.get(name) {
+                        Some(visible) => {
+                            parts.in_fields.push((name, Self { whole, visible, marks }))
                         }
-                        inner => {
-                            let below = Self::new(value, inner)?;
-                            visible.insert(name, below.visible.clone());
-                            split.in_fields.push((name.into(), below));
+                        None => {
+                            let field = MarkedField { name, value: whole, by_rule: mark.by_rule };
+                            parts.fields.push(field);
                         }
                     }
                 }
             }
-            (Children::Array(elements), Children::Array(visible)) => {
-                for (index, (element, shown)) in elements.iter().zip(visible.iter_mut()).enumerate()
-                {
-                    if let inner @ [_, ..] = within(element, marks) {
-                        let below = Self::new(element, inner)?;
-                        *shown = below.visible.clone();
-                        split.in_elements.push((index, below));
+            (Some(Children::Array(elements)), Some(Children::Array(visible))) => {
+                allowance::spend(2 * elements.len() * size_of::<(usize, Self)>())?;
+                let mut rest = self.marks;
+                for (index, (whole, visible)) in elements.iter().zip(visible.iter()).enumerate() {
+                    let end = whole.source().map_or(0, |span| span.range().end);
+                    if let marks @ [_, ..] = marks::take_before(&mut rest, end) {
+                        parts.in_elements.push((index, Self { whole, visible, marks }));
                     }
                 }
             }
             _ => {}
         }
-        split.visible = node.with_children(visible);
-        Ok(split)
+        Ok(parts)
     }
 }
 
 /// The marks on or inside `node`.
 pub fn within<'a>(node: &Node, marks: &'a [Mark]) -> &'a [Mark] {
-    let Some(range) = node.source().map(|span| span.range()) else { return &[] };
-    let marks = &marks[marks.partition_point(|mark| mark.offset < range.start)..];
-    &marks[..marks.partition_point(|mark| mark.offset < range.end)]
+    node.source().map_or(&[], |span| marks::within(marks, span.range()))
 }

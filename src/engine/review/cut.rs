@@ -8,19 +8,16 @@
 //! ```
 
 use std::ops::Range;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
 
-use crate::engine::json::{Malformed, Reader};
-use crate::engine::patch::Mark;
+use crate::engine::json::{Malformed, Mark, Reader, marks};
 use crate::engine::rules::{ManagedFields, Matcher, RulePath, Rules};
 
 /// What one pass over a text found.
 #[derive(Default)]
 pub struct Cuts {
-    /// The bytes to leave out, in order, each with the comma that it makes spare.
-    spans: Vec<Range<usize>>,
     pub marks: Vec<Mark>,
     /// Long values that were passed, so that opening the object need not scan them again.
     pub long_values: Vec<Range<usize>>,
@@ -57,48 +54,47 @@ impl Cuts {
     }
 
     /// Marks the fields at `path` in the object at `reader`.
-    pub fn find(reader: &mut Reader<'_>, path: &RulePath) -> Result<Vec<Mark>, Malformed> {
+    pub fn find(reader: &mut Reader<'_>, path: &RulePath) -> Result<Arc<[Mark]>, Malformed> {
         let mut cuts = Self::default();
         cuts.value(reader, &Scope { drops: vec![(path.matcher(), true)], ..Scope::default() })?;
-        Ok(cuts.marks)
+        Ok(cuts.marks.into())
     }
 
     /// How many bytes are left out.
     pub fn removed_len(&self) -> usize {
-        self.spans.iter().map(Range::len).sum()
-    }
-
-    pub fn heap_bytes(&self) -> usize {
-        size_of_val(&*self.spans) + size_of_val(&*self.marks)
+        marks::removed_len(&self.marks)
     }
 
     /// What remains of `value`, a value in the text that was read. Nothing is copied.
     pub fn remainder(&self, text: &Bytes, value: Range<usize>) -> Vec<Bytes> {
-        let cuts = self.spans.iter().filter(|cut| value.contains(&cut.start));
-        let starts = [value.start].into_iter().chain(cuts.clone().map(|cut| cut.end));
-        let ends = cuts.map(|cut| cut.start).chain([value.end]);
-        starts.zip(ends).map(|(start, end)| text.slice(start..end)).collect()
+        marks::remainder(&self.marks, value).map(|piece| text.slice(piece)).collect()
     }
 
+    #[inline(always)]
     fn value(&mut self, reader: &mut Reader<'_>, scope: &Scope<'_>) -> Result<(), Malformed> {
         let first = reader.peek();
         let start = reader.position();
         match first {
             Some(b'{') if scope.can_hide() => self.object(reader, scope)?,
-            Some(b'[') if scope.can_hide() => {
-                let mut index = 0;
-                reader.elements(|reader| {
-                    let inner = scope.element(index);
-                    index += 1;
-                    self.value(reader, &inner)
-                })?;
-            }
+            Some(b'[') if scope.can_hide() => self.array(reader, scope)?,
             _ => _ = reader.skip()?,
         }
         if reader.position() - start >= LONG_VALUE {
             self.long_values.push(start..reader.position());
         }
         Ok(())
+    }
+
+    fn array(&mut self, reader: &mut Reader<'_>, scope: &Scope<'_>) -> Result<(), Malformed> {
+        // Unless a rule names an index, all elements share one scope.
+        let (mut index, mut inner, names_index) = (0, scope.element(0), scope.names_index());
+        reader.elements(|reader| {
+            if names_index {
+                inner = scope.element(index);
+                index += 1;
+            }
+            self.value(reader, &inner)
+        })
     }
 
     fn object(&mut self, reader: &mut Reader<'_>, scope: &Scope<'_>) -> Result<(), Malformed> {
@@ -108,13 +104,16 @@ impl Cuts {
             let comma = previous_end.unwrap_or(key.start)..key.start;
             match scope.field(&key.name) {
                 Step::Hide { by_rule } => {
-                    self.marks.push(Mark { offset: reader.position(), by_rule });
+                    let offset = reader.position();
                     self.value(reader, &Scope::default())?;
-                    self.cut(comma.start..reader.position());
+                    self.marks.push(Mark { offset, cut: comma.start..reader.position(), by_rule });
                 }
                 Step::Show(inner) => {
-                    if !std::mem::replace(&mut any_shown, true) && !comma.is_empty() {
-                        self.cut(comma);
+                    if !std::mem::replace(&mut any_shown, true)
+                        && !comma.is_empty()
+                        && let Some(hidden) = self.marks.last_mut()
+                    {
+                        hidden.cut.end = comma.end;
                     }
                     self.value(reader, &inner)?;
                 }
@@ -122,13 +121,6 @@ impl Cuts {
             previous_end = Some(reader.position());
             Ok(())
         })
-    }
-
-    fn cut(&mut self, span: Range<usize>) {
-        match self.spans.last_mut() {
-            Some(last) if last.end == span.start => last.end = span.end,
-            _ => self.spans.push(span),
-        }
     }
 }
 
@@ -153,13 +145,25 @@ impl<'r> Scope<'r> {
         !self.drops.is_empty() || self.keeps.is_some()
     }
 
+    fn names_index(&self) -> bool {
+        let drops = self.drops.iter().map(|(path, _)| path);
+        drops.chain(self.keeps.iter().flatten()).any(|path| !path.is_at_wildcard())
+    }
+
+    #[inline(always)]
     fn field(&self, name: &str) -> Step<'r> {
         if self.show_status && name == "status" {
             return Step::Show(Scope::default());
         }
-        let ends_here = |path: &Matcher<'_>| path.field(name).is_some_and(Matcher::is_done);
-        if let Some(&(_, by_rule)) = self.drops.iter().find(|(path, _)| ends_here(path)) {
-            return Step::Hide { by_rule };
+        let mut leads_on = self.keeps.is_some();
+        for &(path, by_rule) in &self.drops {
+            match path.field(name) {
+                Some(rest) if rest.is_done() => return Step::Hide { by_rule },
+                rest => leads_on |= rest.is_some(),
+            }
+        }
+        if !leads_on {
+            return Step::Show(Scope::default());
         }
         let inner = self.enter(|path| path.field(name));
         if inner.keeps.as_ref().is_some_and(Vec::is_empty) {

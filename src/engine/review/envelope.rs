@@ -7,7 +7,7 @@ use bytes::Bytes;
 use compact_str::CompactString;
 
 use super::Cuts;
-use crate::engine::json::{Key, Malformed, Node, Reader, Text, write_string};
+use crate::engine::json::{Key, Malformed, Mark, Node, Reader, Text, marks, write_string};
 use crate::engine::patch::Hidden;
 use crate::engine::rules::{ManagedFields, Rules, Subject};
 
@@ -15,7 +15,8 @@ pub struct Review {
     text: Arc<Text>,
     facts: Facts,
     rules: Arc<Rules>,
-    cuts: Cuts,
+    /// The hidden fields.
+    marks: Arc<[Mark]>,
     places: Places,
 }
 
@@ -72,9 +73,9 @@ impl Review {
             pass = Pass { facts: Facts { sub_resource, ..Facts::default() }, ..Pass::default() };
             pass.read(&body, &|_| rules)?;
         }
-        let Pass { facts, mut cuts, places, .. } = pass;
-        let text = Text::with_known_values(body, std::mem::take(&mut cuts.long_values));
-        Ok(Self { text, facts, rules: Arc::clone(rules), cuts, places })
+        let Pass { facts, cuts, places, .. } = pass;
+        let text = Text::with_known_values(body, cuts.long_values);
+        Ok(Self { text, facts, rules: Arc::clone(rules), marks: cuts.marks.into(), places })
     }
 
     pub fn facts(&self) -> &Facts {
@@ -91,7 +92,13 @@ impl Review {
 
     /// The review without what is hidden, in pieces.
     pub fn trimmed(&self) -> Vec<Bytes> {
-        self.cuts.remainder(self.original(), 0..self.original().len())
+        self.remainder(0..self.original().len())
+    }
+
+    /// As [`Review::trimmed`], for a caller that copies the pieces.
+    pub fn trimmed_slices(&self) -> impl Iterator<Item = &[u8]> {
+        let text = &**self.original();
+        marks::remainder(&self.marks, 0..text.len()).map(|piece| &text[piece])
     }
 
     /// The text of the object, or else of the old object, in pieces. Empty if there is neither.
@@ -100,13 +107,13 @@ impl Review {
         let text = self.original();
         let mut places = [&self.places.object, &self.places.old_object].into_iter().flatten();
         match places.find(|place| text[place.start] == b'{').cloned() {
-            Some(place) if trimmed => self.cuts.remainder(text, place),
+            Some(place) if trimmed => self.remainder(place),
             place => place.map(|place| text.slice(place)).into_iter().collect(),
         }
     }
 
     pub fn trimmed_len(&self) -> usize {
-        self.original().len() - self.cuts.removed_len()
+        self.original().len() - marks::removed_len(&self.marks)
     }
 
     pub fn hides_anything(&self) -> bool {
@@ -114,12 +121,12 @@ impl Review {
     }
 
     pub fn hidden_fields(&self) -> usize {
-        self.cuts.marks.len()
+        self.marks.len()
     }
 
     /// The memory that is held beside the body: where the hidden fields and long values are.
     pub fn index_bytes(&self) -> usize {
-        self.cuts.heap_bytes() + self.text.index_bytes()
+        size_of_val(&*self.marks) + self.text.index_bytes()
     }
 
     /// The same review with nothing hidden. What the rules protect stays protected.
@@ -131,7 +138,7 @@ impl Review {
             ..(*self.rules).clone()
         };
         let (text, facts, places) = (self.text.clone(), self.facts.clone(), self.places.clone());
-        Self { text, facts, rules: Arc::new(rules), cuts: Cuts::default(), places }
+        Self { text, facts, rules: Arc::new(rules), marks: Arc::default(), places }
     }
 
     /// The original bytes, with another uid, as a dry run. The server marks one in two places.
@@ -173,6 +180,10 @@ impl Review {
         self.hidden(node(&self.text, &self.places.old_object), trimmed)
     }
 
+    fn remainder(&self, value: Range<usize>) -> Vec<Bytes> {
+        marks::remainder(&self.marks, value).map(|piece| self.original().slice(piece)).collect()
+    }
+
     fn copy_field(
         &self,
         reader: &mut Reader<'_>,
@@ -190,8 +201,8 @@ impl Review {
 
     fn hidden(&self, object: Option<Node>, trimmed: bool) -> Result<Hidden<'_>, Malformed> {
         match object {
-            Some(object) if trimmed => Hidden::new(&object, &self.cuts.marks),
-            object => Hidden::new(&object.unwrap_or_else(Node::null), &[]),
+            Some(object) if trimmed => Hidden::new(&object, &self.marks),
+            object => Hidden::nothing(object.unwrap_or_else(Node::null)),
         }
     }
 }

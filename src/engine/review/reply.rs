@@ -9,7 +9,9 @@ use bytes::Bytes;
 
 use super::Facts;
 use super::envelope::KIND;
-use crate::engine::json::{Key, Malformed, Reader, decode_string, validate, write_string};
+use crate::engine::json::{
+    Key, Malformed, Reader, allowance, decode_string, validate, write_string,
+};
 
 pub struct Reply<'a> {
     text: &'a [u8],
@@ -29,12 +31,18 @@ pub enum Verdict {
 
 impl<'a> Reply<'a> {
     pub fn read(text: &'a [u8]) -> Result<Self, Malformed> {
-        validate(text).map_err(|_| Malformed)?;
         let envelope = Object::read(text, 0)?;
         let response = match envelope.place("response")? {
             Some(place) if text[place.start] == b'{' => Object::read(text, place.start)?,
             _ => Object::default(),
         };
+        match response.fields.iter().find(|(key, _)| key.name == "patch") {
+            // Most of a long reply is its patch, and decoding that checks it.
+            Some((_, patch)) if text[patch.start] == b'"' && patch.len() > text.len() / 2 => {
+                validate(&[&text[..patch.start], br#""""#, &text[patch.end..]].concat())?;
+            }
+            _ => validate(text)?,
+        }
         Ok(Self { text, envelope, response })
     }
 
@@ -89,6 +97,7 @@ impl<'a> Reply<'a> {
 
     /// The reply with `patch` in place of its own, and `warnings` after its own.
     pub fn splice(&self, patch: Option<&[u8]>, warnings: &[String]) -> Result<Bytes, Malformed> {
+        allowance::spend(4 * patch.map_or(0, <[u8]>::len))?;
         let mut out = Vec::with_capacity(256 + patch.map_or(0, |patch| patch.len() / 3 * 4));
         out.extend_from_slice(&self.text[..=self.response.range.start]);
         let is_kept = |name: &str| match name {
@@ -176,9 +185,14 @@ fn decode_patch(value: &[u8]) -> Result<Vec<u8>, Malformed> {
     if value.starts_with(b"[") {
         return serde_json::from_slice(value).map_err(|_| Malformed);
     }
-    let text = decode_string(value)?;
-    let decoded = BASE64.decode(&*text).or_else(|_| BASE64.decode(text.replace(['\r', '\n'], "")));
-    decoded.map_err(|_| Malformed)
+    allowance::spend(value.len())?;
+    if let [b'"', content @ .., b'"'] = value
+        && let Ok(patch) = BASE64.decode(content)
+    {
+        return Ok(patch);
+    }
+    allowance::spend(2 * value.len())?;
+    BASE64.decode(decode_string(value)?.replace(['\r', '\n'], "")).map_err(|_| Malformed)
 }
 
 #[derive(Default)]
@@ -191,6 +205,7 @@ impl<'a> Object<'a> {
     fn read(text: &'a [u8], start: usize) -> Result<Self, Malformed> {
         let (mut reader, mut fields) = (Reader::new(text, start), Vec::new());
         reader.fields(|reader, key| {
+            allowance::spend(2 * size_of::<(Key<'_>, Range<usize>)>())?;
             fields.push((key, reader.skip()?));
             Ok(())
         })?;

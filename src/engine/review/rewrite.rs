@@ -109,7 +109,7 @@ impl Review {
             Verdict::Allowed { patch: None } => return Ok(relayed(Some(true))),
             Verdict::Allowed { patch: Some(text) } => text,
         };
-        let ops = patch::parse(text.clone())?;
+        let ops = patch::parse(&text)?;
         let received = Some(PatchSize { ops: ops.len(), bytes: text.len() });
         let as_received = Rewritten { received, sent: received, ..relayed(Some(true)) };
         if view == View::Original && self.rules().protect.is_empty() {
@@ -129,7 +129,7 @@ impl Review {
         let is_secret = self.facts().is_secret();
         let minimal = object.patch_to(&result, !is_secret)?;
         // A `move` or a `copy` names a value that our patch would write out.
-        let reveals = is_secret && patch::adds_values(&patch::parse(minimal.text.clone())?, &ops)?;
+        let reveals = is_secret && patch::adds_values(&patch::parse(&minimal.text)?, &ops)?;
         let is_longer = minimal.ops > 0 && text.len() < minimal.text.len();
         if (is_longer || reveals) && object.leads_to(&ops, &result) {
             return Ok(as_received);
@@ -150,7 +150,7 @@ impl Review {
     fn protect(
         &self,
         object: &Hidden<'_>,
-        ops: &[Op],
+        ops: &[Op<'_>],
         result: &mut Node,
     ) -> Result<Protection, Malformed> {
         let mut protection = Protection::default();

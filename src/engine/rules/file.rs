@@ -27,7 +27,9 @@ impl RuleBook {
                 return Err(ErrorKind::Config.error(cause));
             }
             None => {
-                return Err(ErrorKind::Config.error(format_args!("`version: {VERSION}` is missing")));
+                return Err(
+                    ErrorKind::Config.error(format_args!("`version: {VERSION}` is missing"))
+                );
             }
         }
         let entries = read::<File>(text)?.and_then(|file| file.rules).into_iter().flatten();

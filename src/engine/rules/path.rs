@@ -58,6 +58,11 @@ impl Matcher<'_> {
         self.0.is_empty()
     }
 
+    /// Whether the next step leads into every field or element.
+    pub fn is_at_wildcard(self) -> bool {
+        self.0.first().is_some_and(|token| token == "*")
+    }
+
     fn step(self, matches: impl Fn(&str) -> bool) -> Option<Self> {
         let (token, rest) = self.0.split_first()?;
         (token == "*" || matches(token)).then_some(Self(rest))

@@ -6,6 +6,7 @@ mod field_cases;
 mod generate;
 mod hiding;
 mod identity;
+mod memory;
 mod minimal;
 mod outside;
 mod pods;

@@ -1,25 +1,37 @@
 //! An object's fields, ordered by name so that whatever is derived from them is deterministic.
 
+use std::cmp::Ordering;
+
 use compact_str::CompactString;
 
 use super::Node;
 use crate::engine::json::Malformed;
-use crate::engine::json::sequence::Sequence;
+use crate::engine::json::sequence::{Chunk, Sequence};
 
 #[derive(Clone, Default)]
-pub struct Fields(Sequence<(CompactString, Node)>);
+pub struct Fields(Sequence<Field>);
+
+type Field = (CompactString, Node);
 
 impl Fields {
-    /// A name may occur only once: Go takes the later of two values, or merges them, by type.
-    pub fn new(mut fields: Vec<(CompactString, Node)>) -> Result<Self, Malformed> {
-        let ascend = |fields: &[(_, _)]| fields.is_sorted_by(|left, right| left.0 < right.0);
-        if !ascend(&fields) {
-            fields.sort_unstable_by(|left, right| left.0.cmp(&right.0));
-            if !ascend(&fields) {
-                return Err(Malformed);
+    /// Gives an empty object the fields that `read` lists, in any order. A name may occur only
+    /// once: Go takes the later of two values, or merges them, by type.
+    #[inline]
+    pub(super) fn fill(
+        &mut self,
+        read: impl FnOnce(&mut Chunk<Field>) -> Result<(), Malformed>,
+    ) -> Result<(), Malformed> {
+        let by_name = |left: &Field, right: &Field| order(&left.0, right.0.as_bytes());
+        let ascend =
+            |fields: &[Field]| fields.is_sorted_by(|left, right| by_name(left, right).is_lt());
+        self.0.fill(|fields| {
+            read(fields)?;
+            if ascend(fields) {
+                return Ok(());
             }
-        }
-        Ok(Self(fields.into()))
+            fields.sort_unstable_by(by_name);
+            if ascend(fields) { Ok(()) } else { Err(Malformed) }
+        })
     }
 
     pub fn len(&self) -> usize {
@@ -63,8 +75,17 @@ impl Fields {
         self.0.remove(self.find(name).ok()?).map(|(_, value)| value)
     }
 
-    fn find(&self, name: impl AsRef<[u8]>) -> Result<usize, usize> {
-        // Names are short and differ early, so a loop beats the call to `memcmp`.
-        self.0.binary_search_by(|(other, _)| other.bytes().cmp(name.as_ref().iter().copied()))
+    pub(super) fn clear(&mut self) {
+        self.0.clear();
     }
+
+    fn find(&self, name: impl AsRef<[u8]>) -> Result<usize, usize> {
+        self.0.binary_search_by(|(other, _)| order(other, name.as_ref()))
+    }
+}
+
+/// Names are short and differ early, so a loop beats the call to `memcmp`.
+#[inline(always)]
+fn order(left: &str, right: &[u8]) -> Ordering {
+    left.as_bytes().iter().cmp(right)
 }

@@ -1,6 +1,13 @@
 //! A JSON value that stays text until someone looks inside it.
+//!
+//! ```text
+//! read          `{"a":{"x":1},"b":[1,2]}`        one span of text
+//! opened        {a: `{"x":1}`, b: `[1,2]`}       a span for each field, beside the whole one
+//! `a.x` is set  {a: {x: `2`}, b: `[1,2]`}        the root and `a` give up their text; `b` keeps it
+//! ```
 
 mod fields;
+mod open;
 
 use std::borrow::Cow;
 use std::fmt;
@@ -10,30 +17,35 @@ use std::sync::{Arc, OnceLock};
 use bytes::Bytes;
 
 use super::sequence::Sequence;
-use super::{Malformed, Reader, Span, Text, allowance, compact, decode_string, scan, validate};
+use super::validate::{validate_at, validate_with};
+use super::{Malformed, Mark, Reader, Span, Text, allowance, compact, decode_string, marks, scan};
 pub use fields::Fields;
+use open::Opened;
 
 /// Clones are cheap and share what has been opened. An edit copies only the path to it.
 #[derive(Clone)]
-pub struct Node {
-    /// The value's text, until the value is edited. A node without it has `children`.
-    source: Option<Span>,
-    children: OnceLock<Arc<Opened>>,
-}
+pub struct Node(Form);
 
 #[derive(Clone)]
-struct Opened {
-    children: Children,
-    /// The address of the text that this was opened from, which outlasts edits.
-    origin: Option<NonZeroUsize>,
-    /// A text that the edited children were found to equal, since that is asked more than once.
-    equal_text: OnceLock<Box<Span>>,
+enum Form {
+    /// With its children, once it has been opened.
+    Text(Span, OnceLock<Arc<Opened>>),
+    Edited(Arc<Opened>),
 }
 
 #[derive(Clone)]
 pub enum Children {
     Object(Fields),
     Array(Elements),
+}
+
+impl Children {
+    fn clear(&mut self) {
+        match self {
+            Self::Object(fields) => fields.clear(),
+            Self::Array(elements) => elements.clear(),
+        }
+    }
 }
 
 pub type Elements = Sequence<Node>;
@@ -51,20 +63,27 @@ pub enum Kind {
 impl Node {
     /// Validates `text` and drops its whitespace, so that lengths can be compared.
     pub fn parse(text: Bytes) -> Result<Self, Malformed> {
-        validate(&text).map_err(|_| Malformed)?;
+        if validate_with(&text, |_, _| {})?.is_compact {
+            return Self::trusted(text);
+        }
+        allowance::spend(size_of::<Text>() + 2 * text.len())?;
         Self::trusted(compact(text))
     }
 
     /// As [`Node::parse`], for the value at `reader`, which reads `text`.
+    #[inline]
     pub fn parse_next(text: &Arc<Text>, reader: &mut Reader<'_>) -> Result<Self, Malformed> {
         let is_string = reader.peek() == Some(b'"');
         let start = reader.position();
-        match is_string.then(|| scan::plain_string_end(text.bytes(), start)).flatten() {
-            Some(end) => {
-                reader.seek(end);
-                Ok(text.span(start..end)?.into())
-            }
-            None => Self::parse(text.bytes().slice(reader.skip()?)),
+        if is_string && let Some(content) = scan::plain_string(text.bytes(), start) {
+            reader.seek(start + content.len() + 2);
+            return Ok(text.span(start..reader.position())?.into());
+        }
+        let valid = validate_at(text.bytes(), start)?;
+        reader.seek(valid.end);
+        match valid.is_compact {
+            true => Ok(text.span(start..valid.end)?.into()),
+            false => Self::parse(text.bytes().slice(start..valid.end)),
         }
     }
 
@@ -84,21 +103,35 @@ impl Node {
         Children::Object(Fields::default()).into()
     }
 
-    pub fn source(&self) -> Option<&Span> {
-        self.source.as_ref()
+    /// This unedited value without the fields that `marks` pick out of its text. Nothing is opened
+    /// or copied: they are passed over when a level is opened or written.
+    pub fn without(&self, marks: &Arc<[Mark]>) -> Self {
+        match self.source() {
+            Some(span) if !marks::within(marks, span.range()).is_empty() => {
+                span.without(marks).into()
+            }
+            _ => self.clone(),
+        }
     }
 
-    /// The value's text, unless it has been edited.
+    /// Where the value's text is, unless it has been edited or has fields left out.
+    #[inline]
+    pub fn source(&self) -> Option<&Span> {
+        self.span().filter(|span| !span.is_partial())
+    }
+
+    /// The bytes of [`Node::source`].
+    #[inline]
     pub fn raw(&self) -> Option<&[u8]> {
-        self.source.as_ref().map(Span::bytes)
+        self.source().map(Span::bytes)
     }
 
     /// The address of the text that this value was read from, however it has been edited since.
     /// A value that was put in its place has another.
     pub fn origin(&self) -> Option<NonZeroUsize> {
-        match self.raw() {
-            Some(raw) => NonZeroUsize::new(raw.as_ptr().addr()),
-            None => self.children.get()?.origin,
+        match &self.0 {
+            Form::Text(span, _) => span.address(),
+            Form::Edited(opened) => opened.origin,
         }
     }
 
@@ -108,11 +141,12 @@ impl Node {
 
     /// This container, edited to have other children.
     pub fn with_children(&self, children: Children) -> Self {
-        Self { source: None, children: Opened::new(children, self.origin()).into() }
+        Self(Form::Edited(Opened::new(children, self.origin())))
     }
 
+    #[inline]
     pub fn kind(&self) -> Kind {
-        match self.raw().and_then(<[u8]>::first) {
+        match self.span().and_then(|span| span.bytes().first()) {
             Some(b'{') => Kind::Object,
             Some(b'[') => Kind::Array,
             Some(b'"') => Kind::String,
@@ -128,27 +162,29 @@ impl Node {
     }
 
     /// Opens one level of an object or array. A scalar has no children.
+    #[inline]
     pub fn children(&self) -> Result<Option<&Children>, Malformed> {
-        match (self.opened(), &self.source, self.kind()) {
-            (None, Some(span), kind @ (Kind::Object | Kind::Array)) => {
-                let children = open(span, kind)?;
-                Ok(Some(
-                    &self.children.get_or_init(|| Opened::new(children, self.origin())).children,
-                ))
+        match &self.0 {
+            Form::Text(span, opened) if opened.get().is_none() && self.is_container() => {
+                let read = Opened::read(span)?;
+                Ok(Some(&opened.get_or_init(|| read).children))
             }
-            (opened, ..) => Ok(opened),
+            _ => Ok(self.opened()),
         }
     }
 
     /// As [`Node::children`], for an edit: the node gives up its text.
+    #[inline]
     pub fn children_mut(&mut self) -> Result<Option<&mut Children>, Malformed> {
-        if self.children()?.is_some() {
-            self.source = None;
+        if self.is_container()
+            && let Form::Text(span, opened) = &mut self.0
+        {
+            self.0 = Form::Edited(opened.take().map_or_else(|| Opened::read(span), Ok)?);
         }
-        Ok(self.children.get_mut().map(Arc::make_mut).map(|opened| {
-            opened.equal_text.take();
-            &mut opened.children
-        }))
+        match &mut self.0 {
+            Form::Text(..) => Ok(None),
+            Form::Edited(opened) => Opened::unshare(opened).map(Some),
+        }
     }
 
     pub fn fields(&self) -> Result<Option<&Fields>, Malformed> {
@@ -172,11 +208,11 @@ impl Node {
     /// An object's `name`, if that is a string. Does not open the object, as most are never
     /// looked at again.
     pub fn name(&self) -> Result<Option<Cow<'_, str>>, Malformed> {
-        let (None, Some(span), Kind::Object) = (self.opened(), &self.source, self.kind()) else {
-            return match self.opened() {
-                Some(Children::Object(fields)) => Ok(fields.get("name").and_then(Node::as_str)),
-                _ => Ok(None),
-            };
+        if self.kind() != Kind::Object {
+            return Ok(None);
+        }
+        let (None, Some(span)) = (self.opened(), self.source()) else {
+            return Ok(self.field("name")?.and_then(Node::as_str));
         };
         let mut name = None;
         span.reader().fields(|reader, key| {
@@ -205,13 +241,43 @@ impl Node {
         Ok(false)
     }
 
+    /// The text that the value stands for, which may have fields left out.
+    #[inline]
+    pub(super) fn span(&self) -> Option<&Span> {
+        match &self.0 {
+            Form::Text(span, _) => Some(span),
+            Form::Edited(_) => None,
+        }
+    }
+
     /// The children, if they are open already.
+    #[inline]
     pub(super) fn opened(&self) -> Option<&Children> {
-        self.children.get().map(|opened| &opened.children)
+        self.level().map(|opened| &opened.children)
     }
 
     pub(super) fn equal_text(&self) -> Option<&OnceLock<Box<Span>>> {
-        self.children.get().map(|opened| &opened.equal_text)
+        self.level().map(|opened| &opened.equal_text)
+    }
+
+    #[inline]
+    fn level(&self) -> Option<&Arc<Opened>> {
+        match &self.0 {
+            Form::Text(_, opened) => opened.get(),
+            Form::Edited(opened) => Some(opened),
+        }
+    }
+
+    #[inline]
+    fn is_container(&self) -> bool {
+        self.span().is_none_or(|span| matches!(span.bytes().first(), Some(b'{' | b'[')))
+    }
+
+    /// Leaves a node that is fit only to be dropped.
+    fn take_opened(&mut self) -> Option<Arc<Opened>> {
+        let opened = self.level()?.clone();
+        *self = Self::null();
+        Some(opened)
     }
 }
 
@@ -224,67 +290,12 @@ impl fmt::Debug for Node {
 
 impl From<Span> for Node {
     fn from(span: Span) -> Self {
-        Self { source: Some(span), children: OnceLock::new() }
+        Self(Form::Text(span, OnceLock::new()))
     }
 }
 
 impl From<Children> for Node {
     fn from(children: Children) -> Self {
-        Self { source: None, children: Opened::new(children, None).into() }
+        Self(Form::Edited(Opened::new(children, None)))
     }
-}
-
-impl Opened {
-    fn new(children: Children, origin: Option<NonZeroUsize>) -> Arc<Self> {
-        Arc::new(Self { children, origin, equal_text: OnceLock::new() })
-    }
-
-    fn detach_descendants(&mut self, detached: &mut Vec<Arc<Self>>) {
-        let detach = |node: &mut Node| node.children.take();
-        match &mut self.children {
-            Children::Object(fields) => detached.extend(fields.values_mut().filter_map(detach)),
-            Children::Array(elements) => detached.extend(elements.iter_mut().filter_map(detach)),
-        }
-    }
-}
-
-/// The derived drop would recurse, and a tree can be deeper than the stack.
-impl Drop for Opened {
-    fn drop(&mut self) {
-        let mut detached = Vec::new();
-        self.detach_descendants(&mut detached);
-        while let Some(shared) = detached.pop() {
-            if let Some(mut opened) = Arc::into_inner(shared) {
-                opened.detach_descendants(&mut detached);
-            }
-        }
-    }
-}
-
-/// A node, a copy of it, and its share of the tables that compare two arrays.
-const NODE_BYTES: usize = 200;
-
-fn open(span: &Span, kind: Kind) -> Result<Children, Malformed> {
-    let text = span.text();
-    let child = |reader: &mut Reader<'_>| {
-        allowance::spend(NODE_BYTES)?;
-        text.span(text.skip(reader)?).map(Node::from)
-    };
-    let mut reader = span.reader();
-    let children = if kind == Kind::Object {
-        let mut fields = Vec::new();
-        reader.fields(|reader, key| {
-            fields.push((key.name.into(), child(reader)?));
-            Ok(())
-        })?;
-        Children::Object(Fields::new(fields)?)
-    } else {
-        let mut elements = Vec::new();
-        reader.elements(|reader| {
-            elements.push(child(reader)?);
-            Ok(())
-        })?;
-        Children::Array(elements.into())
-    };
-    if reader.position() == span.range().end { Ok(children) } else { Err(Malformed) }
 }

@@ -12,6 +12,7 @@
 
 mod blocks;
 mod portable;
+mod strings;
 #[cfg(target_arch = "x86_64")]
 #[allow(unsafe_code)]
 mod x86;
@@ -21,7 +22,8 @@ mod tests;
 
 use std::sync::LazyLock;
 
-pub use portable::{for_each_bracket, for_each_gap, plain_string_end};
+pub use portable::{for_each_bracket, for_each_gap};
+pub use strings::{plain_end, plain_string};
 
 /// The offset just past the string, object or array that opens at `start`, if it closes.
 #[inline]

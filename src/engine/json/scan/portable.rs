@@ -10,24 +10,6 @@ pub fn value_end(text: &[u8], start: usize) -> Option<usize> {
     blocks::value_end(text, start, classify, prefix_xor)
 }
 
-/// The end of the string that opens at `start`, if it is short and has no escape or control
-/// character. Most are, and this spares them the calls to a scanner and a validator.
-#[inline(always)]
-pub fn plain_string_end(text: &[u8], start: usize) -> Option<usize> {
-    let lanes = text.get(start + 1..)?.as_chunks::<16>().0;
-    for (index, &lane) in lanes.iter().take(4).enumerate() {
-        let bytes = u8x16::new(lane);
-        let is = |byte| bytes.simd_eq(u8x16::splat(byte));
-        let controls = bytes.min(u8x16::splat(0x1f)).simd_eq(bytes);
-        let stops = (is(b'"') | is(b'\\') | controls).to_bitmask();
-        if stops != 0 {
-            let at = start + 1 + 16 * index + stops.trailing_zeros() as usize;
-            return (text[at] == b'"').then_some(at + 1);
-        }
-    }
-    None
-}
-
 /// Visits each run of whitespace outside strings, in order. A run may come in several pieces.
 pub fn for_each_gap(text: &[u8], mut visit: impl FnMut(Range<usize>)) {
     for_each_block(text, |offset, block, strings| {

@@ -45,6 +45,20 @@ fn no_other_byte_is_taken_for_structure() {
 }
 
 #[test]
+fn a_plain_string_is_printable_ascii_at_every_offset() {
+    for (byte, offset) in (0..=u8::MAX).flat_map(|byte| (0..40).map(move |offset| (byte, offset))) {
+        let content = [&b"a".repeat(offset)[..], &[byte]].concat();
+        let text = [b"\"", &content[..], b"\"", &[b' '; 16]].concat();
+        let expected = match byte {
+            b'"' => Some(&content[..offset]),
+            b'\\' | ..b' ' | 0x80.. => None,
+            _ => Some(&content[..]),
+        };
+        assert_eq!(plain_string(&text, 0).map(str::as_bytes), expected);
+    }
+}
+
+#[test]
 fn a_start_that_opens_nothing_has_no_end() {
     for (name, scanner) in scanners() {
         for start in [0, 2, 3, usize::MAX] {

@@ -1,4 +1,4 @@
-//! Masks from AVX2 and AVX-512, chosen at run time. The engine's only `unsafe` is here.
+//! Masks from AVX2 and AVX-512, chosen at run time.
 
 use std::arch::x86_64::*;
 
