@@ -1,8 +1,9 @@
-"""This build against another hooktrim binary, in turns: the hop, and a wrapped webhook."""
+"""This build against another hooktrim binary, in turns: the hop, a wrapped webhook, and the patch stage."""
 
 from pathlib import Path
 
 from harness import peers
+from harness.process import Address
 from harness.tools import corpus_names
 
 from .cpu import Pair, Server
@@ -11,6 +12,7 @@ from .rig import Rig, expect_no_fallback
 from .rows.hop import CONNECTIONS, seconds_for
 from .section import Section, duration, ratio
 
+_STAGE = "hooktrim_stage_duration_seconds"
 _HEADER = ("p50, other", "p50, this", "This ÷ other", "CPU, other", "CPU, this", "This ÷ other")
 
 
@@ -29,7 +31,22 @@ def measure(rig: Rig, other: Path) -> Section:
         expect_no_fallback(proxies[1])
         section.table([title, *_HEADER], rows)
     section.paragraph("CPU is the proxy's own, per request. In bold: more than a tenth over the other binary.")
+    _patch_stage(rig, other, injector, section)
     return section
+
+
+def _patch_stage(rig: Rig, other: Path, injector: Address, section: Section) -> None:
+    """The mean time to rewrite the injector's patch, by each proxy's own histogram."""
+    rows = []
+    for name in rig.pick(PODS):
+        proxies = rig.wrap(injector, binary=other), rig.wrap(injector)
+        rig.race(f"{proxies[0].address}/sidecar", f"{proxies[1].address}/sidecar", rig.file(name), 8)
+        theirs, ours = (
+            proxy.metric(f"{_STAGE}_sum", stage="patch") / proxy.metric(f"{_STAGE}_count", stage="patch")
+            for proxy in proxies
+        )
+        rows.append([f"`{name}`", duration(theirs), duration(ours), ratio(theirs / ours)])
+    section.table(["The patch stage, sidecar put first", "Other", "This", "Faster"], rows)
 
 
 def _cells(theirs: float, ours: float) -> list[str]:

@@ -15,7 +15,7 @@ from .section import Work, table
 
 _SAMPLE = re.compile(r"^ *(\d+) +[0-9a-f]+ (.*) \((.*)\)$", re.MULTILINE)
 # Hand-written assembly, whose names say nothing of where it is from.
-_CIPHER = re.compile(r"ring_core|aes|gcm|ghash", re.IGNORECASE)
+_CIPHER = re.compile(r"aws_lc|aes|gcm|ghash", re.IGNORECASE)
 _PARTS_SHOWN = 6
 _SMALLEST_SHARE = 0.03
 

@@ -31,6 +31,10 @@ impl Review {
     }
 }
 
+pub fn is_json(text: &[u8]) -> bool {
+    crate::engine::json::validate(text).is_ok()
+}
+
 /// Applies a patch as kube-apiserver would.
 pub fn apply(document: Bytes, patch: Bytes) -> Option<Bytes> {
     let patched = patch::apply(&Node::parse(document).ok()?, &patch::parse(&patch).ok()?);

@@ -11,7 +11,10 @@ from ..section import Case, Section, Target, duration, ratio, size
 
 def measure(rig: Rig) -> Section:
     section = Section()
-    current = section.at_least(1.7, "controller-runtime answers the two large pods {} times faster wrapped")
+    current = {
+        name: section.at_least(bound, f"controller-runtime answers `{name}` {{}} times faster wrapped")
+        for name, bound in zip(PODS[1:], (1.7, 1.8), strict=True)
+    }
     old = section.at_least(10, "The same on gomodules/jsonpatch v3.0.1, with 1,500 env vars: {} times faster")
     python = section.at_least(2.5, "kopf answers `pod-create-200k` {} times faster wrapped")
     results: list[tuple[str, str, Race, Target | None]] = []
@@ -21,7 +24,7 @@ def measure(rig: Rig) -> Section:
     many_vars = rig.file("env-vars", pod_with_env_vars(40 if rig.brief else 1500))
     for name in rig.pick(PODS):
         race = rig.race(f"{webhook}/sidecar", f"{proxy.address}/sidecar", rig.file(name), 8)
-        results.append(("controller-runtime", f"`{name}`", race, None if name == "pod-create" else current))
+        results.append(("controller-runtime", f"`{name}`", race, current.get(name)))
     race = rig.race(f"{webhook}/sidecar", f"{proxy.address}/sidecar", many_vars, 4)
     results.append(("controller-runtime", "1,500 env vars", race, None))
     # One call can take a minute.

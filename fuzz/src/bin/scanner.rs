@@ -1,10 +1,11 @@
-//! Any bytes as a request: the vector scanners agree with the scalar one, nothing panics, and
-//! trimming valid JSON equals a removal by serde_json.
+//! Any bytes as a request: the vector scanners agree with the scalar one, the validator with
+//! serde_json, nothing panics, and trimming valid JSON equals a removal by serde_json.
 #![no_main]
 
 use bytes::Bytes;
-use hooktrim::internals::{Review, scalar_value_end, scanners};
+use hooktrim::internals::{Review, is_json, scalar_value_end, scanners};
 use hooktrim_fuzz::{RULE_SETS, parse};
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
 libfuzzer_sys::fuzz_target!(|text: &[u8]| {
@@ -14,6 +15,8 @@ libfuzzer_sys::fuzz_target!(|text: &[u8]| {
             assert_eq!(value_end(text, start), scalar_value_end(text, start), "{name}");
         }
     }
+
+    assert_eq!(is_json(text), serde_json::from_slice::<IgnoredAny>(text).is_ok());
 
     for (index, rules) in RULE_SETS.iter().enumerate() {
         let review = Review::read(Bytes::copy_from_slice(text), rules);
