@@ -201,6 +201,7 @@ def test_five_webhooks_are_ranked_by_total_time_with_exact_counts(site, serve, t
     assert "one API server" in text and "since its start" in text
     assert re.search(r"chatty\.example\.com +mutating .* 36 ", text)
     assert "chatty.example.com" in page.read_text()
+    assert "<code>wrap</code> refuses" in page.read_text()
     assert TOKEN not in text + page.read_text() + json.dumps(rows)
 
     # The window opens once the first reading is taken, and closes when this test lets the second one through.

@@ -207,4 +207,7 @@ fn recordings_are_printed_as_one_stream_without_unfinished_files() {
         fs::write(directory.path().join(name), text).unwrap();
     }
     assert_eq!(print().success().0, "{\"a\":1.0}\n{\"b\":2}\n");
+
+    fs::write(directory.path().join("0.json"), "{\"a\":").unwrap();
+    print().refusal("0.json: not JSON as --record writes it");
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
 use clap::Args;
+use serde::de::IgnoredAny;
 
 use super::{Exit, output, samples};
 use crate::tools::files::printable;
@@ -24,8 +25,11 @@ impl Recordings {
         ensure!(!files.is_empty(), "{name}: no review has been recorded here yet");
         // One at a time: this runs beside the proxy, under the same memory limit.
         for file in files {
-            let review =
-                fs::read(&file).with_context(|| printable(&file.to_string_lossy()).into_owned())?;
+            let name = printable(&file.to_string_lossy()).into_owned();
+            let review = fs::read(&file).context(name.clone())?;
+            // In the joined stream, nobody could tell which file was at fault.
+            serde_json::from_slice::<IgnoredAny>(&review)
+                .with_context(|| format!("{name}: not JSON as --record writes it"))?;
             output::print(review.trim_ascii_end())?;
             output::print("\n")?;
         }

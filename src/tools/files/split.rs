@@ -48,7 +48,11 @@ pub fn read(
         let source = &text[span.clone()];
         let value = match format {
             Format::Json => json::read(source, line)?,
-            Format::Yaml => yaml.read(source, line).map_err(|error| json_error.unwrap_or(error))?,
+            Format::Yaml => match (yaml.read(source, line), json_error) {
+                // To YAML, a `//` comment and the JSON below it can be one long string.
+                (Err(_) | Ok(Value::String(_)), Some(error)) => return Err(error),
+                (value, _) => value?,
+            },
         };
         Ok(Document { format, span, line, value })
     });
@@ -60,7 +64,7 @@ pub fn pieces(text: &str) -> impl Iterator<Item = Piece> {
     parts(text).into_iter().flat_map(move |span| {
         let (source, line) = (&text[span.clone()], lines.line_at(span.start));
         let mut json_error = None;
-        if source.trim_start().starts_with(['{', '[']) {
+        if source.trim_start().starts_with(['{', '[', '/']) {
             // What fails as JSON may still be YAML in flow style.
             match json_pieces(text, span.clone(), line) {
                 Ok(pieces) => return pieces,

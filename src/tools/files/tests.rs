@@ -214,6 +214,11 @@ fn errors_give_name_line_and_cause() {
             "in:3: invalid YAML: found unexpected end of stream \
              while scanning a quoted scalar that starts on line 1",
         ),
+        (b"// note\n{\"a\":1}", "in:1: invalid JSON: JSON has no comments"),
+        (b"```yaml\na: 1\n```\n", "in:1: invalid YAML: a Markdown code fence"),
+        (b"a: @b", "in:1: invalid YAML: put a value that starts with ` or @ in quotes"),
+        ("a:\u{a0}1\nb: 2\n".as_bytes(), "in:1: invalid YAML: a no-break space"),
+        ("a: 1\nb:\u{a0}2\nc: 3\n".as_bytes(), "in:2: invalid YAML: a no-break space"),
         (&gzip(b"a: 1")[..15], "in: cannot unpack gzip data"),
     ] {
         assert!(error(text).starts_with(message), "{} is not {message}", error(text));

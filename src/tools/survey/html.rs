@@ -12,7 +12,7 @@ pub fn page(report: &Report) -> String {
     let body = html! {
         h1 { "Admission webhooks" }
         p { (text::scope(report)) }
-        @for finding in &report.findings { p.finding { (printable(finding)) } }
+        @for finding in &report.findings { p.finding { (prose(finding)) } }
         @if let Some(measurement) = &report.measurement { (measured(measurement)) }
         @if !called.is_empty() {
             h2 { "Total time" }
@@ -31,7 +31,7 @@ pub fn page(report: &Report) -> String {
             @let remarks = text::remarks(row);
             @if !remarks.is_empty() { h3 { (name(row)) } }
             @for (remark, remedy) in remarks {
-                p { (printable(&remark)) }
+                p { (prose(&remark)) }
                 @if let Some(remedy) = remedy { pre { (printable(remedy)) } }
             }
         }
@@ -41,6 +41,13 @@ pub fn page(report: &Report) -> String {
 
 fn name(row: &Row) -> Markup {
     html! { (printable(&row.name)) " " small { (row.kind.name()) } }
+}
+
+/// A sentence from the text report, with what it has in backticks as code.
+fn prose(text: &str) -> Markup {
+    html! { @for (index, part) in printable(text).split('`').enumerate() {
+        @if index % 2 == 0 { (part) } @else { code { (part) } }
+    } }
 }
 
 fn table(table: &Table) -> Markup {
@@ -107,7 +114,7 @@ fn measured(measurement: &Measurement) -> Markup {
     html! {
         h2 { "Would wrapping help?" }
         pre { (printable(&measurement.summary)) }
-        p { (printable(&text::method(measurement))) }
+        p { (prose(&text::method(measurement))) }
         figure.bars { @for timing in timings {
             div { (printable(&timing.name)) }
             div {
@@ -116,6 +123,6 @@ fn measured(measurement: &Measurement) -> Markup {
             }
         } }
         (table(&text::timings(measurement)))
-        @for note in &measurement.notes { p { (printable(note)) } }
+        @for note in &measurement.notes { p { (prose(note)) } }
     }
 }

@@ -32,12 +32,22 @@ impl Reader {
             root: None,
         };
         for event in Parser::new(text) {
-            let event = event.map_err(|error| match builder.root {
-                Some(_) => Error::at(line_of(error.offset), TEXT_AFTER_END),
-                None => syntax_error(&error, text, line_of),
-            })?;
-            let offset = event.range.start;
-            builder.take(event).map_err(|cause| Error::at(line_of(offset), cause))?;
+            let (offset, cause) = match event {
+                Ok(Event { range, .. }) if builder.root.is_some() => {
+                    (range.start, TEXT_AFTER_END.into())
+                }
+                Ok(event) => {
+                    let offset = event.range.start;
+                    builder.take(event).map_err(|cause| Error::at(line_of(offset), cause))?;
+                    continue;
+                }
+                Err(error) if builder.root.is_some() => (error.offset, TEXT_AFTER_END.into()),
+                Err(error) => (error.offset, describe(&error, text, line_of)),
+            };
+            return Err(match no_break_space(text, offset) {
+                Some(at) => Error::at(line_of(at), "invalid YAML: a no-break space; type a space"),
+                None => Error::at(line_of(offset), cause),
+            });
         }
         Ok(builder.root.unwrap_or_default())
     }
@@ -69,9 +79,6 @@ enum Key {
 
 impl Builder<'_> {
     fn take(&mut self, Event { kind, anchor, .. }: Event) -> Result<(), String> {
-        if self.root.is_some() {
-            return Err(TEXT_AFTER_END.into());
-        }
         if let Some(name) = &anchor {
             self.anchors.insert(name.clone(), None);
         }
@@ -189,12 +196,23 @@ fn weigh(value: &Value, total: &mut usize) -> usize {
     }
 }
 
-fn syntax_error(error: &SyntaxError, text: &str, line_of: impl Fn(usize) -> usize) -> Error {
+/// Text from a web page may have U+00A0 for a space, which the parser takes for part of a word.
+/// Looks for one after a colon or as indentation, on the line of `offset` and the line above.
+fn no_break_space(text: &str, offset: usize) -> Option<usize> {
+    let start = text.get(..offset)?.rmatch_indices('\n').nth(1).map_or(0, |(at, _)| at + 1);
+    let end = text[offset..].find('\n').map_or(text.len(), |length| offset + length);
+    let mut found = text[start..end].match_indices('\u{a0}').map(|(at, _)| start + at);
+    found.find(|&at| text[..at].trim_end_matches(' ').ends_with([':', '-', '\n']))
+}
+
+fn describe(error: &SyntaxError, text: &str, line_of: impl Fn(usize) -> usize) -> String {
     let (line, problem) = (line_of(error.offset), &error.problem);
     let rest = text.get(error.offset..).unwrap_or_default();
     let cause = match &error.context {
-        // libyaml calls it a character that cannot start any token.
+        // To libyaml, each of these is a character that cannot start any token.
         _ if rest.starts_with('\t') => "a tab; indent with spaces".into(),
+        _ if rest.starts_with("```") => "a Markdown code fence; remove it".into(),
+        _ if rest.starts_with(['`', '@']) => "put a value that starts with ` or @ in quotes".into(),
         // kubectl reads these two, as libyaml once did.
         _ if rest.starts_with("\\'") => "in double quotes, write `'` without a backslash".into(),
         _ if problem == "found unexpected ':'" => {
@@ -205,5 +223,5 @@ fn syntax_error(error: &SyntaxError, text: &str, line_of: impl Fn(usize) -> usiz
         }
         _ => problem.clone(),
     };
-    Error::at(line, format_args!("invalid YAML: {cause}"))
+    format!("invalid YAML: {cause}")
 }
