@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use http::{Request, Version};
 use http_body_util::BodyExt;
@@ -43,6 +44,47 @@ async fn a_webhook_that_serves_one_or_two_connections_at_a_time_answers_all_and_
             assert_eq!(proxy.admin("/readyz").await.text(), "ok\n", "{scheme}");
         }
     }
+}
+
+#[tokio::test]
+async fn a_stale_connection_that_stood_in_for_a_slow_handshake_is_retried() {
+    let (tls, held, stalled) = (acceptor(&[]), Gate::default(), Gate::default());
+    let (stall_next, closes) = (Arc::new(AtomicBool::new(false)), Arc::new(AtomicUsize::new(0)));
+    let shared = (tls, held.clone(), stalled, stall_next.clone(), closes.clone());
+    let webhook = Webhook::down().accepting(move |stream, _| {
+        let (tls, held, stalled, stall_next, closes) = shared.clone();
+        async move {
+            if stall_next.swap(false, Ordering::SeqCst) {
+                stalled.open();
+                return std::future::pending().await;
+            }
+            let Ok(stream) = tls.accept(stream).await else { return };
+            // It answers one review, once some handshake has stalled, and hangs up on the next.
+            let is_used = AtomicBool::new(false);
+            let service = service_fn(async |request: Request<Incoming>| {
+                if request.method() == "POST" {
+                    if is_used.swap(true, Ordering::SeqCst) {
+                        closes.fetch_add(1, Ordering::SeqCst);
+                        return Err("closed");
+                    }
+                    held.open();
+                    stalled.pass().await;
+                }
+                Ok(answer(request).await.unwrap())
+            });
+            let _ = http1::Builder::new().serve_connection(TokioIo::new(stream), service).await;
+        }
+    });
+    let proxy = proxy_to(&webhook, "https").await;
+    proxy.wait_until_ready().await;
+
+    let review = pod();
+    let (first, second) = tokio::join!(proxy.review(&review), async {
+        held.pass().await;
+        stall_next.store(true, Ordering::SeqCst);
+        proxy.review(&review).await
+    });
+    assert_eq!((first.status, second.status, closes.load(Ordering::SeqCst)), (200, 200, 1));
 }
 
 #[tokio::test]

@@ -59,9 +59,14 @@ impl Upstream {
         retry: Retry,
     ) -> Result<Response<Payload>, UpstreamError> {
         // Any pooled connection may prove stale, so a body that streams by only once gets a new one.
-        if let Some(copy) = body.try_clone()
-            && let Some(pooled) = self.pool.take()
-        {
+        let copy = body.try_clone();
+        let mut pooled = match copy.as_ref().and_then(|_| self.pool.take()) {
+            Some(pooled) => pooled,
+            // Boxed, since a handshake's state is large and most requests need none.
+            None => Box::pin(self.connect()).await?,
+        };
+        // `connect` too may have settled for one from the pool.
+        if let Some(copy) = copy.filter(|_| pooled.was_idle) {
             match self.send_on(pooled, head, copy).await {
                 Err(SendError { progress: Progress::NotSent, .. }) => {}
                 Err(SendError { progress: Progress::Unanswered, .. }) if retry == Retry::Once => {
@@ -69,9 +74,9 @@ impl Upstream {
                 }
                 sent => return sent.map_err(|failed| failed.error.into()),
             }
+            pooled = Box::pin(self.pool.connect_anew(self.target.connect())).await?;
         }
-        // Boxed, since a handshake's state is large and most requests need none.
-        let sending = self.send_on(Box::pin(self.connect()).await?, head, body);
+        let sending = self.send_on(pooled, head, body);
         let sent = if self.target.tls.is_some() {
             sending.await
         } else {

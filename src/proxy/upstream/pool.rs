@@ -24,6 +24,8 @@ pub(super) struct Pool {
 
 pub(super) struct Pooled {
     pub(super) connection: Connection,
+    /// Whether it has been in the pool, where the upstream may have closed it.
+    pub(super) was_idle: bool,
     /// Which TLS settings it was made with.
     generation: u64,
     served: Option<Arc<()>>,
@@ -50,7 +52,9 @@ impl Pool {
         &self,
         dial: impl Future<Output = Result<Connection, E>>,
     ) -> Result<Pooled, E> {
-        let generation = self.state.locked().generation;
+        if !self.is_tls {
+            return self.connect_anew(dial).await;
+        }
         let idle = async {
             sleep(STALL).await;
             loop {
@@ -60,19 +64,33 @@ impl Pool {
                 }
             }
         };
-        let connection = match self.is_tls {
-            true => tokio::select! {
-                dialled = dial => dialled?,
-                pooled = idle => return Ok(pooled),
-            },
-            false => self.wait_to_be_served(dial).await?,
-        };
+        tokio::select! {
+            dialled = self.open(dial) => dialled,
+            pooled = idle => Ok(pooled),
+        }
+    }
+
+    /// The connection that `dial` makes, and no other. Idle ones are closed to make room for it.
+    pub(super) async fn connect_anew<E>(
+        &self,
+        dial: impl Future<Output = Result<Connection, E>>,
+    ) -> Result<Pooled, E> {
+        self.wait_to_be_served(self.open(dial)).await
+    }
+
+    async fn open<E>(
+        &self,
+        dial: impl Future<Output = Result<Connection, E>>,
+    ) -> Result<Pooled, E> {
+        let generation = self.state.locked().generation;
+        let connection = dial.await?;
         let served = self.is_tls.then(|| self.served.clone());
-        Ok(Pooled { connection, generation, served, last_used: Instant::now() })
+        Ok(Pooled { connection, was_idle: false, generation, served, last_used: Instant::now() })
     }
 
     /// Takes a connection back once a reply has begun. It is ready again when that has been read.
     pub(super) fn put(&self, mut pooled: Pooled) {
+        pooled.was_idle = true;
         pooled.last_used = Instant::now();
         pooled.served.get_or_insert_with(|| self.served.clone());
         let mut state = self.state.locked();
