@@ -1,6 +1,12 @@
 # false renders no Deployment or Service, for charts that embed the "hooktrim.sidecar" template.
 standalone: true
 
+# The image is a program of yours that calls Webhook::from_env. It gets its settings as HOOKTRIM_*
+# variables, and has no upstream: of `upstream`, only `resend` applies. Its log is its own affair.
+library: false
+# For a program that calls the API. With no name, the pod gets no token.
+serviceAccountName: ""
+
 nameOverride: ""
 fullnameOverride: ""
 
@@ -38,6 +44,7 @@ upstream:
 trim:
   # drop, owners or keep. Defaults to drop behind this chart's own mutating configuration,
   # and otherwise to owners, since a validating policy may read the managers' names.
+  # With `library`, each route has its own default.
   managedFields: ""
   # JSON Pointers for --drop, --keep and --protect.
   drop: []

@@ -78,7 +78,7 @@ def witnessed_write(api, labels):
 
 
 @contextmanager
-def start_container(api, namespace, template):
+def start_container(api, namespace, template, binary=None):
     """Lays the container's mounts out in a directory, runs its arguments there, and waits for its probes."""
     [container] = [each for each in template["spec"]["containers"] if each["name"] == "hooktrim"]
     volumes = {volume["name"]: volume for volume in template["spec"]["volumes"]}
@@ -88,8 +88,9 @@ def start_container(api, namespace, template):
             directory.mkdir(parents=True)
             for name, content in _files(api, namespace, template, volumes[mount["name"]]).items():
                 (directory / name).write_bytes(content)
-        command = ["env", f"--chdir={root}{container['workingDir']}", hooktrim_binary(), *container["args"]]
-        with spawn(command) as process:
+        command = ["env", f"--chdir={root}{container['workingDir']}", binary or hooktrim_binary()]
+        environment = {each["name"]: each["value"] for each in container.get("env", []) if "value" in each}
+        with spawn([*command, *container.get("args", [])], environment) as process:
             for probe in ("livenessProbe", "readinessProbe"):
                 get = container[probe]["httpGet"]
                 url = f"http://{_endpoint([container], get['port'])}{get['path']}"

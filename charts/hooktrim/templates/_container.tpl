@@ -18,6 +18,9 @@ certFile, keyFile   the files in that volume; tls.crt and tls.key by default
 */}}
 {{- define "hooktrim.sidecar" -}}
 {{- $chart := required "hooktrim.sidecar needs chart, such as .Subcharts.hooktrim" .chart -}}
+{{- if $chart.Values.library -}}
+{{- fail "library is for the standalone chart: a program on the library needs no sidecar" -}}
+{{- end -}}
 {{- $port := required "hooktrim.sidecar needs webhookPort" .webhookPort | int -}}
 {{- range $name, $own := $chart.Values.ports -}}
 {{- if eq (int $own) $port -}}
@@ -69,7 +72,7 @@ certFile, keyFile   the files in that volume; tls.crt and tls.key by default
 {{- fail "set only one of upstream.ca.secret, upstream.ca.configMap and upstream.ca.pem" -}}
 {{- end -}}
 {{- $named := or .ca.secret .ca.configMap .ca.pem -}}
-{{- if and (not (hasPrefix "http://" .url)) (or $named (and $.Values.standalone (not .insecure))) }}true{{ end -}}
+{{- if and (not $.Values.library) (not (hasPrefix "http://" .url)) (or $named (and $.Values.standalone (not .insecure))) }}true{{ end -}}
 {{- end -}}
 {{- end -}}
 
@@ -80,8 +83,17 @@ certFile, keyFile   the files in that volume; tls.crt and tls.key by default
   image: {{ include "hooktrim.image" $chart | quote }}
   imagePullPolicy: {{ $values.image.pullPolicy }}
   workingDir: /etc/hooktrim
+  {{- if $values.library }}
+  {{- with $values.extraArgs }}
   args:
-    {{- range include "hooktrim.args" . | fromYamlArray }}
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
+  env:
+    {{- concat (include "hooktrim.env" . | fromYamlArray) $values.extraEnv | toYaml | nindent 4 }}
+  {{- else }}
+  args:
+    - "serve"
+    {{- range include "hooktrim.flags" . | fromYamlArray }}
     - {{ quote . }}
     {{- end }}
     {{- range $values.extraArgs }}
@@ -90,6 +102,7 @@ certFile, keyFile   the files in that volume; tls.crt and tls.key by default
   {{- with $values.extraEnv }}
   env:
     {{- toYaml . | nindent 4 }}
+  {{- end }}
   {{- end }}
   ports:
     - name: {{ default "hooktrim" .portName | quote }}
@@ -130,17 +143,37 @@ certFile, keyFile   the files in that volume; tls.crt and tls.key by default
     {{- end }}
 {{- end -}}
 
-{{- define "hooktrim.args" -}}
+{{/* The flags as variables, for a program on the library. A repeated flag becomes a list with commas. */}}
+{{- define "hooktrim.env" -}}
+{{- $values := .chart.Values -}}
+{{- with $values.upstream -}}
+{{- if or .url .function .serverName .insecure .clientCertSecret .ca.secret .ca.configMap .ca.pem $values.observe -}}
+{{- fail "a program on the library has no upstream to call or observe: of upstream, set only resend" -}}
+{{- end -}}
+{{- end -}}
+{{- $variables := dict -}}
+{{- range include "hooktrim.flags" . | fromYamlArray -}}
+{{- $parts := splitn "=" 2 (trimPrefix "--" .) -}}
+{{- $name := printf "HOOKTRIM_%s" (upper $parts._0 | replace "-" "_") -}}
+{{- $_ := set $variables $name (append (default list (get $variables $name)) (default "true" $parts._1)) -}}
+{{- end -}}
+{{- range $name, $list := $variables }}
+- {name: {{ $name }}, value: {{ join "," $list | quote }}}
+{{- end }}
+{{- end -}}
+
+{{- define "hooktrim.flags" -}}
 {{- $values := .chart.Values -}}
 {{- $upstream := $values.upstream -}}
 {{- $onlyMutates := and $values.standalone $values.webhook.enabled (eq $values.webhook.type "Mutating") -}}
-- serve
 - --listen=0.0.0.0:{{ int $values.ports.https }}
 - --admin-listen=0.0.0.0:{{ int $values.ports.admin }}
 - {{ printf "--tls-cert=tls/%s" (default "tls.crt" .certFile) | quote }}
 - {{ printf "--tls-key=tls/%s" (default "tls.key" .keyFile) | quote }}
 - --wait-for-certs
-- {{ printf "--%s=%s" (ternary "function" "upstream" $upstream.function) .url | quote }}
+{{- with .url }}
+- {{ printf "--%s=%s" (ternary "function" "upstream" $upstream.function) . | quote }}
+{{- end }}
 {{- if include "hooktrim.verifiesUpstream" .chart }}
 - --upstream-ca=upstream/ca.crt
 {{- else if $upstream.insecure }}
@@ -162,7 +195,9 @@ certFile, keyFile   the files in that volume; tls.crt and tls.key by default
 {{- else if .config }}
 - --config=rules/rules.yaml
 {{- end }}
+{{- if or .managedFields (not $values.library) }}
 - --managed-fields={{ default (ternary "drop" "owners" $onlyMutates) .managedFields }}
+{{- end }}
 {{- end }}
 {{- range $flag := list "drop" "keep" "protect" }}
 {{- range get $values.trim $flag }}

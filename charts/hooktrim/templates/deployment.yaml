@@ -1,5 +1,8 @@
 {{- if .Values.standalone }}
-{{- $url := required "set upstream.url to the webhook's address, such as https://injector.platform.svc:443" .Values.upstream.url }}
+{{- $url := .Values.upstream.url }}
+{{- if not (or $url .Values.library) }}
+{{- fail "set upstream.url to the webhook's address, such as https://injector.platform.svc:443" }}
+{{- end }}
 {{- $local := has (urlParse $url).hostname (list "127.0.0.1" "::1" "localhost") }}
 {{- if and (hasPrefix "http://" $url) (not $local) (not .Values.upstream.insecure) }}
 {{- fail "upstream.url is plain HTTP, and objects hold secrets: use https, or set upstream.insecure=true" }}
@@ -36,7 +39,10 @@ spec:
         {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
-      automountServiceAccountToken: false
+      {{- with .Values.serviceAccountName }}
+      serviceAccountName: {{ quote . }}
+      {{- end }}
+      automountServiceAccountToken: {{ not (empty .Values.serviceAccountName) }}
       # A Service's variables start with its name, and could be taken for HOOKTRIM_* settings.
       enableServiceLinks: false
       # The drain, then the longest time that the API server gives a webhook.
