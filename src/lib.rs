@@ -25,12 +25,12 @@ pub use api::TestServer;
 #[doc(hidden)]
 pub use api::internals;
 pub use api::{
-    Admission, BoxError, GroupVersionKind, GroupVersionResource, Mutator, Object, Patch, Request,
-    Response, Server, Webhook, admit, diff, trim,
+    Admission, GroupVersionKind, GroupVersionResource, Mutator, Object, Patch, Request, Response,
+    Server, Webhook, admit, diff, trim,
 };
 pub use engine::review::{Cause, Operation, User};
 pub use engine::rules::{ManagedFields, Rules};
-pub use engine::{Error, ErrorKind};
+pub use engine::{BoxError, Error, ErrorKind};
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub use tools::cli;

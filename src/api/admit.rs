@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{BoxError, Mutator, Request, Response};
+use super::{Mutator, Request, Response};
 use crate::engine::compare::Answer;
 use crate::engine::review::{AdmissionRequest, Attempt, KIND, Review, View, ask_with_resend};
-use crate::{Cause, ErrorKind, Patch, Rules};
+use crate::{BoxError, Cause, ErrorKind, Patch, Rules};
 
 /// What the API server would make of a mutator's answer.
 #[derive(Clone, Debug, PartialEq)]

@@ -20,7 +20,7 @@ mod typed;
 mod webhook;
 
 pub use admit::{Admission, admit};
-pub use mutator::{BoxError, Mutator};
+pub use mutator::Mutator;
 pub use object::Object;
 #[cfg(feature = "cli")]
 pub(crate) use objects::diff_with_guard;

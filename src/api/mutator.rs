@@ -4,9 +4,7 @@ use std::sync::Arc;
 
 use super::request::Request;
 use super::response::Response;
-
-/// Any error. `?` makes one from all that implements [`std::error::Error`], and from a string.
-pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+use crate::BoxError;
 
 /// Decides on a request, and edits its object.
 ///

@@ -5,11 +5,10 @@ use std::borrow::Cow;
 use serde::de::DeserializeOwned;
 use serde::{Serialize, Serializer, ser};
 
-use super::mutator::BoxError;
 use super::typed::{self, decode, encode};
 use crate::engine::json::{Children, Elements, Kind, Node, pointer};
 use crate::engine::review::Edit;
-use crate::engine::{Error, ErrorKind};
+use crate::engine::{BoxError, Error, ErrorKind};
 
 /// A Kubernetes object, parsed only where it is touched.
 ///

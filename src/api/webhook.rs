@@ -62,7 +62,10 @@ impl Webhook {
     /// `HOOKTRIM_CONFIG` needs the feature `rules-file`. Those about the log are left to the program.
     /// Those that need an upstream, `HOOKTRIM_TLS_DIR` and `HOOKTRIM_OBSERVE` among them, are not read.
     pub fn from_env() -> Result<Self, Error> {
-        let environment = Environment(&|name| std::env::var_os(name));
+        Self::read(&Environment(&|name| std::env::var_os(name)))
+    }
+
+    pub(crate) fn read(environment: &Environment<'_>) -> Result<Self, Error> {
         let (config, rules) = (environment.config()?, environment.rules()?);
         Ok(Self { config, routes: Routes::new(rules), mistake: None })
     }
@@ -242,16 +245,20 @@ impl Webhook {
 
     /// Reads the files and binds the ports, which is all that can go wrong at the start.
     pub fn bind(self) -> Result<Server, Error> {
-        self.mistake.map_or(Ok(()), Err)?;
-        let mut config = self.config;
-        config.exchange.rules = self.routes.rules()?;
-        config.exchange.backend = Backend::Mutators(self.routes.into_mutators());
-        Server::bind(config)
+        Server::bind(self.into_config()?)
     }
 
     /// Binds, serves until SIGTERM or SIGINT, and then drains.
     pub async fn serve(self) -> Result<(), Error> {
         self.bind()?.serve_until_signal().await
+    }
+
+    pub(crate) fn into_config(self) -> Result<Config, Error> {
+        self.mistake.map_or(Ok(()), Err)?;
+        let mut config = self.config;
+        config.exchange.rules = self.routes.rules()?;
+        config.exchange.backend = Backend::Mutators(self.routes.into_mutators());
+        Ok(config)
     }
 
     fn add(mut self, path: &str, role: Role, logic: impl Mutator, rules: Option<Rules>) -> Self {

@@ -1,10 +1,13 @@
-//! The library's one error type.
+//! The library's error type, and the one for its users' errors.
 
 use std::fmt;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use crate::engine::json::Malformed;
+
+/// Any error. `?` makes one from all that implements [`std::error::Error`], and from a string.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 /// Why one of the library's functions failed.
 ///
@@ -29,7 +32,7 @@ pub struct Error {
     kind: ErrorKind,
     message: String,
     /// It is only ever read, so a panic cannot leave it half changed.
-    source: Option<Arc<AssertUnwindSafe<Box<dyn std::error::Error + Send + Sync>>>>,
+    source: Option<Arc<AssertUnwindSafe<BoxError>>>,
 }
 
 /// What an [`Error`] is about.

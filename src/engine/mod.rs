@@ -10,4 +10,4 @@ pub mod rules;
 #[cfg(test)]
 mod tests;
 
-pub use error::{Error, ErrorKind};
+pub use error::{BoxError, Error, ErrorKind};

@@ -14,6 +14,7 @@ mod keys;
 mod lifecycle;
 mod limits;
 mod mutators;
+mod operator;
 mod reuse;
 mod rules;
 mod startup;

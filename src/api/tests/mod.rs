@@ -2,6 +2,7 @@
 
 mod pointers;
 mod typed;
+mod values;
 mod verdicts;
 
 use serde_json::{Value, json};

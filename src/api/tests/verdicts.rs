@@ -1,5 +1,5 @@
 use super::*;
-use crate::Operation;
+use crate::{Cause, Operation};
 
 fn recorded(name: &str) -> Value {
     let path = format!("{}/tests/data/corpus/{name}.json", env!("CARGO_MANIFEST_DIR"));
@@ -77,4 +77,50 @@ fn an_object_that_is_lost_or_invented_is_an_error() {
 fn debug_output_holds_no_value_of_an_object() {
     let printed = format!("{:?}", object(json!({"data": "hunter2"})));
     assert!(printed.starts_with("Object") && !printed.contains("hunter2"), "{printed}");
+}
+
+#[test]
+fn an_invalid_object_is_refused_in_the_api_servers_words() {
+    let denial = |review, causes: Vec<Cause>| {
+        let mutator =
+            move |request: Request| std::future::ready(Ok(request.deny_invalid(causes.clone())));
+        run(mutator, review, &Rules::default()).unwrap()
+    };
+    let review = |group| json!({"operation": "DELETE", "name": "web", "kind": {"group": group, "kind": "Job"}});
+    let causes = vec![Cause::required("spec.a", "no default"), Cause::forbidden("spec.b", "fixed")];
+    let two = denial(review("batch"), causes.clone());
+    assert_eq!(
+        (two.code, two.reason.as_deref(), &two.causes),
+        (Some(422), Some("Invalid"), &causes)
+    );
+    assert_eq!(
+        two.message.unwrap(),
+        r#"Job.batch "web" is invalid: [spec.a: no default, spec.b: fixed]"#
+    );
+    let none = denial(review(""), Vec::new());
+    assert_eq!((none.allowed, none.message.unwrap().as_str()), (false, r#"Job "web" is invalid"#));
+}
+
+#[test]
+fn the_kind_and_resource_as_sent_default_to_those_that_are_shown() {
+    let report = |request: Request| async {
+        let (kind, resource) = (request.request_kind(), request.request_resource());
+        let parts = [
+            kind.group,
+            kind.version,
+            kind.kind,
+            resource.group,
+            resource.version,
+            resource.resource,
+        ];
+        Ok(request.allow().with_warning(parts.join(" ")))
+    };
+    let seen = |review: &Value| run(report, review.clone(), &Rules::default()).unwrap().warnings;
+    let mut review = recorded("deployment-scale");
+    review["request"]["requestKind"]["version"] = json!("v2");
+    review["request"]["requestResource"]["version"] = json!("v3");
+    assert_eq!(seen(&review), ["autoscaling v2 Scale apps v3 deployments"]);
+    review["request"]["requestKind"] = Value::Null;
+    review["request"].as_object_mut().unwrap().remove("requestResource");
+    assert_eq!(seen(&review), ["autoscaling v1 Scale apps v1 deployments"]);
 }

@@ -1,5 +1,8 @@
 //! `hooktrim serve`
 
+#[cfg(test)]
+mod tests;
+
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
