@@ -2,7 +2,7 @@
 
 import re
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from http.client import HTTPConnection
@@ -42,7 +42,12 @@ class Proxy:
 
 @contextmanager
 def start_hooktrim(
-    certs: Path, *flags: object, listen: Address | None = None, search: bool = False, binary: Path | None = None
+    certs: Path,
+    *flags: object,
+    listen: Address | None = None,
+    search: bool = False,
+    binary: Path | None = None,
+    env: Mapping[str, str] | None = None,
 ) -> Iterator[Proxy]:
     """Runs `hooktrim serve FLAGS` with the pair in the directory `certs`, and waits until it is ready.
 
@@ -51,7 +56,7 @@ def start_hooktrim(
     listen, admin = listen or free_address(), free_address()
     command = [binary or hooktrim_binary(), "serve", "--listen", listen, "--admin-listen", admin]
     pair = ["--tls-dir", certs] if search else ["--tls-cert", certs / "tls.crt", "--tls-key", certs / "tls.key"]
-    with spawn([*command, *pair, *flags]) as process:
+    with spawn([*command, *pair, *flags], env) as process:
         proxy = Proxy(process, listen, admin)
         process.wait_until(proxy.ready, "hooktrim to be ready")
         yield proxy

@@ -35,6 +35,9 @@ pub(crate) enum Fault {
     Internal,
     #[error("the memory budget has no room for this review")]
     NoBudget,
+    /// The backend has not been called, and can still be shown the original.
+    #[error("the memory budget has no room to trim this review")]
+    NoRoomToTrim,
     #[error("no answer before the deadline")]
     Timeout,
     #[error("the review is larger than the limit of {0} bytes")]
@@ -86,7 +89,7 @@ impl Fault {
             Self::Upstream(_) | Self::UnaskedUpgrade | Self::Function(_) => StatusCode::BAD_GATEWAY,
             Self::BrokenReply(_) | Self::NeedsResend(_) | Self::Internal => StatusCode::BAD_GATEWAY,
             Self::Mutator(_) | Self::Fallback(_) => StatusCode::INTERNAL_SERVER_ERROR,
-            Self::NoBudget => StatusCode::SERVICE_UNAVAILABLE,
+            Self::NoBudget | Self::NoRoomToTrim => StatusCode::SERVICE_UNAVAILABLE,
             Self::Timeout => StatusCode::GATEWAY_TIMEOUT,
             Self::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
             Self::BrokenRequest(_) | Self::NotAReview | Self::UnusableReview(_) => {

@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use hyper::client::conn::http2;
-use hyper_util::rt::{TokioExecutor, TokioIo};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
@@ -61,7 +59,7 @@ async fn a_body_that_never_ends_meets_the_deadline_and_frees_its_memory() {
     let proxy = Proxy::in_process(&webhook, &[]);
     let mut slow = proxy.tls().await;
     slow.write_all(b"POST / HTTP/1.1\r\ncontent-length: 1048576\r\n\r\n{").await.unwrap();
-    proxy.wait_for_metric("buffered_bytes", 1 << 20).await;
+    proxy.wait_for_metric("buffered_bytes", 1).await;
     skip_seconds(30).await;
     assert!(read_head(&mut slow).await.unwrap().starts_with("HTTP/1.1 504"));
     proxy.wait_for_metric("buffered_bytes", 0).await;
@@ -89,7 +87,7 @@ async fn a_client_that_stops_reading_is_cut_off() {
 async fn http2_carries_large_reviews_side_by_side() {
     let webhook = Webhook::renaming();
     let proxy = Proxy::start(&webhook, &[]).await;
-    let sender = http2_client(&proxy).await;
+    let sender = proxy.connect_http2().await;
     let mut requests = JoinSet::new();
     for review in [pod(), corpus("catalog-apply-700k"), widget_of(9 << 20), pod()] {
         let request = http::Request::post("https://hook.ns.svc/a?timeout=60s").body(whole(review));
@@ -110,7 +108,7 @@ async fn an_old_http2_connection_finishes_its_requests_and_closes() {
     let gate = Gate::default();
     let webhook = gate.webhook();
     let proxy = Proxy::in_process(&webhook, &["--max-connection-age=20s"]);
-    let mut sender = http2_client(&proxy).await;
+    let mut sender = proxy.connect_http2().await;
     let request = http::Request::post("https://localhost/held?timeout=60s").body(whole(pod()));
     let response = sender.send_request(request.unwrap());
     webhook.wait_for_calls(1).await;
@@ -204,13 +202,4 @@ async fn a_client_that_speaks_neither_tls_nor_http_harms_no_other() {
 
     assert_eq!(proxy.review(&pod()).await.patch(), rename());
     webhook.take_call();
-}
-
-async fn http2_client(proxy: &Proxy) -> http2::SendRequest<Body> {
-    let mut config = client_config(&proxy.ca, None);
-    config.alpn_protocols = vec![b"h2".into()];
-    let stream = TokioIo::new(handshake(proxy.address, config).await.unwrap());
-    let (sender, connection) = http2::handshake(TokioExecutor::new(), stream).await.unwrap();
-    tokio::spawn(connection);
-    sender
 }

@@ -13,6 +13,7 @@ mod function;
 mod keys;
 mod lifecycle;
 mod limits;
+mod memory;
 mod mutators;
 mod operator;
 mod reuse;

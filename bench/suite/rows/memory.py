@@ -12,8 +12,9 @@ from ..section import Section
 def measure(rig: Rig) -> Section:
     figures = json.loads(output_of(sys.executable, ROOT / "bench/memory.py", *(["--brief"] if rig.brief else [])))
     idle, peak, after = (figures[f"{moment}_mib"] for moment in ("idle", "peak", "after"))
-    if figures["answered"] != figures["reviews"]:
-        raise RuntimeError(f"only {figures['answered']} of {figures['reviews']} reviews were answered")
+    for run in (figures, *figures["loads"]):
+        if run["answered"] != run["reviews"]:
+            raise RuntimeError(f"only {run['answered']} of {run['reviews']} reviews were answered: {run}")
 
     section = Section(figures=figures)
     load = f"{figures['reviews']} concurrent 2.6 MB reviews"
@@ -29,6 +30,16 @@ def measure(rig: Rig) -> Section:
         ["Growth returned", returned.judge(100 * (peak - after) / (peak - idle))],
     ]
     section.table(["", "Resident set"], rows)
+
+    bounded = section.at_most(
+        figures["budget_mib"] + 128, "With large trees, on any threads, at most {} MiB: the budget plus 128", _mebibytes
+    )
+    counts = ("reviews", "threads", "streamed", "resent")
+    rows = [
+        [run["name"], *(str(run[count]) for count in counts), bounded.judge(run["peak_mib"])]
+        for run in figures["loads"]
+    ]
+    section.table(["Reviews, all answered", "At once", "Threads", "Untrimmed", "Asked again", "Peak"], rows)
     return section
 
 

@@ -12,7 +12,7 @@ use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
 
-use crate::engine::json::{Malformed, Mark, Reader, marks};
+use crate::engine::json::{Malformed, Mark, Reader, allowance, marks};
 use crate::engine::rules::{ManagedFields, Matcher, RulePath, Rules};
 
 /// What one pass over a text found.
@@ -104,6 +104,8 @@ impl Cuts {
             let comma = previous_end.unwrap_or(key.start)..key.start;
             match scope.field(&key.name) {
                 Step::Hide { by_rule } => {
+                    // Twice, since the list grows by doubling.
+                    allowance::spend(2 * size_of::<Mark>())?;
                     let offset = reader.position();
                     self.value(reader, &Scope::default())?;
                     self.marks.push(Mark { offset, cut: comma.start..reader.position(), by_rule });

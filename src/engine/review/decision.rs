@@ -15,14 +15,14 @@ use crate::engine::json::{Kind, Node};
 use crate::engine::patch::{self, ResendReason};
 use crate::engine::{Error, ErrorKind};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Decision {
     pub ruling: Ruling,
     pub warnings: Vec<String>,
     pub audit_annotations: BTreeMap<String, String>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Ruling {
     /// With the object as it was shown, and as it came back.
     Allow {
@@ -32,7 +32,7 @@ pub enum Ruling {
     Deny(Status),
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Edit {
     pub object: Node,
     /// Each pointer that a mutator removed, or tried to. `None` if the object was encoded anew by

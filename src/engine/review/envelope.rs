@@ -36,6 +36,17 @@ pub struct Facts {
     pub dry_run: bool,
 }
 
+/// What of a review a backend is sent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Part {
+    Review,
+    #[cfg(feature = "cli")]
+    Request,
+    /// The object, or else the old object.
+    #[cfg(feature = "cli")]
+    Subject,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum NotAReview {
     #[error("it is not a JSON object")]
@@ -92,24 +103,27 @@ impl Review {
 
     /// The review without what is hidden, in pieces.
     pub fn trimmed(&self) -> Vec<Bytes> {
-        self.remainder(0..self.original().len())
+        self.pieces(Part::Review).map(|piece| self.original().slice(piece)).collect()
     }
 
-    /// As [`Review::trimmed`], for a caller that copies the pieces.
-    pub fn trimmed_slices(&self) -> impl Iterator<Item = &[u8]> {
-        let text = &**self.original();
-        marks::remainder(&self.marks, 0..text.len()).map(|piece| &text[piece])
-    }
-
-    /// The text of the object, or else of the old object, in pieces. Empty if there is neither.
-    #[cfg(feature = "cli")]
-    pub fn subject(&self, trimmed: bool) -> Vec<Bytes> {
-        let text = self.original();
-        let mut places = [&self.places.object, &self.places.old_object].into_iter().flatten();
-        match places.find(|place| text[place.start] == b'{').cloned() {
-            Some(place) if trimmed => self.remainder(place),
-            place => place.map(|place| text.slice(place)).into_iter().collect(),
+    /// Where a part is in the original text. Empty if the review has none.
+    pub fn place(&self, part: Part) -> Range<usize> {
+        match part {
+            Part::Review => 0..self.original().len(),
+            #[cfg(feature = "cli")]
+            Part::Request => self.places.request.clone().unwrap_or_default(),
+            #[cfg(feature = "cli")]
+            Part::Subject => {
+                let mut places = self.places.object.iter().chain(&self.places.old_object);
+                let subject = places.find(|place| self.original()[place.start] == b'{');
+                subject.cloned().unwrap_or_default()
+            }
         }
+    }
+
+    /// Where the pieces of a part are that are not hidden.
+    pub fn pieces(&self, part: Part) -> impl Iterator<Item = Range<usize>> {
+        marks::remainder(&self.marks, self.place(part))
     }
 
     pub fn trimmed_len(&self) -> usize {
@@ -178,10 +192,6 @@ impl Review {
 
     pub fn old_object(&self, trimmed: bool) -> Result<Hidden<'_>, Malformed> {
         self.hidden(node(&self.text, &self.places.old_object), trimmed)
-    }
-
-    fn remainder(&self, value: Range<usize>) -> Vec<Bytes> {
-        marks::remainder(&self.marks, value).map(|piece| self.original().slice(piece)).collect()
     }
 
     fn copy_field(

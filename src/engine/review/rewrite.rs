@@ -39,8 +39,6 @@ impl Rewritten {
 
 /// The most memory that the work on one answer may take. The corpus's largest pod needs a tenth.
 pub const MAX_WORK_BYTES: usize = 64 << 20;
-/// A few milliseconds of work.
-const LIGHT_WORK_BYTES: usize = 3 << 20;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct PatchSize {
@@ -54,28 +52,8 @@ impl Review {
     /// A doubt means that the webhook has to be asked again with the original bytes. There is
     /// none if it has seen those already: its reply is then left for the server to judge.
     pub fn rewrite(&self, reply: &Bytes, view: View) -> Result<Rewritten, ResendReason> {
-        let rewritten = self.rewrite_within(reply, view, MAX_WORK_BYTES);
-        rewritten.unwrap_or_else(|| self.settle(Err(ResendReason::TooCostly), view))
-    }
-
-    /// As [`Review::rewrite`], unless that would take more than `bytes` of memory.
-    pub fn rewrite_within(
-        &self,
-        reply: &Bytes,
-        view: View,
-        bytes: usize,
-    ) -> Option<Result<Rewritten, ResendReason>> {
-        let (rewritten, _) = allowance::within(bytes, || self.try_rewrite(reply, view));
-        Some(self.settle(rewritten?, view))
-    }
-
-    /// As [`Review::rewrite`], unless that would open so much that it should not hold up a socket.
-    pub fn rewrite_if_light(
-        &self,
-        reply: &Bytes,
-        view: View,
-    ) -> Option<Result<Rewritten, ResendReason>> {
-        self.rewrite_within(reply, view, LIGHT_WORK_BYTES)
+        let (rewritten, _) = allowance::within(MAX_WORK_BYTES, || self.try_rewrite(reply, view));
+        self.settle(rewritten.unwrap_or(Err(ResendReason::TooCostly)), view)
     }
 
     /// The patch in a reply that allows.

@@ -61,7 +61,7 @@ impl fmt::Display for Cause {
 }
 
 /// The `status` of a denial.
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Status {
     pub code: u16,
     pub message: String,
@@ -71,7 +71,7 @@ pub struct Status {
     details: Option<Box<Details>>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 struct Details {
     group: String,
     kind: String,

@@ -217,8 +217,10 @@ fn a_small_patch_cannot_open_a_tree_of_any_size() {
             format!(r#"{{"metadata":{{"managedFields":[]}},"list":[{}1]}}"#, "1,".repeat(length));
         review_of(object, &Rules::default())
     };
-    let is_light =
-        |length| of_length(length).rewrite_if_light(&reply_with(append), View::Trimmed).is_some();
+    let is_light = |length| {
+        let rewrite = || of_length(length).rewrite(&reply_with(append), View::Trimmed);
+        crate::engine::json::allowance::within(3 << 20, rewrite).0.is_some()
+    };
     assert_eq!([is_light(1000), is_light(20_000)], [true, false]);
     assert_eq!(sent_for(&of_length(20_000), append), Ok(Some(append.into())));
     assert_eq!(sent_for(&of_length(1_000_000), append), Err(ResendReason::TooCostly));

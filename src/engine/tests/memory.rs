@@ -84,6 +84,7 @@ fn long_names_long_values_and_deep_nesting_are_counted() {
 fn hidden_fields_that_no_op_comes_near_cost_nothing() {
     let review = review_of(holding(variable), &dropping("/list/*/value"));
     let reply = reply_with(json!([{"op": "add", "path": "/metadata/labels", "value": {}}]));
-    let rewritten = review.rewrite_within(&reply, View::Trimmed, FIXED).unwrap().unwrap();
+    let (rewritten, _) = allowance::within(FIXED, || review.rewrite(&reply, View::Trimmed));
+    let rewritten = rewritten.unwrap().unwrap();
     assert_eq!(rewritten.sent.unwrap().ops, 1);
 }

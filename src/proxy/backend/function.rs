@@ -1,52 +1,87 @@
 //! A function behind a URL, which is sent an object and answers with the mutated one.
 
+use bytes::Bytes;
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::request::Parts;
-use http::{HeaderName, HeaderValue, Method, StatusCode};
-use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode, utf8_percent_encode};
 
 use super::Call;
 use super::reply::Reply;
 use super::webhook::{body_of, read_body};
 use crate::engine::json::{Kind, Node};
-use crate::engine::review::{AdmissionRequest, Attempt, Edit, Ruling, Status, View};
+use crate::engine::review::{
+    AdmissionRequest, Attempt, Decision, Edit, Part, Review, Ruling, Status, View,
+};
 use crate::proxy::fault::{Fault, FunctionError};
 use crate::proxy::resources::HEAVY_REPLY;
 use crate::proxy::upstream::Upstream;
 use crate::proxy::wire::BufferError;
 
-pub(super) async fn ask(function: &Upstream, call: Call<'_>) -> Result<Attempt<Reply>, Fault> {
-    let request = call.request().await?;
-    let mut subject = call.review.subject(call.view == View::Trimmed);
-    if subject.is_empty() {
-        subject.push("null".into());
-    }
-    let body = body_of(subject, call.resources);
-    let mut reply = function.send(&head(function, &call, &request), body, call.retry).await?;
+pub(crate) struct Function {
+    pub(crate) upstream: Upstream,
+    pub(crate) input: FunctionInput,
+}
 
-    let status = reply.status();
-    if ![StatusCode::OK, StatusCode::NO_CONTENT, StatusCode::FORBIDDEN].contains(&status) {
-        return Err(FunctionError::Status(status.as_u16()).into());
-    }
-    let text = read_body(&mut reply, call.resources).await.map_err(|error| match error {
-        BufferError::TooLarge => FunctionError::TooLarge(call.resources.max_body).into(),
-        BufferError::NoBudget => Fault::NoBudget,
-        BufferError::Broken(error) => Fault::BrokenReply(error),
-    })?;
-    let ruling = match status {
-        StatusCode::FORBIDDEN => Ruling::Deny(Status::new(403, message(&text))),
-        StatusCode::NO_CONTENT => Ruling::Allow { shown: None, edit: None },
-        _ => {
-            let heavy = text.len() > HEAVY_REPLY;
-            let (parsed, _) = call.resources.compute(heavy, || Node::parse(text)).await?;
-            let object = parsed.ok().filter(|node| node.kind() == Kind::Object);
-            let object = object.ok_or(FunctionError::NotAnObject)?;
-            let edit = Edit { object, removals: None };
-            // What is being deleted cannot be changed.
-            Ruling::Allow { edit: request.object.is_some().then_some(edit), shown: request.object }
+/// What a function's body is.
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub(crate) enum FunctionInput {
+    /// The object, or on DELETE the old object
+    Object,
+    /// The review's `request`, with `object` and `oldObject`
+    Request,
+}
+
+impl Function {
+    /// Holds no tree while it waits: they are built once the answer is in.
+    pub(super) async fn ask(&self, call: Call<'_>) -> Result<Attempt<Reply>, Fault> {
+        let head = head(&self.upstream, &call, &call.request().await?);
+        let part = match self.input {
+            FunctionInput::Object => Part::Subject,
+            FunctionInput::Request => Part::Request,
+        };
+        let is_absent = call.review.place(part).is_empty();
+        let body = if is_absent { Bytes::from("null").into() } else { body_of(&call, part)? };
+        let mut reply = self.upstream.send(&head, body, call.retry).await?;
+
+        let status = reply.status();
+        if ![StatusCode::OK, StatusCode::NO_CONTENT, StatusCode::FORBIDDEN].contains(&status) {
+            return Err(FunctionError::Status(status.as_u16()).into());
         }
-    };
-    call.reply(ruling.into(), |error| FunctionError::NoPatch(error).into()).await
+        let text = read_body(&mut reply, call.resources).await.map_err(|error| match error {
+            BufferError::TooLarge => FunctionError::TooLarge(call.resources.max_body).into(),
+            BufferError::NoBudget => Fault::NoBudget,
+            BufferError::Broken(error) => Fault::BrokenReply(error),
+        })?;
+        let (heavy, view, warnings) =
+            (text.len() > HEAVY_REPLY, call.view, warnings(reply.headers()));
+        let decide = move |review: &Review| {
+            let ruling = match status {
+                StatusCode::FORBIDDEN => Ruling::Deny(Status::new(403, message(&text))),
+                StatusCode::NO_CONTENT => Ruling::Allow { shown: None, edit: None },
+                _ => mutation(review, view, &text)?,
+            };
+            Ok(Decision { warnings: warnings.clone(), ..ruling.into() })
+        };
+        call.reply_with(heavy, decide, |error| FunctionError::NoPatch(error).into()).await
+    }
+}
+
+/// What an answer of 200 and `text` says.
+fn mutation(review: &Review, view: View, text: &Bytes) -> Result<Ruling, Fault> {
+    let object = Node::parse(text.clone()).ok().filter(|node| node.kind() == Kind::Object);
+    let edit = Edit { object: object.ok_or(FunctionError::NotAnObject)?, removals: None };
+    let shown = review.object(view == View::Trimmed);
+    let shown = shown.map_err(|error| Fault::UnusableReview(error.into()))?.trimmed().clone();
+    // What is being deleted cannot be changed.
+    let shown = (shown.kind() == Kind::Object).then_some(shown);
+    Ok(Ruling::Allow { edit: shown.is_some().then_some(edit), shown })
+}
+
+/// One for each header line. Unlike the groups they are prose, so a comma separates nothing.
+fn warnings(headers: &HeaderMap) -> Vec<String> {
+    let lines = headers.get_all("hooktrim-warning").iter().filter(|line| !line.is_empty());
+    lines.map(|line| percent_decode(line.as_bytes()).decode_utf8_lossy().into_owned()).collect()
 }
 
 /// Made afresh, so that a client cannot pass off a header as one of the facts.

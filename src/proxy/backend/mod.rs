@@ -1,5 +1,6 @@
 //! What answers reviews: a webhook, a function, or mutators in this process.
 
+mod call;
 #[cfg(feature = "cli")]
 mod function;
 mod mutators;
@@ -12,14 +13,16 @@ use std::sync::Arc;
 use http::request::Parts;
 use tokio::time::Instant;
 
+use self::call::Call;
+#[cfg(feature = "cli")]
+pub(crate) use self::function::{Function, FunctionInput};
 pub(crate) use self::mutators::{Fallback, Mutators};
 pub(crate) use self::reply::{Reply, ReplyText};
 use super::fault::Fault;
-use super::resources::{HEAVY_OBJECT, MANY_HIDDEN, Resources};
+use super::resources::Resources;
 #[cfg(feature = "cli")]
 use super::upstream::{Retry, Upstream};
-use crate::engine::Error;
-use crate::engine::review::{AdmissionRequest, Attempt, Decision, Review, View};
+use crate::engine::review::{Attempt, Review, View};
 
 pub(crate) enum Backend {
     /// It also gets everything that is not a review.
@@ -27,7 +30,7 @@ pub(crate) enum Backend {
     Webhook(Box<Upstream>),
     /// It is sent an object, and answers with the mutated one.
     #[cfg(feature = "cli")]
-    Function(Box<Upstream>),
+    Function(Box<Function>),
     Mutators(Mutators),
 }
 
@@ -63,7 +66,7 @@ impl Caller {
             Backend::Webhook(upstream) => webhook::ask(upstream, call).await.map(Attempt::Done),
             // Boxed, so that a webhook's requests do not pay for the size of these futures.
             #[cfg(feature = "cli")]
-            Backend::Function(upstream) => Box::pin(function::ask(upstream, call)).await,
+            Backend::Function(function) => Box::pin(function.ask(call)).await,
             Backend::Mutators(mutators) => Box::pin(mutators.ask(call, deadline)).await,
         }
     }
@@ -110,7 +113,8 @@ impl Backend {
     #[cfg(feature = "cli")]
     pub(crate) fn upstream(&self) -> Option<&Upstream> {
         match self {
-            Self::Webhook(upstream) | Self::Function(upstream) => Some(upstream),
+            Self::Webhook(upstream) => Some(upstream),
+            Self::Function(function) => Some(&function.upstream),
             Self::Mutators(_) => None,
         }
     }
@@ -123,37 +127,5 @@ impl Backend {
             Self::Function(_) => budget / 2,
             _ => budget / 8,
         }
-    }
-}
-
-/// One view of one review, on its way to a backend.
-struct Call<'a> {
-    head: &'a Parts,
-    review: &'a Arc<Review>,
-    view: View,
-    #[cfg(feature = "cli")]
-    retry: Retry,
-    resources: &'a Resources,
-}
-
-impl Call<'_> {
-    async fn request(&self) -> Result<AdmissionRequest, Fault> {
-        let (review, view) = (self.review.clone(), self.view);
-        let heavy = review.hidden_fields() > MANY_HIDDEN;
-        let read = move || AdmissionRequest::read(&review, view);
-        self.resources.compute(heavy, read).await?.0.map_err(Fault::UnusableReview)
-    }
-
-    /// `blame` gets the reason if no patch can be made of the decision.
-    async fn reply(
-        &self,
-        decision: Decision,
-        blame: fn(Error) -> Fault,
-    ) -> Result<Attempt<Reply>, Fault> {
-        let (review, view) = (self.review.clone(), self.view);
-        let heavy = review.trimmed_len() > HEAVY_OBJECT;
-        let (reply, _) =
-            self.resources.compute(heavy, move || decision.into_reply(&review, view)).await?;
-        Ok(reply.map_err(blame)?.map(Reply::from))
     }
 }

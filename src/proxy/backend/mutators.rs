@@ -49,7 +49,8 @@ impl Mutators {
         deadline: tokio::time::Instant,
     ) -> Result<Attempt<Reply>, Fault> {
         let mutate = self.by_path.get(call.head.uri.path()).ok_or(Fault::NotFound)?;
-        let decision = catch_panic(mutate(call.request().await?, deadline.into_std())).await;
+        let mutation = catch_panic(mutate(call.request().await?, deadline.into_std()));
+        let (decision, _trees) = call.charged(mutation).await;
         call.reply(decision.map_err(Fault::Mutator)?, |error| Fault::Mutator(error.into())).await
     }
 }

@@ -10,17 +10,14 @@ use http::header::CONTENT_ENCODING;
 
 use super::Call;
 use super::reply::{Reply, ReplyText};
-use crate::engine::review::{ResendReason, View};
+use crate::engine::review::{Part, ResendReason, View};
 use crate::proxy::fault::{Fault, relayed};
 use crate::proxy::resources::{HEAVY_REPLY, Resources};
 use crate::proxy::upstream::Upstream;
-use crate::proxy::wire::{Budget, BufferError, Claim, Payload, SMALL_BODY};
+use crate::proxy::wire::{Budget, Buffer, BufferError, Claim, Payload, SMALL_BODY};
 
 pub(super) async fn ask(webhook: &Upstream, call: Call<'_>) -> Result<Reply, Fault> {
-    let body = match call.view {
-        View::Trimmed => body_of(call.review.trimmed(), call.resources),
-        View::Original => Payload::from(call.review.original().clone()),
-    };
+    let body = body_of(&call, Part::Review)?;
     receive(webhook.send(call.head, body, call.retry).await?, call.resources).await
 }
 
@@ -47,19 +44,32 @@ pub(super) async fn receive(
     Ok(Reply { response, text })
 }
 
-/// Many short pieces are cheaper to copy together than to write, if the budget has room.
-pub(super) fn body_of(pieces: Vec<Bytes>, resources: &Resources) -> Payload {
+/// A part of the review, in the call's view.
+pub(super) fn body_of(call: &Call<'_>, part: Part) -> Result<Payload, Fault> {
     const FEW: usize = 8;
     const SHORT: usize = 16 << 10;
-    let length = pieces.iter().map(Bytes::len).sum::<usize>();
-    if pieces.len() > FEW
-        && length / pieces.len() < SHORT
-        && let Some(mut joined) = resources.budget.buffer(length, Claim::Review)
-        && pieces.iter().all(|piece| joined.append(piece, length).is_ok())
-    {
-        return joined.freeze().into();
+    /// A list of more pieces is too large to leave out of the budget.
+    const MANY: usize = 1024;
+
+    let Call { review, resources, .. } = call;
+    let text = review.original();
+    if call.view == View::Original {
+        return Ok(text.slice(review.place(part)).into());
     }
-    pieces.into_iter().collect()
+    let pieces = || review.pieces(part);
+    let (count, length) =
+        pieces().fold((0, 0), |(count, length), piece| (count + 1, length + piece.len()));
+    // Many short pieces are cheaper to copy together than to write, if the budget has room.
+    if (count > MANY || count > FEW && length / count < SHORT)
+        && let Some(mut joined) = Buffer::with_room(&resources.budget, length, Claim::Review)
+        && pieces().all(|piece| joined.append(&text[piece], length).is_ok())
+    {
+        return Ok(joined.freeze().into());
+    }
+    if count > MANY {
+        return Err(Fault::NoRoomToTrim);
+    }
+    Ok(pieces().map(|piece| text.slice(piece)).collect())
 }
 
 /// Holds a reply's body and undoes its gzip. Unless it broke off, the reply can still be relayed.
@@ -82,7 +92,8 @@ pub(super) async fn read_body(
     }
     let budget = budget.clone();
     let unpacked = resources.compute(true, move || gunzip(&body, &budget, limit)).await;
-    unpacked.map_err(|fault| BufferError::Broken(fault.into()))?.0
+    let unpacked = unpacked.map_err(|fault| BufferError::Broken(fault.into()))?;
+    unpacked.result.unwrap_or(Err(BufferError::NoBudget))
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -90,7 +101,7 @@ pub(super) async fn read_body(
 struct BadGzip(#[source] std::io::Error);
 
 fn gunzip(packed: &[u8], budget: &Arc<Budget>, limit: usize) -> Result<Bytes, BufferError> {
-    let mut text = budget.buffer(0, Claim::Reply).ok_or(BufferError::NoBudget)?;
+    let mut text = Buffer::new(budget, 0, Claim::Reply);
     let mut decoder = MultiGzDecoder::new(packed);
     let mut chunk = [0; 16 << 10];
     loop {

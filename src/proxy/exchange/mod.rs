@@ -22,14 +22,14 @@ use tracing::Instrument;
 use self::meter::Meter;
 pub(crate) use self::shared::Proxy;
 use crate::engine::review::{
-    Attempt, NotAReview, Review, Rewritten, View, announces_review, ask_with_resend,
+    Attempt, NotAReview, ResendReason, Review, Rewritten, View, announces_review, ask_with_resend,
 };
 use crate::proxy::backend::{Reply, ReplyText};
 use crate::proxy::fault::Fault;
-use crate::proxy::resources::{HEAVY_REPLY, HEAVY_REVIEW, MANY_HIDDEN, Resources, timed};
+use crate::proxy::resources::{Computed, HEAVY_REPLY, HEAVY_REVIEW, MANY_HIDDEN, Resources};
 use crate::proxy::reuse::Lookup;
 use crate::proxy::sampling::Sample;
-use crate::proxy::wire::{BufferError, Claim, Payload, SMALL_BODY};
+use crate::proxy::wire::{BufferError, Charge, Claim, Payload};
 
 impl Proxy {
     /// Answers a request. Dropping the future cancels the call to the backend.
@@ -95,10 +95,9 @@ impl Exchange {
         if self.proxy.observe && announces_review(&text[..text.len().min(ANNOUNCEMENT)]) {
             return self.observe(text).await;
         }
-        let review = match self.trim(text).await? {
-            Ok(review) => review,
-            Err(NotAReview::OtherKind) => return self.pass_through(body, Passed::NotAReview).await,
-            Err(NotAReview::Malformed) => return self.pass_through(body, Passed::Malformed).await,
+        let (review, _index) = match self.trim(text).await? {
+            Ok(trimmed) => trimmed,
+            Err(why) => return self.pass_through(body, why).await,
         };
         #[cfg(feature = "cli")]
         if self.proxy.observe {
@@ -124,10 +123,14 @@ impl Exchange {
         let ask = |view| async move {
             let look = || self.proxy.answers.lookup(&self.head, review, Instant::now());
             let lookup = (may_reuse && view == View::Trimmed).then(look).flatten();
-            Ok(self
-                .attempt(review, view, lookup)
-                .await?
-                .map(|(reply, rewritten)| (reply, rewritten, view)))
+            let (attempt, view) = match self.attempt(review, view, lookup).await {
+                Err(Fault::NoRoomToTrim) => {
+                    self.count_untrimmed();
+                    (Box::pin(self.attempt(review, View::Original, None)).await?, View::Original)
+                }
+                attempt => (attempt?, view),
+            };
+            Ok(attempt.map(|(reply, rewritten)| (reply, rewritten, view)))
         };
         let before_resend = |reason| {
             let resend = self.proxy.caller.resend.then(|| self.meter.resending(reason));
@@ -137,7 +140,11 @@ impl Exchange {
 
         if let (Some(audit), ReplyText::Read(text)) = (audit, reply.text.clone()) {
             let view = if served == View::Original { served } else { view };
-            self.proxy.caller.resources.compute(true, move || audit.audit(&text, view)).await?;
+            self.proxy
+                .caller
+                .resources
+                .compute_once(true, move || audit.audit(&text, view))
+                .await?;
         }
         // After a resend the caller has the answer to the whole review, so there is nothing to check.
         if let Some(sample) = sample.filter(|_| view == View::Trimmed) {
@@ -185,13 +192,14 @@ impl Exchange {
         };
         let is_long = reply.as_ref().is_some_and(|(text, _)| text.len() > HEAVY_REPLY);
         let heavy = is_long || review.hidden_fields() > MANY_HIDDEN;
-        self.proxy.caller.resources.compute(heavy, || lookup.learn(reply)).await.map(drop)
+        self.proxy.caller.resources.compute_once(heavy, || lookup.learn(reply)).await
     }
 
     fn answered(&self, review: &Review, rewritten: &Rewritten) {
         let outcome = self.meter.answered(rewritten);
         if let Some(recorder) = &self.proxy.recorder {
-            recorder.offer(self.head.uri.path(), review, outcome);
+            let budget = &self.proxy.caller.resources.budget;
+            recorder.offer(self.head.uri.path(), review, outcome, budget);
         }
     }
 
@@ -212,34 +220,44 @@ impl Exchange {
         if self.proxy.caller.backend.takes_any_request() {
             return body.hold(budget, Claim::Review, *max_body).await;
         }
-        if body.length().is_none() {
-            // Most chunked bodies turn out to be small.
-            body.peek(SMALL_BODY).await?;
-        }
-        // All the room at once: two requests that each held some could wait for each other.
-        let room = body.length().unwrap_or(budget.largest_review().min(*max_body));
-        if room > *max_body {
-            return Err(BufferError::TooLarge);
-        }
         let last_moment = self.deadline - inbound::TIME_TO_ANSWER;
-        let buffer = timeout_at(last_moment, budget.wait_for_buffer(room)).await.ok().flatten();
-        body.hold_in(buffer.ok_or(BufferError::NoBudget)?, *max_body).await
+        let held = timeout_at(last_moment, body.hold_in_turn(budget, *max_body)).await;
+        held.unwrap_or(Err(BufferError::NoBudget))
     }
 
-    async fn trim(&self, text: Bytes) -> Result<Result<Arc<Review>, NotAReview>, Fault> {
+    /// The review, and the charge for the lists of what it hides.
+    async fn trim(
+        &self,
+        text: Bytes,
+    ) -> Result<Result<(Arc<Review>, Option<Charge>), Passed>, Fault> {
+        let resources = &self.proxy.caller.resources;
         let (rules, uri, heavy) =
             (self.proxy.rules.current(), self.head.uri.clone(), text.len() > HEAVY_REVIEW);
-        let trim = move || Review::read(text, |facts| rules.choose(facts.at(uri.path())));
-        let (review, took) = self.proxy.caller.resources.compute(heavy, trim).await?;
-        Ok(review.map(|mut review| {
-            if let Some(verifier) = &self.proxy.verifier
-                && verifier.is_suspended(self.head.uri.path(), &review.facts().kind)
-            {
-                review = review.unhidden();
-            }
-            self.meter.trimmed(&review, took);
-            Arc::new(review)
-        }))
+        let trim = move || Review::read(text.clone(), |facts| rules.choose(facts.at(uri.path())));
+        let Computed { result, took, .. } = resources.compute(heavy, trim).await?;
+        let mut review = match result {
+            Some(Ok(review)) => review,
+            Some(Err(NotAReview::OtherKind)) => return Ok(Err(Passed::NotAReview)),
+            Some(Err(NotAReview::Malformed)) => return Ok(Err(Passed::Malformed)),
+            None => return Ok(Err(Passed::NoBudget)),
+        };
+        if let Some(verifier) = &self.proxy.verifier
+            && verifier.is_suspended(self.head.uri.path(), &review.facts().kind)
+        {
+            review = review.unhidden();
+        }
+        let index = resources.budget.charge(review.index_bytes());
+        if index.is_none() && review.hides_anything() {
+            self.count_untrimmed();
+            review = review.unhidden();
+        }
+        self.meter.trimmed(&review, took);
+        Ok(Ok((Arc::new(review), index)))
+    }
+
+    /// Counts a review that is held, but is shown whole for want of memory.
+    fn count_untrimmed(&self) {
+        self.proxy.metrics.passthrough(Passed::NoBudget.reason()).increment(1);
     }
 
     async fn ask(&self, review: &Arc<Review>, view: View) -> Result<Attempt<Reply>, Fault> {
@@ -255,18 +273,17 @@ impl Exchange {
     ) -> Result<Attempt<Rewritten>, Fault> {
         let rewritten = match reply {
             ReplyText::Read(text) => {
-                let is_small = text.len() <= HEAVY_REPLY && review.original().len() <= HEAVY_REVIEW;
-                let light = || is_small.then(|| review.rewrite_if_light(&text, view)).flatten();
-                let (rewritten, took) = match timed(light)? {
-                    (Some(rewritten), took) => (rewritten, took),
-                    (None, _) => {
-                        let review = review.clone();
-                        let heavy = move || review.rewrite(&text, view);
-                        self.proxy.caller.resources.compute(true, heavy).await?
-                    }
-                };
+                let resources = &self.proxy.caller.resources;
+                let heavy = text.len() > HEAVY_REPLY || review.original().len() > HEAVY_REVIEW;
+                let shared = review.clone();
+                let rewrite = move || shared.rewrite(&text, view);
+                let Computed { result, took, .. } = resources.compute(heavy, rewrite).await?;
                 self.meter.rewrote(took);
-                rewritten
+                let too_costly = || review.settle(Err(ResendReason::TooCostly), view);
+                result.unwrap_or_else(too_costly).map(|rewritten| Rewritten {
+                    body: rewritten.body.map(|body| resources.budget.adopt(body)),
+                    ..rewritten
+                })
             }
             #[cfg(feature = "cli")]
             ReplyText::Unread(reason) => review.settle(Err(reason), view),
@@ -286,4 +303,16 @@ enum Passed {
     /// Only while observing, when nothing is refused.
     #[cfg(feature = "cli")]
     TooLarge,
+}
+
+impl Passed {
+    fn reason(self) -> &'static str {
+        match self {
+            Self::NotAReview => "not_a_review",
+            Self::Malformed => "malformed",
+            Self::NoBudget => "memory_budget",
+            #[cfg(feature = "cli")]
+            Self::TooLarge => "too_large",
+        }
+    }
 }

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
-use super::{Answer, Exchange, Passed};
+use super::{Answer, Exchange};
 use crate::engine::review::View;
 use crate::proxy::backend::ReplyText;
 use crate::proxy::fault::Fault;
@@ -35,11 +35,11 @@ impl Exchange {
         reply: Option<ReplyText>,
     ) -> Result<(), Fault> {
         self.meter.stop();
-        let (review, reply) = match (self.trim(text).await?, reply) {
+        let ((review, _index), reply) = match (self.trim(text).await?, reply) {
             (Ok(review), Some(reply)) => (review, reply),
             (Ok(_), None) => return Ok(()),
-            (Err(_), _) => {
-                self.proxy.metrics.passthrough(Passed::Malformed.reason()).increment(1);
+            (Err(why), _) => {
+                self.proxy.metrics.passthrough(why.reason()).increment(1);
                 self.meter.set_outcome(Outcome::Passthrough);
                 return Ok(());
             }

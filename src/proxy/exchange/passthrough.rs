@@ -46,17 +46,6 @@ impl Exchange {
     }
 }
 
-impl Passed {
-    pub(super) fn reason(self) -> &'static str {
-        match self {
-            Self::NotAReview => "not_a_review",
-            Self::Malformed => "malformed",
-            Self::NoBudget => "memory_budget",
-            Self::TooLarge => "too_large",
-        }
-    }
-}
-
 fn tunnel(client: OnUpgrade, mut response: Response<Payload>) -> Response<Payload> {
     let upstream = hyper::upgrade::on(&mut response);
     // Either side's error ends the tunnel, which is all that the other could be told.

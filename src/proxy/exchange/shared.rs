@@ -67,6 +67,11 @@ impl Proxy {
         self.rules.current().entries().any(|(_, rules)| !rules.protect.is_empty())
     }
 
+    /// Whether a review waits when the budget is full, since it cannot stream through.
+    pub(crate) fn waits_for_budget(&self) -> bool {
+        !self.caller.backend.takes_any_request()
+    }
+
     pub(crate) fn buffered_bytes(&self) -> usize {
         self.caller.resources.budget.held()
     }

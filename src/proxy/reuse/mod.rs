@@ -16,7 +16,7 @@ use tokio::time::Instant;
 use self::entry::{ByReply, ENTRY_OVERHEAD, Entry};
 use super::sync::Locked;
 use super::telemetry::Metrics;
-use super::wire::{Budget, Claim};
+use super::wire::{Budget, Buffer, Claim};
 use crate::engine::compare::Answer;
 use crate::engine::reuse::{Digest, Question, Template, adds_current_time};
 use crate::engine::review::{Reply, Review, Rewritten, View};
@@ -205,7 +205,8 @@ impl Lookup {
         {
             return entry.current();
         }
-        let mut copy = self.store.budget.buffer(reply.len() + ENTRY_OVERHEAD, Claim::Review)?;
+        let mut copy =
+            Buffer::with_room(&self.store.budget, reply.len() + ENTRY_OVERHEAD, Claim::Review)?;
         copy.append(reply, MAX_REPLY).ok()?;
         let template = Template { reply: copy.freeze(), made_up: self.question.made_up.clone() };
         let entry = Entry::new(template, self.asked, self.max_age);

@@ -49,12 +49,13 @@ pub(super) trait DryRuns {
     /// `None` if hooktrim could not make the call.
     fn ask(&self, view: View) -> impl Future<Output = Option<Observation>> + Send;
 
-    /// [`Observation::differences`], less the places that the user said to ignore.
+    /// [`Observation::differences`], less the places that the user said to ignore. `None` if
+    /// there is no memory for it.
     fn compare(
         &self,
         left: &Observation,
         right: &Observation,
-    ) -> impl Future<Output = Differences> + Send;
+    ) -> impl Future<Output = Option<Differences>> + Send;
 }
 
 /// `real` is the answer that the caller got, to `served`. `varying` has the places that are known
@@ -74,7 +75,7 @@ pub(super) async fn check(
     if has_no_baseline(whole, trimmed, served) || !(whole.has_verdict() || trimmed.has_verdict()) {
         return Some(Finding::Failed);
     }
-    let mismatch = runs.compare(whole, trimmed).await;
+    let mismatch = runs.compare(whole, trimmed).await?;
     if mismatch.is_empty() {
         return Some(Finding::Same);
     }
@@ -91,11 +92,11 @@ pub(super) async fn check(
         View::Original => (&first_whole, &first_trimmed),
     };
     if other.has_verdict() == repeat.has_verdict() {
-        varying.extend(runs.compare(&other, repeat).await);
+        varying.extend(runs.compare(&other, repeat).await?);
     }
     let mut disturbed = 0;
-    let mut between_views = runs.compare(&first_whole, &first_trimmed).await;
-    let mut real_from_dry = runs.compare(real, twin).await;
+    let mut between_views = runs.compare(&first_whole, &first_trimmed).await?;
+    let mut real_from_dry = runs.compare(real, twin).await?;
     // A place that only one of the answers has, such as a random key, drops out of both sets.
     for number in 1..ROUNDS {
         if between_views.is_subset(varying) && real_from_dry.is_subset(varying) {
@@ -116,11 +117,11 @@ pub(super) async fn check(
             }
             continue;
         }
-        varying.extend(runs.compare(&first_whole, &whole).await);
-        varying.extend(runs.compare(&first_trimmed, &trimmed).await);
-        between_views = &between_views & &runs.compare(&whole, &trimmed).await;
+        varying.extend(runs.compare(&first_whole, &whole).await?);
+        varying.extend(runs.compare(&first_trimmed, &trimmed).await?);
+        between_views = &between_views & &runs.compare(&whole, &trimmed).await?;
         let twin = if served == View::Trimmed { &trimmed } else { &whole };
-        real_from_dry = &real_from_dry & &runs.compare(real, twin).await;
+        real_from_dry = &real_from_dry & &runs.compare(real, twin).await?;
     }
 
     let (different, dry_only) = (&between_views - varying, &real_from_dry - varying);

@@ -25,6 +25,7 @@ use crate::proxy::atomic_file::{self, Readers};
 use crate::proxy::reload::FileError;
 use crate::proxy::sync::Locked;
 use crate::proxy::telemetry::{Metrics, Outcome, throttled};
+use crate::proxy::wire::{Budget, Charge};
 
 pub(crate) struct Recorder {
     /// How many reviews of each class there have been.
@@ -83,7 +84,13 @@ impl Recorder {
     }
 
     /// Never waits.
-    pub(crate) fn offer(&self, path: &str, review: &Review, outcome: Outcome) {
+    pub(crate) fn offer(
+        &self,
+        path: &str,
+        review: &Review,
+        outcome: Outcome,
+        budget: &Arc<Budget>,
+    ) {
         let facts = review.facts();
         if facts.may_hold_credentials() {
             return;
@@ -97,7 +104,9 @@ impl Recorder {
         let name =
             format!("{kind}-{operation}-{}-{:08x}-{slot:02}.json", outcome.label(), class as u32);
         let recording = Recording { path: path.into(), outcome: outcome.label().into(), count };
-        if self.queue.try_send((name, review.original().clone(), recording)).is_err() {
+        let text = review.original().clone();
+        let queued = budget.charge(text.len()).map(|copy| (name, text, recording, copy));
+        if queued.is_none_or(|queued| self.queue.try_send(queued).is_err()) {
             self.metrics.recordings("skipped").increment(1);
         }
     }
@@ -117,8 +126,8 @@ impl Recorder {
     }
 }
 
-/// A file's name, its review, and what to add to that.
-type Queued = (String, Bytes, Recording);
+/// A file's name, its review, what to add to that, and the room for the copy that is written.
+type Queued = (String, Bytes, Recording, Charge);
 
 const SLOTS: u64 = 16;
 const MAX_FILES: usize = 1000;
@@ -150,7 +159,7 @@ impl Store {
     }
 
     fn write_all(mut self, reviews: &Receiver<Queued>, metrics: &Metrics) {
-        for (name, review, recording) in reviews {
+        for (name, review, recording, _copy) in reviews {
             let result = match recording.attach(review).and_then(|text| self.write(&name, &text)) {
                 Ok(true) => "written",
                 Ok(false) => "skipped",

@@ -15,9 +15,11 @@ use crate::engine::review::{Attempt, Review, View};
 use crate::engine::rules::RulePath;
 use crate::proxy::backend::{Caller, ReplyText};
 use crate::proxy::config::VerifyConfig;
+use crate::proxy::fault::Fault;
+use crate::proxy::resources::Computed;
 use crate::proxy::sync::Locked;
 use crate::proxy::telemetry::{Metrics, RouteLabels, throttled};
-use crate::proxy::wire::{Claim, MAX_TIMEOUT};
+use crate::proxy::wire::{Buffer, Charge, Claim, MAX_TIMEOUT};
 
 /// Up to this size, a caller hardly notices that a sampled review goes to the webhook whole.
 const MAX_SERVED_WHOLE: usize = 64_000;
@@ -107,7 +109,7 @@ impl Sample {
         let scope = (head.uri.path().into(), facts.kind.clone());
         let known = findings.locked().varying(&scope);
 
-        let runs = Runs { sample: self, head };
+        let runs = Runs { sample: self, head, trees: Mutex::default() };
         let real = runs.observe(self.review.clone(), served, reply).await?;
         let mut varying = known.clone();
         let finding = check(&runs, served, &real, &mut varying).await?;
@@ -169,6 +171,8 @@ impl Sample {
 struct Runs<'a> {
     sample: &'a Sample,
     head: &'a Parts,
+    /// For all that the check has built so far, since it keeps answers from one call to the next.
+    trees: Mutex<Vec<Charge>>,
 }
 
 impl Runs<'_> {
@@ -195,21 +199,24 @@ impl Runs<'_> {
         })
     }
 
-    /// Off the threads that serve sockets, since no caller waits for it.
-    async fn compute<T: Send + 'static>(
-        &self,
-        work: impl FnOnce() -> T + Send + 'static,
-    ) -> Option<T> {
-        Some(self.sample.verifier.caller.resources.compute(true, work).await.ok()?.0)
+    /// Off the threads that serve sockets, since no caller waits for it. `None` if the budget has
+    /// no room for the result.
+    async fn compute<T: Send + 'static>(&self, work: impl Fn() -> T + Send + 'static) -> Option<T> {
+        let resources = &self.sample.verifier.caller.resources;
+        let Computed { result, bytes, .. } = resources.compute(true, work).await.ok()?;
+        let charge = resources.budget.charge(bytes)?;
+        self.trees.locked().push(charge);
+        result
     }
 }
 
 impl DryRuns for Runs<'_> {
     async fn ask(&self, view: View) -> Option<Observation> {
         let (caller, review) = (&self.sample.verifier.caller, self.sample.review.clone());
-        let mut copy =
-            caller.resources.budget.buffer(review.original().len() + 128, Claim::Review)?;
+        let budget = caller.resources.budget.clone();
         let dry_run = self.compute(move || {
+            let length = review.original().len() + 128;
+            let mut copy = Buffer::with_room(&budget, length, Claim::Review)?;
             copy.append(&review.as_dry_run(&Uuid::new_v4().to_string()), usize::MAX).ok()?;
             let rules = Arc::new(review.rules().clone());
             Review::read(copy.freeze(), |_| &rules).ok().map(Arc::new)
@@ -219,16 +226,16 @@ impl DryRuns for Runs<'_> {
         match timeout_at(deadline, caller.ask(self.head, &dry_run, view, deadline)).await {
             Ok(Ok(Attempt::Done(reply))) => self.observe(dry_run, view, reply.text).await,
             Ok(Ok(Attempt::Resend(reason))) => Some(Observation::Resend(reason)),
+            Ok(Err(Fault::NoRoomToTrim)) => None,
             Ok(Err(_)) | Err(_) => Some(Observation::Unreachable),
         }
     }
 
-    async fn compare(&self, left: &Observation, right: &Observation) -> Differences {
+    async fn compare(&self, left: &Observation, right: &Observation) -> Option<Differences> {
         let (left, right) = (left.clone(), right.clone());
-        let differences = self.compute(move || left.differences(&right)).await;
-        let mut differences = differences.unwrap_or_else(|| [Difference::Verdict].into());
+        let mut differences = self.compute(move || left.differences(&right)).await?;
         differences.retain(|place| !is_ignored(place, &self.sample.verifier.config.ignore));
-        differences
+        Some(differences)
     }
 }
 

@@ -61,6 +61,8 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// one, so it must be the side that closes.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 
+const MAX_STREAMS: u32 = 250;
+
 const FOREVER: Duration = Duration::from_secs(365 * 24 * 3600);
 
 async fn handshake(stream: TcpStream, shared: &Shared) -> io::Result<TlsStream<Socket>> {
@@ -121,14 +123,20 @@ async fn serve_http2(
         let shared = shared.clone();
         async move { Ok::<_, Infallible>(shared.proxy.exchange(request).await) }
     });
+    let (stream_window, connection_window) = if shared.proxy.waits_for_budget() {
+        // A stream that waits leaves its window unread, so the connection has room for them all.
+        (HTTP_BUFFER as u32, HTTP_BUFFER as u32 * MAX_STREAMS)
+    } else {
+        // A review of some megabytes arrives without waiting for window updates.
+        (4 << 20, 8 << 20)
+    };
     let connection = http2::Builder::new(TokioExecutor::new())
         .timer(TokioTimer::new())
-        // A review of some megabytes arrives without waiting for window updates.
-        .initial_stream_window_size(4 << 20)
-        .initial_connection_window_size(8 << 20)
+        .initial_stream_window_size(stream_window)
+        .initial_connection_window_size(connection_window)
         .max_frame_size(HTTP_BUFFER as u32)
         .max_header_list_size(HTTP_BUFFER as u32)
-        .max_concurrent_streams(250)
+        .max_concurrent_streams(MAX_STREAMS)
         .auto_date_header(false)
         .serve_connection(TokioIo::new(stream), service);
     let mut connection = pin!(connection);

@@ -1,11 +1,13 @@
 //! What both sides of the proxy share: sockets, bodies, and the memory that holds them.
 
 mod budget;
+mod buffer;
 pub(crate) mod headers;
 mod payload;
 mod socket;
 
-pub(crate) use self::budget::{Budget, Buffer, Claim};
+pub(crate) use self::budget::{Budget, Charge, Claim};
+pub(crate) use self::buffer::Buffer;
 pub(crate) use self::payload::{Late, Payload};
 pub(crate) use self::socket::Socket;
 

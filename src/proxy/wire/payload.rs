@@ -13,7 +13,7 @@ use http_body_util::BodyExt;
 use http_body_util::combinators::UnsyncBoxBody;
 use tokio::time::{Instant, Sleep};
 
-use super::{BoxError, Budget, Buffer, BufferError, Claim};
+use super::{BoxError, Budget, Buffer, BufferError, Claim, SMALL_BODY};
 
 /// The part of a body that has arrived, and the stream of the rest.
 #[derive(Default)]
@@ -92,23 +92,42 @@ impl Payload {
         claim: Claim,
         limit: usize,
     ) -> Result<Bytes, BufferError> {
-        let expected = match self.length() {
-            Some(length) if length > limit => return Err(BufferError::TooLarge),
-            Some(length) => length,
-            None => limit.min(FIRST_GUESS),
-        };
-        let buffer = budget.buffer(expected, claim).ok_or(BufferError::NoBudget)?;
-        self.hold_in(buffer, limit).await
+        let expected = self.length().unwrap_or(0);
+        if expected > limit {
+            return Err(BufferError::TooLarge);
+        }
+        self.hold_in(Buffer::new(budget, expected, claim), limit, false).await
     }
 
-    /// As `hold`, starting with a buffer that the caller has got.
-    pub(crate) async fn hold_in(
+    /// As `hold` for a review, but waits where the budget has no room, unless it never will.
+    pub(crate) async fn hold_in_turn(
+        &mut self,
+        budget: &Arc<Budget>,
+        limit: usize,
+    ) -> Result<Bytes, BufferError> {
+        match self.length() {
+            Some(length) if length > limit => return Err(BufferError::TooLarge),
+            Some(length) if length > budget.largest_review() => return Err(BufferError::NoBudget),
+            Some(length) => self.peek(length.min(EARNEST)).await?,
+            // Most chunked bodies turn out to be small.
+            None => self.peek(SMALL_BODY).await?,
+        };
+        // A guess of all the room would have to wait until nothing else is held.
+        let expected = self.length().unwrap_or(limit.min(budget.largest_review() / 2));
+        self.hold_in(Buffer::new(budget, expected, Claim::Review), limit, true).await
+    }
+
+    async fn hold_in(
         &mut self,
         mut buffer: Buffer,
         limit: usize,
+        waits: bool,
     ) -> Result<Bytes, BufferError> {
         let mut error = None;
         while let Some(chunk) = self.next_chunk().await? {
+            if waits {
+                buffer.wait_for_room(chunk.len()).await?;
+            }
             if let Err(cause) = buffer.append(&chunk, limit) {
                 error = Some(cause);
                 self.put_back(chunk);
@@ -192,8 +211,8 @@ impl Body for Payload {
     }
 }
 
-/// Room for a body of unknown length. Most are small replies.
-const FIRST_GUESS: usize = 4 << 10;
+/// A body gets a place in the line only with this much of it sent, so that an idle one has none.
+const EARNEST: usize = 8 << 10;
 
 #[cfg(test)]
 mod tests {

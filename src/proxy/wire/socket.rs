@@ -128,7 +128,8 @@ impl Unread {
 
 impl Drop for Unread {
     fn drop(&mut self) {
-        const SPARES_PER_THREAD: usize = 8;
+        // One for each side of an exchange. There can be hundreds of threads.
+        const SPARES_PER_THREAD: usize = 2;
         // A thread that is exiting has no spares any more.
         let _ = SPARE_BUFFERS.try_with(|spares| {
             let mut spares = spares.borrow_mut();

@@ -15,7 +15,7 @@ use super::Exit;
 use super::logs::LogArgs;
 use super::rules::RuleArgs;
 use crate::engine::rules::{RulePath, parse_reuse_period};
-use crate::proxy::backend::Backend;
+use crate::proxy::backend::{Backend, Function, FunctionInput};
 use crate::proxy::config::{
     self, AdminConfig, Config, ExchangeConfig, VerifyConfig, parse_fraction, parse_size,
 };
@@ -187,6 +187,11 @@ struct BackendArgs {
     #[arg(long, value_name = "URL", env = "HOOKTRIM_FUNCTION")]
     function: Option<String>,
 
+    /// What --function is sent. Either way it answers with the mutated object.
+    #[arg(long, value_name = "INPUT", env = "HOOKTRIM_FUNCTION_INPUT", default_value = "object")]
+    #[arg(conflicts_with = "upstream")]
+    function_input: FunctionInput,
+
     /// Verify the webhook's certificate against these CAs, or against this very certificate.
     ///
     /// Without it the certificate is not verified, which is allowed on loopback only.
@@ -239,7 +244,10 @@ impl BackendArgs {
             wait_for_files,
         })?;
         if is_function {
-            return Ok(Backend::Function(Box::new(upstream)));
+            return Ok(Backend::Function(Box::new(Function {
+                upstream,
+                input: self.function_input,
+            })));
         }
         anyhow::ensure!(
             upstream.url().path_and_query().is_none_or(|path| path == "/"),
@@ -293,7 +301,7 @@ struct LimitArgs {
     #[arg(default_value = mebibytes(config::DEFAULT_MAX_BODY), value_parser = parse_size)]
     max_body: usize,
 
-    /// The most bytes of reviews and replies to hold. Past it, reviews stream through untrimmed.
+    /// The most memory to hold for reviews and replies. Past it, reviews stream through untrimmed.
     #[arg(long, value_name = "SIZE", env = "HOOKTRIM_MEMORY_BUDGET")]
     #[arg(default_value = mebibytes(config::DEFAULT_MEMORY_BUDGET), value_parser = parse_size)]
     memory_budget: usize,

@@ -6,6 +6,8 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 
+use hyper::client::conn::http2;
+use hyper_util::rt::{TokioExecutor, TokioIo};
 use tokio::net::TcpStream;
 
 use super::*;
@@ -41,6 +43,11 @@ impl Proxy {
         let authority = Authority::new();
         let certs = Mount::new(&authority.issue("localhost").files());
         Self::start_with(authority.pem(), certs, webhook, flags).await
+    }
+
+    pub async fn before_function(function: &Webhook, flags: &[&str]) -> Self {
+        let url = format!("--function={}/run?a=b", function.url());
+        Self::start(function, &[&[url.as_str()], flags].concat()).await
     }
 
     pub async fn start_with(ca: String, certs: Mount, webhook: &Webhook, flags: &[&str]) -> Self {
@@ -110,6 +117,15 @@ impl Proxy {
 
     pub async fn connect(&self) -> Client {
         Client::over(self.tls().await).await
+    }
+
+    pub async fn connect_http2(&self) -> http2::SendRequest<Body> {
+        let mut config = client_config(&self.ca, None);
+        config.alpn_protocols = vec![b"h2".into()];
+        let stream = TokioIo::new(handshake(self.address, config).await.unwrap());
+        let (sender, connection) = http2::handshake(TokioExecutor::new(), stream).await.unwrap();
+        tokio::spawn(connection);
+        sender
     }
 
     pub async fn review(&self, review: &Bytes) -> Answer {

@@ -12,6 +12,7 @@ use tokio::runtime::Runtime;
 use super::connect::Connection;
 use super::{patch_cost, verdict};
 use crate::engine::compare::NoAnswer;
+use crate::engine::review::Part;
 use crate::engine::rules::RuleBook;
 use crate::tools::bench::report::TargetResult;
 use crate::tools::bench::{Extent, Form, Plan, Route};
@@ -134,7 +135,7 @@ impl<'a> Timer<'a> {
         let (review, reply) = (sample.review(), self.runtime.block_on(call(target, sample))?);
         let patch = review.patch_in(&reply).map_err(NoAnswer::from)?;
         let Some(patch) = patch.filter(|patch| patch.contains(&b'{')) else { return Ok(0.0) };
-        let object = review.subject(false).concat();
+        let object = review.original()[review.place(Part::Subject)].to_vec();
         patch_cost::millis(self.kubectl, self.connection.directory.path(), &object, &patch)
     }
 }
