@@ -7,7 +7,7 @@ hooktrim serve --tls-cert certs/tls.crt --tls-key certs/tls.key --function http:
 import json
 import sys
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 
 class Function(BaseHTTPRequestHandler):
@@ -26,10 +26,12 @@ class Function(BaseHTTPRequestHandler):
         annotations["example.com/created-by"] = unquote(self.headers["Hooktrim-User"])
         return self.answer(200, json.dumps(obj))
 
-    def answer(self, status: int, text: str = "") -> None:
+    def answer(self, status: int, text: str = "", warning: str = "") -> None:
         body = text.encode()
         self.send_response(status)
         self.send_header("Content-Length", str(len(body)))
+        if warning:
+            self.send_header("Hooktrim-Warning", quote(warning))
         self.end_headers()
         self.wfile.write(body)
 

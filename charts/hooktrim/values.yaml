@@ -25,6 +25,8 @@ upstream:
   url: ""
   # The URL is a function, which is sent an object and answers with the mutated one.
   function: false
+  # What the function is sent: the object, or the review's request with object and oldObject.
+  functionInput: object
   # The name in the webhook's certificate, if it is not the URL's host.
   serverName: ""
   # The CAs that sign the webhook's certificate: a Secret or a ConfigMap in the release's

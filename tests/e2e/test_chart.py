@@ -149,6 +149,7 @@ def test_the_objects_for_other_operators_refer_to_each_other(cluster):
         ({"trim": {"drop": ["/status"], "config": {"version": 1}}}, "trim.config holds all the rules"),
         ({"trim": {"config": {"rules": []}}}, "version"),
         ({"observe": True, "upstream": UPSTREAM["upstream"] | {"function": True}}, "observe is for a webhook"),
+        ({"upstream": UPSTREAM["upstream"] | {"functionInput": "request"}}, "set upstream.function too"),
         ({"upstream": UPSTREAM["upstream"] | {"ca": {"secret": "s", "pem": "p"}}}, "only one of upstream.ca"),
         ({"trim": {"drop": ["spec"]}}, "/trim/drop/0"),
         ({"reuse": "61s"}, "reuse must be a minute at most"),
@@ -165,12 +166,15 @@ def test_values_that_would_not_work_are_refused(cluster, values, words):
     assert words in done.stderr
 
 
-def test_the_values_for_verification_and_reuse_become_flags(cluster):
+def test_the_values_for_verification_reuse_and_functions_become_flags(cluster):
     def arguments(values):
         [deployment] = of_kind(render(cluster, UPSTREAM | {"verifySample": 0.5} | values), "Deployment")
         return set(deployment["spec"]["template"]["spec"]["containers"][0]["args"])
 
     assert arguments(EVIDENCE) - arguments({}) == {"--verify-ignore=/data/a: b", "--no-suspend", "--reuse=10s"}
+    function = UPSTREAM["upstream"] | {"function": True}
+    with_request = arguments({"upstream": function | {"functionInput": "request"}})
+    assert with_request - arguments({"upstream": function}) == {"--function-input=request"}
 
 
 def test_a_rules_file_can_be_given_as_text(cluster):

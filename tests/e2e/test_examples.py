@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from harness.api import MERGE
 from harness.objects import PODS, corpus_object
 from harness.peers import listening
 from harness.process import free_address
@@ -81,6 +82,25 @@ def test_the_python_function_annotates_denies_and_lets_a_delete_pass(api, cluste
     pod["spec"]["containers"][0]["image"] = "app:latest"
     denied = api.request("POST", PODS, pod)
     assert (denied.status, "needs a fixed image tag" in denied.json["message"]) == (403, True)
+
+
+def test_the_python_guard_warns_and_keeps_a_label_from_changing(api, cluster, certs, running):
+    address, service = free_address(), cluster.service()
+    running(listening([sys.executable, ROOT / "examples/guard.py", address.port], address))
+    flags = ["--function", f"http://{address}", "--function-input=request"]
+    running(start_hooktrim(certs, *flags, listen=service.address))
+    running(cluster.webhook(service, "/", ["pods"]))
+
+    created = api.request("POST", PODS, corpus_object("pod-create") | {"metadata": {"name": "guarded"}}).expect_ok()
+    assert any("no team label, so nobody is paged for this" in warning for warning in created.warnings)
+
+    def label(team):
+        return api.request("PATCH", f"{PODS}/guarded", {"metadata": {"labels": {"team": team}}}, MERGE)
+
+    label("shop").expect_ok()
+    denied = label("bank")
+    assert (denied.status, denied.json["message"].endswith("the team label must stay shop")) == (403, True)
+    api.delete(f"{PODS}/guarded")
 
 
 def test_the_readme_example_runs_in_a_project_that_depends_on_the_crate_by_git_url(api, serve, tmp_path):

@@ -174,6 +174,12 @@ certFile, keyFile   the files in that volume; tls.crt and tls.key by default
 {{- with .url }}
 - {{ printf "--%s=%s" (ternary "function" "upstream" $upstream.function) . | quote }}
 {{- end }}
+{{- if eq (toString $upstream.functionInput) "request" }}
+{{- if not $upstream.function }}
+{{- fail "upstream.functionInput is for a function: set upstream.function too" }}
+{{- end }}
+- --function-input=request
+{{- end }}
 {{- if include "hooktrim.verifiesUpstream" .chart }}
 - --upstream-ca=upstream/ca.crt
 {{- else if $upstream.insecure }}
