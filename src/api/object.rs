@@ -133,13 +133,21 @@ impl Object {
     /// its error is returned as it is.
     ///
     /// ```
-    /// # fn mutate(pod: &mut hooktrim::Object) -> Result<(), hooktrim::BoxError> {
-    /// pod.try_edit("/spec/containers/0/image", |image: &mut String| {
-    ///     let (_registry, name) = image.split_once('/').ok_or("the image names no registry")?;
-    ///     *image = format!("mirror.example.com/{name}");
-    ///     Ok(())
-    /// })
-    /// # }
+    /// # use hooktrim::{Request, Rules};
+    /// # use serde_json::json;
+    /// # #[tokio::main] async fn main() -> Result<(), hooktrim::BoxError> {
+    /// let mirror = |mut request: Request| async {
+    ///     request.object.as_mut().ok_or("no object")?.try_edit("/image", |image: &mut String| {
+    ///         let (_registry, name) = image.split_once('/').ok_or("the image names no registry")?;
+    ///         *image = format!("mirror.example.com/{name}");
+    ///         Ok(())
+    ///     })?;
+    ///     Ok(request.allow())
+    /// };
+    /// let request = json!({"operation": "CREATE", "object": {"image": "nginx"}});
+    /// let error = hooktrim::admit(&mirror, request, &Rules::default()).await.unwrap_err();
+    /// assert_eq!(error.to_string(), "the image names no registry");
+    /// # Ok(()) }
     /// ```
     pub fn try_edit<T: Serialize + DeserializeOwned, R>(
         &mut self,
@@ -155,9 +163,18 @@ impl Object {
     /// server's memory budget, where it leaves less room for new requests. This copy does neither.
     ///
     /// ```
-    /// fn remember(request: &hooktrim::Request, seen: &mut Vec<hooktrim::Object>) {
-    ///     seen.extend(request.object.as_ref().map(hooktrim::Object::detach));
-    /// }
+    /// # use hooktrim::{Request, Rules};
+    /// # use serde_json::json;
+    /// # #[tokio::main] async fn main() -> Result<(), hooktrim::BoxError> {
+    /// let (sender, mut archive) = tokio::sync::mpsc::unbounded_channel();
+    /// let keep = move |request: Request| {
+    ///     let sent = sender.send(request.old_object.as_ref().map(hooktrim::Object::detach));
+    ///     async { Ok(sent.map(|()| request.allow())?) }
+    /// };
+    /// let request = json!({"operation": "DELETE", "oldObject": {"size": 3}});
+    /// hooktrim::admit(&keep, request, &Rules::default()).await?;
+    /// assert_eq!(archive.try_recv()?.unwrap().get("/size")?, Some(3));
+    /// # Ok(()) }
     /// ```
     #[must_use]
     pub fn detach(&self) -> Self {
@@ -251,9 +268,16 @@ impl Object {
 /// Numbers are 64-bit integers or floats, as they are to the API server.
 ///
 /// ```
-/// fn to_json(object: &hooktrim::Object) -> serde_json::Result<String> {
-///     serde_json::to_string(object)
-/// }
+/// # use hooktrim::{Request, Rules};
+/// # use serde_json::json;
+/// # #[tokio::main] async fn main() -> Result<(), hooktrim::BoxError> {
+/// let show = |request: Request| async {
+///     assert_eq!(serde_json::to_string(&request.object)?, r#"{"metadata":{}}"#);
+///     Ok(request.allow())
+/// };
+/// let request = json!({"operation": "CREATE", "object": {"metadata": {"managedFields": []}}});
+/// hooktrim::admit(&show, request, &Rules::default()).await?;
+/// # Ok(()) }
 /// ```
 impl Serialize for Object {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {

@@ -41,15 +41,20 @@ pub struct Request {
     /// When the API server stops waiting, and the mutator's future is dropped.
     ///
     /// ```
-    /// # use hooktrim::{Request, Response};
+    /// # use hooktrim::{Request, Rules};
+    /// # use serde_json::json;
+    /// # #[tokio::main] async fn main() -> Result<(), hooktrim::BoxError> {
     /// # async fn scan_image() {}
-    /// async fn scan(request: Request) -> Response {
+    /// let scan = |request: Request| async {
     ///     let with_time_to_answer = request.deadline - std::time::Duration::from_millis(200);
-    ///     match tokio::time::timeout_at(with_time_to_answer.into(), scan_image()).await {
+    ///     Ok(match tokio::time::timeout_at(with_time_to_answer.into(), scan_image()).await {
     ///         Ok(()) => request.allow(),
     ///         Err(_) => request.allow().with_warning("the image was not scanned"),
-    ///     }
-    /// }
+    ///     })
+    /// };
+    /// # let admission = hooktrim::admit(&scan, json!({"operation": "DELETE"}), &Rules::default()).await?;
+    /// # assert!(admission.warnings.is_empty());
+    /// # Ok(()) }
     /// ```
     pub deadline: Instant,
     /// `object` before any edit.
@@ -58,7 +63,7 @@ pub struct Request {
     whole: Node,
 }
 
-/// A type of object, from [`Request::request_kind`].
+/// A type of object, from [`Request::request_kind`], which has an example.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct GroupVersionKind {
     /// Empty for the core group.
@@ -69,7 +74,7 @@ pub struct GroupVersionKind {
     pub kind: String,
 }
 
-/// A collection of objects, from [`Request::request_resource`].
+/// A collection of objects, from [`Request::request_resource`], which has an example.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct GroupVersionResource {
     /// Empty for the core group.
@@ -144,9 +149,16 @@ impl Request {
     /// The resource in the client's URL. See [`request_kind`](Self::request_kind).
     ///
     /// ```
-    /// fn is_deprecated(request: &hooktrim::Request) -> bool {
-    ///     request.request_resource().version == "v1alpha1"
-    /// }
+    /// # use hooktrim::{Request, Rules};
+    /// # use serde_json::json;
+    /// # #[tokio::main] async fn main() -> Result<(), hooktrim::BoxError> {
+    /// let retire = |request: Request| async {
+    ///     let is_retired = request.request_resource().version == "v1alpha1";
+    ///     Ok(if is_retired { request.deny("use v1") } else { request.allow() })
+    /// };
+    /// let request = json!({"operation": "DELETE", "requestResource": {"version": "v1alpha1"}});
+    /// assert!(!hooktrim::admit(&retire, request, &Rules::default()).await?.allowed);
+    /// # Ok(()) }
     /// ```
     pub fn request_resource(&self) -> GroupVersionResource {
         let [group, version, resource] = self.as_sent("requestResource", "resource");

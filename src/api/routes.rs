@@ -83,6 +83,8 @@ impl Routes {
         if let Some(file) = &self.shared.file {
             return self.rules_from(file.clone());
         }
+        #[cfg(feature = "rules-file")]
+        RuleSource::log_warnings(&self.shared.paths.clone().into());
         let entries = self.routes.iter().map(|Route { path, role, own_rules }| {
             let shared =
                 || self.shared.paths.clone().with_managed_fields(self.managed_fields(*role));

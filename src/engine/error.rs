@@ -38,15 +38,20 @@ pub struct Error {
 /// What an [`Error`] is about.
 ///
 /// ```
-/// # use hooktrim::{BoxError, ErrorKind, Request, Response};
-/// async fn check(request: Request) -> Result<Response, BoxError> {
-///     match request.object.as_ref().ok_or("no object")?.get::<u16>("/spec/port") {
+/// # use hooktrim::{ErrorKind, Request, Rules};
+/// # use serde_json::json;
+/// # #[tokio::main] async fn main() -> Result<(), hooktrim::BoxError> {
+/// let check = |request: Request| async {
+///     match request.object.as_ref().ok_or("no object")?.get::<u16>("/port") {
 ///         Ok(_) => Ok(request.allow()),
 ///         // The user's mistake. Any other is the mutator's.
 ///         Err(error) if error.kind() == ErrorKind::Decode => Ok(request.deny("not a port")),
 ///         Err(error) => Err(error.into()),
 ///     }
-/// }
+/// };
+/// let request = json!({"operation": "CREATE", "object": {"port": 70000}});
+/// assert!(!hooktrim::admit(&check, request, &Rules::default()).await?.allowed);
+/// # Ok(()) }
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
