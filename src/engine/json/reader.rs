@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::{Malformed, scan};
+use super::{Malformed, allowance, scan};
 
 pub struct Reader<'a> {
     text: &'a [u8],
@@ -82,7 +82,11 @@ impl<'a> Reader<'a> {
     #[inline(never)]
     fn decode_string(&mut self) -> Result<Option<Cow<'a, str>>, Malformed> {
         let raw = self.raw()?;
-        raw.starts_with(b"\"").then(|| decode_string(raw)).transpose()
+        let text = raw.starts_with(b"\"").then(|| decode_string(raw)).transpose()?;
+        if let Some(Cow::Owned(text)) = &text {
+            allowance::spend(text.capacity())?;
+        }
+        Ok(text)
     }
 
     /// Reads an object. `visit` must consume exactly the field's value.

@@ -102,10 +102,10 @@ impl<T> Sequence<T> {
     fn split_head(&mut self) {
         if self.head.len() > 2 * CHUNK {
             let mut items = std::mem::take(&mut self.head).into_iter();
-            let mut next_chunk = || items.by_ref().take(CHUNK).collect::<Chunk<_>>();
-            self.head = next_chunk();
-            self.rest =
-                std::iter::repeat_with(next_chunk).take_while(|it| !it.is_empty()).collect();
+            self.head = items.by_ref().take(CHUNK).collect();
+            while items.len() > 0 {
+                self.rest.push(items.by_ref().take(CHUNK).collect());
+            }
         }
     }
 

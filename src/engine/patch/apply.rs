@@ -8,11 +8,13 @@ use std::borrow::Cow;
 
 use super::Op;
 use super::ResendReason::{self, PatchFailed, TooCostly};
-use crate::engine::json::{Children, Kind, Node, pointer};
+use crate::engine::json::{Children, Kind, Node, allowance, pointer};
 
 /// The server allows copies of 3 MiB in all, counted after escaping, which can sextuple a string.
 const MAX_COPIED: usize = 3 * 1024 * 1024 / 6;
 
+/// A new field, in a list that grows by doubling.
+const ADDED_BYTES: usize = 3 * size_of::<(String, Node)>();
 /// Below this depth each op walks the rest of its path alone. This bounds the recursion.
 const MAX_SHARED_DEPTH: usize = 16;
 
@@ -72,6 +74,7 @@ impl Run<'_> {
 }
 
 fn add(root: &mut Node, path: &str, value: Node) -> Result<(), ResendReason> {
+    allowance::spend(ADDED_BYTES + path.len())?;
     match parent_mut(root, path)? {
         (Children::Object(fields), name) => fields.insert(&name, value),
         (Children::Array(elements), token) if token == "-" => elements.insert(usize::MAX, value),
@@ -95,9 +98,12 @@ fn replace(root: &mut Node, path: &str, value: Node) -> Result<(), ResendReason>
         *root = value;
         return Ok(());
     }
-    match parent_mut(root, path)? {
-        (Children::Object(fields), name) => fields.insert(&name, value),
-        (elements, token) => *child_mut(elements, &token)? = value,
+    let (children, token) = parent_mut(root, path)?;
+    let is_object = matches!(children, Children::Object(_));
+    match child_mut(children, &token) {
+        Ok(old) => *old = value,
+        Err(_) if is_object => add(root, path, value)?,
+        Err(reason) => return Err(reason),
     }
     Ok(())
 }

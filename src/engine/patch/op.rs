@@ -31,18 +31,17 @@ impl Op<'_> {
     }
 }
 
-/// Its place in a list that grows by doubling, and the field that it may add.
-const OP_BYTES: usize = 2 * (size_of::<Op<'_>>() + size_of::<(String, Node)>());
-
 /// `null` is an empty patch, unknown fields are ignored, and a missing `value` is `null`.
 pub fn parse(text: &Bytes) -> Result<Vec<Op<'_>>, ResendReason> {
     let (mut reader, mut ops) = (Reader::new(text, 0), Vec::new());
     let text = Text::new(text.clone());
     if reader.peek() == Some(b'[') {
         reader.elements(|reader| {
-            let op = read_op(reader, &text)?;
-            allowance::spend(OP_BYTES + op.path().len())?;
-            ops.push(op);
+            if ops.len() == ops.capacity() {
+                // The list is about to double.
+                allowance::spend(size_of_val(&*ops))?;
+            }
+            ops.push(read_op(reader, &text)?);
             Ok(())
         })?;
     } else if reader.raw()? != b"null" {
