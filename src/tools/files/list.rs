@@ -15,6 +15,7 @@ use std::ops::Range;
 use super::json;
 use super::split::{Format, Piece};
 use super::text::LineCounter;
+use super::value::MAX_DEPTH;
 use super::yaml::{self, Kind, Layout, Parser};
 
 /// The items of `piece`, or `piece` itself if it is no List or cannot be read in parts.
@@ -71,6 +72,8 @@ fn yaml_bounds(source: &str) -> Option<Vec<usize>> {
         }
         match (&event.kind, depth) {
             (Kind::Alias(_), _) => return None,
+            // The parser's time is quadratic in depth, and the reader will refuse this anyway.
+            _ if depth > MAX_DEPTH => return None,
             (Kind::Mapping(Layout::Block), 0) => {}
             (_, 0) => return None,
             (key, 1) if is_key => {

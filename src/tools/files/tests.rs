@@ -170,6 +170,15 @@ fn a_list_is_cut_into_items_only_where_each_reads_alone() {
 }
 
 #[test]
+fn a_list_is_not_read_past_the_limit_on_nesting() {
+    for (levels, pieces) in [(MAX_DEPTH - 3, 2), (MAX_DEPTH - 2, 1)] {
+        let list = format!("items:\n- a: {}{}\n- b: 1\n", "[".repeat(levels), "]".repeat(levels));
+        assert_eq!(Stream::parse("in", list.as_bytes()).is_ok(), pieces == 2);
+        assert_eq!(split::pieces(&list).flat_map(|it| list::open(&list, it)).count(), pieces);
+    }
+}
+
+#[test]
 fn each_object_of_a_json_list_is_trimmed_in_place() {
     let list = r#"{ "items": 0, "items" : [ {"a":1} ,{"items":[{ }], "kind":"List"}, [] ], "kind": "List" }"#;
     let input = stream(list);
