@@ -60,6 +60,8 @@ pub(crate) enum FunctionError {
     Status(u16),
     #[error("the function answered 200 with a body that is not a JSON object")]
     NotAnObject,
+    #[error("the function answered with the whole request, and not with its object")]
+    WholeRequest,
     #[error("the function's answer is larger than the limit of {0} bytes")]
     TooLarge(usize),
     #[error("no patch can be made from the function's answer")]

@@ -151,6 +151,13 @@ async fn with_the_request_as_input_it_sees_both_objects_trimmed() {
 }
 
 #[tokio::test]
+async fn answering_with_the_whole_request_is_no_verdict() {
+    let function = editing(|_| {});
+    let proxy = Proxy::before_function(&function, &["--function-input=request"]).await;
+    proxy.review(&pod()).await.assert_fault(502, "with the whole request");
+}
+
+#[tokio::test]
 async fn a_second_call_gets_the_whole_request() {
     let function = Webhook::new(|call| {
         let mut object = parse(&call.body)["object"].take();

@@ -71,6 +71,11 @@ impl Function {
 fn mutation(review: &Review, view: View, text: &Bytes) -> Result<Ruling, Fault> {
     let object = Node::parse(text.clone()).ok().filter(|node| node.kind() == Kind::Object);
     let edit = Edit { object: object.ok_or(FunctionError::NotAnObject)?, removals: None };
+    // A request's `kind` is an object, and an object's is a string.
+    if edit.object.field("kind").is_ok_and(|kind| kind.is_some_and(|it| it.kind() == Kind::Object))
+    {
+        return Err(FunctionError::WholeRequest.into());
+    }
     let shown = review.object(view == View::Trimmed);
     let shown = shown.map_err(|error| Fault::UnusableReview(error.into()))?.trimmed().clone();
     // What is being deleted cannot be changed.
