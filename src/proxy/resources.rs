@@ -6,9 +6,9 @@
 //!
 //! | Where | Threads | Allowance of them all |
 //! |---|---|---|
-//! | In place | Those that serve sockets | 16 MiB |
+//! | In place | Those that serve sockets | 8 MiB |
 //! | `medium` | Up to 4 | 24 MiB |
-//! | `large` | 1 | 64 MiB |
+//! | `large` | 1 | 24 MiB, and up to 64 MiB while the budget has the rest |
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
@@ -18,7 +18,7 @@ use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::sync::Semaphore;
 
 use super::fault::Fault;
-use super::wire::Budget;
+use super::wire::{Budget, Charge};
 use crate::engine::json::allowance;
 use crate::engine::review::MAX_WORK_BYTES;
 
@@ -31,11 +31,12 @@ pub(crate) const HEAVY_OBJECT: usize = 256 << 10;
 /// So does opening the parents of this many hidden fields.
 pub(crate) const MANY_HIDDEN: usize = 2000;
 
-const IN_PLACE_BYTES: usize = 16 << 20;
+const IN_PLACE_BYTES: usize = 8 << 20;
 /// A few milliseconds of work, which is as long as a socket should be held up.
 const MAX_IN_PLACE_BYTES: usize = 3 << 20;
 const MEDIUM_BYTES: usize = 24 << 20;
 const MAX_MEDIUM_THREADS: usize = 4;
+const LARGE_BYTES: usize = 24 << 20;
 
 pub(crate) struct Resources {
     pub(crate) budget: Arc<Budget>,
@@ -74,7 +75,7 @@ impl Resources {
             return Ok(computed);
         }
         // Boxed, since most requests never get here.
-        Box::pin(threads.compute(work, computed.took)).await
+        Box::pin(threads.compute(&self.budget, work, computed.took)).await
     }
 
     /// For work that cannot be repeated, and so must keep to [`MAX_WORK_BYTES`] by itself.
@@ -103,19 +104,24 @@ impl Threads {
         Self {
             in_place: (IN_PLACE_BYTES / workers).min(MAX_IN_PLACE_BYTES),
             medium: Pool::new(workers.min(MAX_MEDIUM_THREADS), MEDIUM_BYTES),
-            large: Pool::new(1, MAX_WORK_BYTES),
+            large: Pool::new(1, LARGE_BYTES),
         }
     }
 
     async fn compute<T: Send + 'static>(
         &self,
+        budget: &Arc<Budget>,
         work: impl Fn() -> T + Send + 'static,
         took: Duration,
     ) -> Result<Computed<T>, Fault> {
         let (mut work, mut computed) = (work, Computed { result: None, bytes: 0, took });
-        for pool in [&self.medium, &self.large] {
-            let (bytes, attempt) = (pool.allowance, work);
-            let (measured, back) = pool.run(move || (measure(bytes, &attempt), attempt)).await?;
+        for (pool, most_extra) in [(&self.medium, 0), (&self.large, MAX_WORK_BYTES - LARGE_BYTES)] {
+            let (bytes, budget, attempt) = (pool.allowance, budget.clone(), work);
+            let run = move || {
+                let extra = budget.charge(most_extra.min(budget.room()));
+                (measure(bytes + extra.as_ref().map_or(0, Charge::bytes), &attempt), attempt)
+            };
+            let (measured, back) = pool.run(run).await?;
             let measured = measured?;
             (work, computed) = (back, Computed { took: computed.took + measured.took, ..measured });
             if computed.result.is_some() {
@@ -204,6 +210,18 @@ mod tests {
         assert!((1..=4).contains(&medium.len()) && medium.is_disjoint(&here));
         let large = threads_for(20 << 20).await;
         assert!(large.len() == 1 && large.is_disjoint(&medium) && large != here);
-        assert!(threads_for(MAX_WORK_BYTES).await.is_empty());
+    }
+
+    #[tokio::test]
+    async fn the_largest_work_needs_room_in_the_budget() {
+        let resources = Resources::new(Budget::new(100 << 20, 0), 0);
+        let fits = async |bytes| {
+            let computed = resources.compute(true, move || allowance::spend(bytes)).await;
+            computed.unwrap().result.is_some()
+        };
+        assert_eq!([fits(60 << 20).await, fits(MAX_WORK_BYTES).await], [true, false]);
+        let _others = resources.budget.charge(90 << 20).unwrap();
+        assert_eq!([fits(30 << 20).await, fits(60 << 20).await], [true, false]);
+        assert_eq!(resources.budget.held(), 90 << 20);
     }
 }

@@ -86,6 +86,11 @@ impl Budget {
         self.ceiling(Claim::Review)
     }
 
+    /// What reviews could still take.
+    pub(crate) fn room(&self) -> usize {
+        self.largest_review().saturating_sub(self.held())
+    }
+
     pub(crate) fn held(&self) -> usize {
         self.ledger.locked().held
     }
@@ -137,7 +142,7 @@ impl Charge {
         Self { budget, bytes: 0, arriving: 0, overtaking: 0 }
     }
 
-    pub(super) fn bytes(&self) -> usize {
+    pub(crate) fn bytes(&self) -> usize {
         self.bytes
     }
 
