@@ -37,6 +37,7 @@ pub(crate) enum Fault {
     NoBudget,
     /// The backend has not been called, and can still be shown the original.
     #[error("the memory budget has no room to trim this review")]
+    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "a mutator needs no copy"))]
     NoRoomToTrim,
     #[error("no answer before the deadline")]
     Timeout,

@@ -11,7 +11,9 @@ mod status;
 
 pub use cut::Cuts;
 pub use decision::{Decision, Edit, Ruling};
-pub use envelope::{Facts, KIND, NotAReview, Part, Review, announces_review};
+#[cfg(feature = "cli")]
+pub use envelope::Part;
+pub use envelope::{Facts, KIND, NotAReview, Review, announces_review};
 pub use reply::Reply;
 pub(super) use reply::Verdict;
 pub use request::{AdmissionRequest, Operation, User};

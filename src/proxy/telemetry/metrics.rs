@@ -86,7 +86,6 @@ impl Metrics {
         self.registry.counter(RESENDS, &[("reason", reason)])
     }
 
-    #[cfg(feature = "cli")]
     pub(crate) fn passthrough(&self, reason: &'static str) -> Counter {
         self.registry.counter(PASSTHROUGH, &[("reason", reason)])
     }
@@ -207,9 +206,8 @@ const PATCH_BYTES: Family =
     Family("hooktrim_patch_bytes", "The size of a patch before and after rewriting.");
 const RESENDS: Family =
     Family("hooktrim_resends_total", "Reviews that were asked again with their original bytes.");
-#[cfg(feature = "cli")]
 const PASSTHROUGH: Family =
-    Family("hooktrim_passthrough_total", "Requests that streamed through untouched.");
+    Family("hooktrim_passthrough_total", "Requests that went through untrimmed.");
 const PROTECTED: Family =
     Family("hooktrim_protected_total", "Protected fields that a patch was kept from removing.");
 const UNPROTECTED: Family =
