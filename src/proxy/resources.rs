@@ -66,16 +66,26 @@ impl Resources {
         heavy: bool,
         work: impl Fn() -> T + Send + 'static,
     ) -> Result<Computed<T>, Fault> {
+        self.compute_expecting(heavy, 0, work).await
+    }
+
+    /// As [`Resources::compute`], but skips the allowances of less than `expected` bytes.
+    pub(crate) async fn compute_expecting<T: Send + 'static>(
+        &self,
+        heavy: bool,
+        expected: usize,
+        work: impl Fn() -> T + Send + 'static,
+    ) -> Result<Computed<T>, Fault> {
         let threads = self.threads();
         let mut computed = Computed { result: None, bytes: 0, took: Duration::ZERO };
-        if !heavy {
+        if !heavy && expected <= threads.in_place {
             computed = measure(threads.in_place, &work)?;
         }
         if computed.result.is_some() {
             return Ok(computed);
         }
         // Boxed, since most requests never get here.
-        Box::pin(threads.compute(&self.budget, work, computed.took)).await
+        Box::pin(threads.compute(&self.budget, expected, work, computed.took)).await
     }
 
     /// For work that cannot be repeated, and so must keep to [`MAX_WORK_BYTES`] by itself.
@@ -111,11 +121,15 @@ impl Threads {
     async fn compute<T: Send + 'static>(
         &self,
         budget: &Arc<Budget>,
+        expected: usize,
         work: impl Fn() -> T + Send + 'static,
         took: Duration,
     ) -> Result<Computed<T>, Fault> {
         let (mut work, mut computed) = (work, Computed { result: None, bytes: 0, took });
-        for (pool, most_extra) in [(&self.medium, 0), (&self.large, MAX_WORK_BYTES - LARGE_BYTES)] {
+        let pools = [(&self.medium, 0), (&self.large, MAX_WORK_BYTES - LARGE_BYTES)];
+        for (pool, most_extra) in
+            pools.into_iter().skip(usize::from(expected > self.medium.allowance))
+        {
             let (bytes, budget, attempt) = (pool.allowance, budget.clone(), work);
             let run = move || {
                 let extra = budget.charge(most_extra.min(budget.room()));

@@ -64,6 +64,29 @@ async fn interleaved_slow_bodies_all_finish() {
 }
 
 #[tokio::test]
+async fn answers_of_a_function_that_are_larger_than_their_reviews_wait_for_each_other() {
+    let gate = Gate::default();
+    let held = gate.clone();
+    let function = Webhook::down().answering(move |call| {
+        let gate = held.clone();
+        async move {
+            gate.pass().await;
+            reply(200, [&call.body[..], &[b' '; 1_500_000]].concat())
+        }
+    });
+    let proxy = Proxy::before_function(&function, &["--memory-budget=4MiB"]).await;
+    let mut answers = Vec::new();
+    for _ in 0..12 {
+        answers.push(proxy.hold(widget_of(150_000)).await);
+    }
+    function.wait_for_calls(12).await;
+    gate.open();
+    for answer in answers {
+        assert_eq!(answer.await.unwrap().patch(), Value::Null);
+    }
+}
+
+#[tokio::test]
 async fn http2_streams_that_wait_for_budget_do_not_stall_their_connection() {
     let gate = Gate::default();
     let function = function_behind(&gate);

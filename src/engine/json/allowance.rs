@@ -8,6 +8,9 @@ use std::cell::Cell;
 
 use super::Malformed;
 
+/// More than any limit that is meant as one.
+const UNLIMITED: usize = usize::MAX / 2;
+
 thread_local! {
     static LEFT: Cell<usize> = const { Cell::new(usize::MAX) };
 }
@@ -49,7 +52,8 @@ impl Scope {
 
 impl Drop for Scope {
     fn drop(&mut self) {
-        LEFT.set(self.outer - self.spent());
+        // With no limit nothing is counted, or a long life would use it up.
+        LEFT.set(if self.outer > UNLIMITED { usize::MAX } else { self.outer - self.spent() });
     }
 }
 

@@ -53,7 +53,19 @@ impl Review {
     /// none if it has seen those already: its reply is then left for the server to judge.
     pub fn rewrite(&self, reply: &Bytes, view: View) -> Result<Rewritten, ResendReason> {
         let (rewritten, _) = allowance::within(MAX_WORK_BYTES, || self.try_rewrite(reply, view));
-        self.settle(rewritten.unwrap_or(Err(ResendReason::TooCostly)), view)
+        rewritten.map_or_else(|| self.rewrite_coarsely(reply, view), |it| self.settle(it, view))
+    }
+
+    /// For a reply that costs too much to rewrite. Where asking again would not help, its patch
+    /// stays as it is, followed by the ops that put protected fields back.
+    pub fn rewrite_coarsely(&self, reply: &Bytes, view: View) -> Result<Rewritten, ResendReason> {
+        let unread = self.settle(Err(ResendReason::TooCostly), view)?;
+        // Those ops would hold a Secret's values.
+        if !unread.unprotected || self.facts().is_secret() {
+            return Ok(unread);
+        }
+        let (protected, _) = allowance::within(MAX_WORK_BYTES, || self.append_protection(reply));
+        Ok(protected.and_then(Result::ok).unwrap_or(unread))
     }
 
     /// The patch in a reply that allows.
@@ -119,6 +131,32 @@ impl Review {
         Ok(Rewritten {
             body: Some(reply.splice(sent, &protection.warnings)?),
             sent: Some(PatchSize { ops: minimal.ops, bytes: sent.map_or(0, <[u8]>::len) }),
+            protected: protection.count,
+            ..as_received
+        })
+    }
+
+    fn append_protection(&self, reply: &Bytes) -> Result<Rewritten, ResendReason> {
+        let text = self.patch_in(reply)?.ok_or(ResendReason::Unreadable)?;
+        let (ops, object) = (patch::parse(&text)?, self.object(false)?);
+        let patched = object.apply(&ops)?;
+        let mut result = patched.clone();
+        let protection = self.protect(&object, &ops, &mut result)?;
+        let received = Some(PatchSize { ops: ops.len(), bytes: text.len() });
+        let as_received =
+            Rewritten { allowed: Some(true), received, sent: received, ..Rewritten::default() };
+        if protection.count == 0 {
+            return Ok(as_received);
+        }
+        let added = patch::diff(&patched, &result, &|_| true)?;
+        let own = text.trim_ascii_end().strip_suffix(b"]").ok_or(ResendReason::Unreadable)?;
+        let both = Bytes::from([own, b",", &added.text[1..]].concat());
+        if !object.leads_to(&patch::parse(&both)?, &result) {
+            return Err(ResendReason::CheckFailed);
+        }
+        Ok(Rewritten {
+            body: Some(Reply::read(reply)?.splice(Some(&both), &protection.warnings)?),
+            sent: Some(PatchSize { ops: ops.len() + added.ops, bytes: both.len() }),
             protected: protection.count,
             ..as_received
         })

@@ -169,6 +169,18 @@ fn two_protected_fields_of_an_unnamed_element_survive_an_append() {
 }
 
 #[test]
+fn a_patch_that_is_too_costly_to_shrink_is_still_protected() {
+    let list = |item| vec![item; 1_000_000];
+    let object = json!({"spec": {"keep": "it", "list": list(1)}});
+    let review = review_of(&object, &Rules::default().with_protect("/spec/keep").unwrap());
+    let replace = json!({"op": "replace", "path": "/spec", "value": {"list": list(2)}});
+    let rewritten = review.rewrite(&reply_with(json!([replace])), View::Trimmed).unwrap();
+    let restore = json!({"op": "add", "path": "/spec/keep", "value": "it"});
+    let sent: Value = serde_json::from_str(&patch_in(&rewritten.body.unwrap()).unwrap()).unwrap();
+    assert!(sent == json!([replace, restore]) && rewritten.protected == 1);
+}
+
+#[test]
 fn a_reply_that_escapes_protection_says_so() {
     let review = review_of(json!({"a": 1}), &Rules::default().with_protect("/a").unwrap());
     let rewritten = review.rewrite(&"response: {allowed: true}".into(), View::Original).unwrap();

@@ -8,13 +8,13 @@ use percent_encoding::{AsciiSet, CONTROLS, percent_decode, utf8_percent_encode};
 
 use super::Call;
 use super::reply::Reply;
-use super::webhook::{body_of, read_body};
+use super::webhook::{body_of, unpack};
 use crate::engine::json::{Kind, Node};
 use crate::engine::review::{
     AdmissionRequest, Attempt, Decision, Edit, Part, Review, Ruling, Status, View,
 };
 use crate::proxy::fault::{Fault, FunctionError};
-use crate::proxy::resources::HEAVY_REPLY;
+use crate::proxy::resources::{HEAVY_REPLY, Resources};
 use crate::proxy::upstream::Upstream;
 use crate::proxy::wire::BufferError;
 
@@ -48,7 +48,13 @@ impl Function {
         if ![StatusCode::OK, StatusCode::NO_CONTENT, StatusCode::FORBIDDEN].contains(&status) {
             return Err(FunctionError::Status(status.as_u16()).into());
         }
-        let text = read_body(&mut reply, call.resources).await.map_err(|error| match error {
+        // It waits for room, since it cannot be relayed unread as a webhook's reply can.
+        let read = async {
+            let Resources { budget, max_body, .. } = call.resources;
+            let body = reply.body_mut().hold_reply_in_turn(budget, *max_body).await?;
+            unpack(reply.headers(), body, call.resources).await
+        };
+        let text = read.await.map_err(|error| match error {
             BufferError::TooLarge => FunctionError::TooLarge(call.resources.max_body).into(),
             BufferError::NoBudget => Fault::NoBudget,
             BufferError::Broken(error) => Fault::BrokenReply(error),

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use flate2::bufread::MultiGzDecoder;
-use http::Response;
 use http::header::CONTENT_ENCODING;
+use http::{HeaderMap, Response};
 
 use super::Call;
 use super::reply::{Reply, ReplyText};
@@ -73,14 +73,23 @@ pub(super) fn body_of(call: &Call<'_>, part: Part) -> Result<Payload, Fault> {
 }
 
 /// Holds a reply's body and undoes its gzip. Unless it broke off, the reply can still be relayed.
-pub(super) async fn read_body(
+async fn read_body(
     response: &mut Response<Payload>,
     resources: &Resources,
 ) -> Result<Bytes, BufferError> {
-    let encoding = response.headers().get(CONTENT_ENCODING);
+    let body =
+        response.body_mut().hold(&resources.budget, Claim::Reply, resources.max_body).await?;
+    unpack(response.headers(), body, resources).await
+}
+
+pub(super) async fn unpack(
+    headers: &HeaderMap,
+    body: Bytes,
+    resources: &Resources,
+) -> Result<Bytes, BufferError> {
+    let encoding = headers.get(CONTENT_ENCODING);
     let gzipped = encoding.is_some_and(|name| name.as_bytes().eq_ignore_ascii_case(b"gzip"));
     let (budget, limit) = (&resources.budget, resources.max_body);
-    let body = response.body_mut().hold(budget, Claim::Reply, limit).await?;
     if !gzipped {
         return Ok(body);
     }

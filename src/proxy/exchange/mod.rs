@@ -274,11 +274,19 @@ impl Exchange {
         let rewritten = match reply {
             ReplyText::Read(text) => {
                 let resources = &self.proxy.caller.resources;
-                let heavy = text.len() > HEAVY_REPLY || review.original().len() > HEAVY_REVIEW;
-                let shared = review.clone();
-                let rewrite = move || shared.rewrite(&text, view);
-                let Computed { result, took, .. } = resources.compute(heavy, rewrite).await?;
+                // A long patch takes about five times its reply's length in trees.
+                let expected = 5 * text.len();
+                let heavy = review.original().len() > HEAVY_REVIEW;
+                let (shared, reply) = (review.clone(), text.clone());
+                let rewrite = move || shared.rewrite(&reply, view);
+                let Computed { mut result, took, .. } =
+                    resources.compute_expecting(heavy, expected, rewrite).await?;
                 self.meter.rewrote(took);
+                if result.is_none() {
+                    let shared = review.clone();
+                    let coarsely = move || shared.rewrite_coarsely(&text, view);
+                    result = Box::pin(resources.compute(true, coarsely)).await?.result;
+                }
                 let too_costly = || review.settle(Err(ResendReason::TooCostly), view);
                 result.unwrap_or_else(too_costly).map(|rewritten| Rewritten {
                     body: rewritten.body.map(|body| resources.budget.adopt(body)),

@@ -99,6 +99,21 @@ impl Payload {
         self.hold_in(Buffer::new(budget, expected, claim), limit, false).await
     }
 
+    /// As `hold` for a reply, but waits for other replies to go if that will make room for it.
+    #[cfg(feature = "cli")]
+    pub(crate) async fn hold_reply_in_turn(
+        &mut self,
+        budget: &Arc<Budget>,
+        limit: usize,
+    ) -> Result<Bytes, BufferError> {
+        match self.length().filter(|&length| length <= limit.min(budget.room_for_replies())) {
+            Some(length) => {
+                self.hold_in(Buffer::new(budget, length, Claim::Reply), limit, true).await
+            }
+            None => self.hold(budget, Claim::Reply, limit).await,
+        }
+    }
+
     /// As `hold` for a review, but waits where the budget has no room, unless it never will.
     pub(crate) async fn hold_in_turn(
         &mut self,

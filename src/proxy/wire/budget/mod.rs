@@ -86,6 +86,12 @@ impl Budget {
         self.ceiling(Claim::Review)
     }
 
+    /// The longest reply that fits once the other replies are gone, whatever reviews hold.
+    #[cfg(feature = "cli")]
+    pub(crate) fn room_for_replies(&self) -> usize {
+        self.for_replies
+    }
+
     /// What reviews could still take.
     pub(crate) fn room(&self) -> usize {
         self.largest_review().saturating_sub(self.held())
@@ -155,7 +161,9 @@ impl Charge {
         let room = ceiling.saturating_sub(others);
         let fits = total <= room || is_small && claim == Claim::Reply;
         // A body that has begun is never held back, since those in line may need what it holds.
-        let yields = |ticket| self.bytes == 0 && ledger.must_yield(ticket, ceiling);
+        // Nor is a reply, since they may need what its review holds.
+        let is_new = self.bytes == 0 && claim == Claim::Review;
+        let yields = |ticket| is_new && ledger.must_yield(ticket, ceiling);
         if !fits || ticket.is_some_and(yields) {
             // Small bodies have some room beside the line, where they hold up no one.
             if !(ticket.is_some() && is_small && ledger.overtaking + total <= ceiling / 8) {
