@@ -350,6 +350,15 @@ def test_a_slow_and_steady_webhook_is_to_be_wrapped_with_reuse(site, measure, ki
     assert " -- --reuse 10s " in verdict
 
 
+def test_the_ops_that_the_server_is_spared_count_as_a_saving(site, measure):
+    ops = [{"op": "add", "path": "/metadata/labels/count", "value": str(count)} for count in range(5000)]
+    patch = {"patchType": "JSONPatch", "patch": base64.b64encode(json.dumps(ops).encode()).decode()}
+    _, flags = measure(Costly(says=lambda _: patch), "mutating", sideEffects="NoneOnDryRun")
+    (pod,) = measurement(site.run("--json", *flags))["objects"]
+    assert pod["patch_ms"] > 0
+    assert pod["saving_ms"] == pytest.approx(pod["direct_ms"] - pod["wrapped_ms"] + pod["patch_ms"])
+
+
 def test_answers_that_vary_are_never_to_be_reused(site, measure):
     _, flags = measure(Costly(seconds=0.2, says=lambda request: {"warnings": [secrets.token_hex()]}))
     result = measurement(site.run("--json", *flags))

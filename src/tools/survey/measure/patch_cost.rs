@@ -1,8 +1,7 @@
-//! How long a patch takes to apply, which no call to the webhook shows.
+//! How much sooner the API server is done with a smaller patch, which no call to the webhook shows.
 //!
-//! kubectl has the API server's patch library, and `kubectl patch --local` runs it with no cluster.
-//! That is timed with a failing op after the patch, and with the same op before it. The difference
-//! is the work on the patch's own ops, without kubectl's start and its reading of the files.
+//! kubectl has the server's patch library, and `kubectl patch --local` runs it with no cluster. It
+//! is timed with each of the two patches, so that its start and its reading of the object cancel out.
 
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -11,34 +10,35 @@ use anyhow::{Result, ensure};
 
 use crate::tools::survey::kubectl::Kubectl;
 
-/// Takes the JSON of the object and of a patch with at least one op.
-pub fn millis(kubectl: &Kubectl, directory: &Path, object: &[u8], patch: &[u8]) -> Result<f64> {
-    const RUNS: usize = 9;
-    const FAILING: &[u8] = br#"{"op":"test","path":"/kind","value":"-"}"#;
-    let patch = patch.trim_ascii();
-    let ops = &patch[1..patch.len() - 1];
+/// The milliseconds that `small` saves over `large`. All three texts are JSON.
+pub fn saving(
+    kubectl: &Kubectl,
+    directory: &Path,
+    object: &[u8],
+    [large, small]: [&[u8]; 2],
+) -> Result<f64> {
+    const RUNS: usize = 7;
+    /// kubectl's start varies by milliseconds, so one run patches many copies of the object.
+    const BYTES_PER_RUN: usize = 1_000_000;
+    let copies = BYTES_PER_RUN.div_ceil(object.len() + large.len());
     let write = |name: &str, content: &[u8]| {
         let path = directory.join(name);
         std::fs::write(&path, content).map(|()| path.to_string_lossy().into_owned())
     };
-    let object = write("object.json", object)?;
-    let patches = [
-        write("applied.json", &[b"[", ops, b",", FAILING, b"]"].concat())?,
-        write("skipped.json", &[b"[", FAILING, b",", ops, b"]"].concat())?,
-    ];
+    let objects = write("objects.json", &object.repeat(copies))?;
+    let patches = [write("large.json", large)?, write("small.json", small)?];
     // The fastest run is the one that was disturbed least.
     let mut fastest = [Duration::MAX; 2];
     for _ in 0..RUNS {
         for (patch, fastest) in patches.iter().zip(&mut fastest) {
             let start = Instant::now();
             let arguments =
-                ["patch", "--local", "--type=json", "-f", &object, "--patch-file", patch];
+                ["patch", "--local", "--type=json", "-f", &objects, "--patch-file", patch];
             let failure = kubectl.run(&arguments)?.failure;
             *fastest = start.elapsed().min(*fastest);
             // Its words are not passed on, since they may quote the object.
-            let reached_it = failure.is_some_and(|it| it.to_string().contains("/kind failed"));
-            ensure!(reached_it, "`kubectl patch --local` did not apply the webhook's patch");
+            ensure!(failure.is_none(), "`kubectl patch --local` did not apply the webhook's patch");
         }
     }
-    Ok(fastest[0].saturating_sub(fastest[1]).as_secs_f64() * 1e3)
+    Ok(fastest[0].saturating_sub(fastest[1]).as_secs_f64() * 1e3 / copies as f64)
 }

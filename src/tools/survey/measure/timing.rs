@@ -109,13 +109,8 @@ impl<'a> Timer<'a> {
         };
         /// Fewer ops than this take less time than can be told from noise.
         const MIN_OPS: f64 = 50.0;
-        let mut patch_ms = 0.0;
-        if direct.patch_ops - wrapped.patch_ops >= MIN_OPS {
-            patch_ms = self.patch_cost(&self.direct, sample)?;
-            if wrapped.patch_ops >= MIN_OPS {
-                patch_ms -= self.patch_cost(proxy, sample)?;
-            }
-        }
+        let is_smaller = direct.patch_ops - wrapped.patch_ops >= MIN_OPS;
+        let patch_ms = if is_smaller { self.patch_saving(proxy, sample)? } else { 0.0 };
         let (direct_ms, wrapped_ms) = (median(direct), median(wrapped));
         let comparison = result.comparisons.remove(0);
         Ok(Some(Timing {
@@ -131,12 +126,16 @@ impl<'a> Timer<'a> {
         }))
     }
 
-    fn patch_cost(&self, target: &Target, sample: &Sample) -> Result<f64> {
-        let (review, reply) = (sample.review(), self.runtime.block_on(call(target, sample))?);
-        let patch = review.patch_in(&reply).map_err(NoAnswer::from)?;
-        let Some(patch) = patch.filter(|patch| patch.contains(&b'{')) else { return Ok(0.0) };
-        let object = review.original()[review.place(Part::Subject)].to_vec();
-        patch_cost::millis(self.kubectl, self.connection.directory.path(), &object, &patch)
+    fn patch_saving(&self, proxy: &Target, sample: &Sample) -> Result<f64> {
+        let review = sample.review();
+        let patch_from = |target| -> Result<Vec<u8>> {
+            let reply = self.runtime.block_on(call(target, sample))?;
+            let patch = review.patch_in(&reply).map_err(NoAnswer::from)?;
+            Ok(patch.map_or(b"[]".to_vec(), |patch| patch.to_vec()))
+        };
+        let (large, small) = (patch_from(&self.direct)?, patch_from(proxy)?);
+        let object = &review.original()[review.place(Part::Subject)];
+        patch_cost::saving(self.kubectl, self.connection.directory.path(), object, [&large, &small])
     }
 }
 
