@@ -8,8 +8,8 @@ use std::cell::Cell;
 
 use super::Malformed;
 
-/// More than any limit that is meant as one.
-const UNLIMITED: usize = usize::MAX / 2;
+/// The most that a scope is granted. A count above it means that no scope is open.
+const MAX_GRANT: usize = usize::MAX / 2;
 
 thread_local! {
     static LEFT: Cell<usize> = const { Cell::new(usize::MAX) };
@@ -40,7 +40,7 @@ struct Scope {
 impl Scope {
     fn enter(bytes: usize) -> Self {
         let outer = LEFT.get();
-        let granted = bytes.min(outer);
+        let granted = bytes.min(outer).min(MAX_GRANT);
         LEFT.set(granted);
         Self { outer, granted }
     }
@@ -52,8 +52,8 @@ impl Scope {
 
 impl Drop for Scope {
     fn drop(&mut self) {
-        // With no limit nothing is counted, or a long life would use it up.
-        LEFT.set(if self.outer > UNLIMITED { usize::MAX } else { self.outer - self.spent() });
+        // Outside any scope nothing is counted, or a long life would use it up.
+        LEFT.set(if self.outer > MAX_GRANT { usize::MAX } else { self.outer - self.spent() });
     }
 }
 
@@ -68,5 +68,6 @@ mod tests {
         assert_eq!(within(100, inner(50, 60)), (Some((None, 50)), 50));
         assert_eq!(within(100, inner(500, 200)), (None, 100));
         assert_eq!(spend(1 << 30), Ok(()));
+        assert_eq!(within(usize::MAX, inner(50, 10)), (Some((Some(true), 10)), 10));
     }
 }
