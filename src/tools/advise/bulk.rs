@@ -20,7 +20,7 @@ pub fn of(objects: &[Found<'_>], review_sizes: &[usize]) -> Vec<Candidate> {
     inside(&[], objects, review_sizes)
 }
 
-const MIN_BYTES: usize = 4000;
+pub const MIN_BYTES: usize = 4000;
 /// With fewer entries, a map may be a struct, and a list a few settings.
 const MIN_ENTRIES: usize = 16;
 const CONTAINER_LISTS: [&str; 3] = ["containers", "initContainers", "ephemeralContainers"];

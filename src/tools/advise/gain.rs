@@ -1,5 +1,6 @@
 //! Measures how much of the webhook's round trip a rule saves.
 
+use super::bulk;
 use super::replayer::{Baseline, Changes, Replayer};
 
 /// Shares of the round trip for a kind, with each sample weighted by the reviews it stands for.
@@ -30,13 +31,17 @@ impl Gain {
         for (index, view) in changes {
             let baseline = &mut baselines[*index];
             let samples = [baseline.trimmed.sample.clone(), view.sample.clone()];
+            let [before, after] = samples.each_ref().map(|it| it.review().trimmed_len());
+            // Where the field is small, a difference in time is noise, and must not earn the rule.
+            let counted = [0, usize::from(before.saturating_sub(after) >= bulk::MIN_BYTES)];
             let mut latencies = [Vec::new(), Vec::new()];
             for (round, total) in totals.iter_mut().enumerate() {
                 // Neither view always runs in the other's wake.
                 for side in [round % 2, 1 - round % 2] {
-                    let latency = replayer.repeat(baseline, &samples[side]).await?;
-                    total[side] += baseline.weight * latency.as_secs_f64();
-                    latencies[side].push(latency);
+                    latencies[side].push(replayer.repeat(baseline, &samples[side]).await?);
+                }
+                for (total, side) in total.iter_mut().zip(counted) {
+                    *total += baseline.weight * latencies[side][round].as_secs_f64();
                 }
             }
             [baseline.trimmed.latency, view.latency] =
