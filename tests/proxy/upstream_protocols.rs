@@ -47,6 +47,35 @@ async fn a_webhook_that_serves_one_or_two_connections_at_a_time_answers_all_and_
 }
 
 #[tokio::test]
+async fn a_probe_that_waits_while_a_review_is_answered_finds_the_webhook_ready() {
+    let (tls, stalled, stall_next) =
+        (acceptor(&[]), Gate::default(), Arc::new(AtomicBool::new(false)));
+    let shared = (tls, stalled.clone(), stall_next.clone());
+    let webhook = Webhook::down().accepting(move |stream, _| {
+        let (tls, stalled, stall_next) = shared.clone();
+        async move {
+            if stall_next.swap(false, Ordering::SeqCst) {
+                stalled.open();
+                return std::future::pending().await;
+            }
+            let Ok(stream) = tls.accept(stream).await else { return };
+            let (stream, service) = (TokioIo::new(stream), service_fn(answer));
+            let _ = http1::Builder::new().serve_connection(stream, service).await;
+        }
+    });
+    let proxy = proxy_to(&webhook, "https").await;
+    proxy.wait_until_ready().await;
+
+    let (mut client, review) = (proxy.connect().await, pod());
+    stall_next.store(true, Ordering::SeqCst);
+    let (readiness, answer) = tokio::join!(proxy.admin("/readyz"), async {
+        stalled.pass().await;
+        client.review(&review).await
+    });
+    assert_eq!((readiness.text(), answer.status), ("ok\n".into(), 200));
+}
+
+#[tokio::test]
 async fn a_stale_connection_that_stood_in_for_a_slow_handshake_is_retried() {
     let (tls, held, stalled) = (acceptor(&[]), Gate::default(), Gate::default());
     let (stall_next, closes) = (Arc::new(AtomicBool::new(false)), Arc::new(AtomicUsize::new(0)));

@@ -98,18 +98,19 @@ impl Upstream {
     /// Whether a request could be sent now.
     pub(crate) async fn probe(&self) -> Result<(), UpstreamError> {
         // A busy webhook can be slow to accept. Turning unready then would only load its peers.
-        let is_busy = self.pool.replied_within(Duration::from_secs(1));
+        let is_busy = || self.pool.replied_within(Duration::from_secs(1));
         // One that serves a connection at a time accepts none during a call. Without TLS, a probe
         // that it did not accept would go unnoticed, and fill its backlog.
         let (is_in_call, is_served) = (self.pool.sweep() == 0, self.pool.is_served());
-        if is_busy || is_served && (is_in_call || self.target.tls.is_none()) {
+        if is_busy() || is_served && (is_in_call || self.target.tls.is_none()) {
             return Ok(());
         }
         // Inside the one second that the kubelet gives a probe by default.
         let probe = self.pool.wait_to_be_served(self.target.probe());
         match timeout(Duration::from_millis(900), probe).await {
             Ok(probed) => probed,
-            Err(_) if is_served => Ok(()),
+            // Requests that came at the same time may have been ahead of the probe.
+            Err(_) if is_served || self.pool.is_served() || is_busy() => Ok(()),
             Err(_) => Err(UpstreamError::Connect(io::ErrorKind::TimedOut.into())),
         }
     }
