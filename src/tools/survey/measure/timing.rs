@@ -10,7 +10,8 @@ use anyhow::{Result, bail};
 use tokio::runtime::Runtime;
 
 use super::connect::Connection;
-use super::{patch_cost, verdict};
+use super::patch_cost::{self, Patched};
+use super::verdict;
 use crate::engine::compare::NoAnswer;
 use crate::engine::review::Part;
 use crate::engine::rules::RuleBook;
@@ -128,14 +129,17 @@ impl<'a> Timer<'a> {
 
     fn patch_saving(&self, proxy: &Target, sample: &Sample) -> Result<f64> {
         let review = sample.review();
-        let patch_from = |target| -> Result<Vec<u8>> {
+        let patch_from = |target| -> Result<Patched> {
             let reply = self.runtime.block_on(call(target, sample))?;
             let patch = review.patch_in(&reply).map_err(NoAnswer::from)?;
-            Ok(patch.map_or(b"[]".to_vec(), |patch| patch.to_vec()))
+            Ok(Patched {
+                patch: patch.filter(|it| it.contains(&b'{')).unwrap_or("[]".into()),
+                reply,
+            })
         };
         let (large, small) = (patch_from(&self.direct)?, patch_from(proxy)?);
         let object = &review.original()[review.place(Part::Subject)];
-        patch_cost::saving(self.kubectl, self.connection.directory.path(), object, [&large, &small])
+        patch_cost::saving(self.kubectl, self.connection.directory.path(), object, [large, small])
     }
 }
 
