@@ -17,6 +17,8 @@ from ..routes import NO_WEBHOOK, Routes, labels, routed
 from ..section import Section
 
 _SECONDS = 7
+# A saving is a small difference of two long times. From a dozen rounds it varies by more than the error allowed.
+_ROUNDS = 100
 
 
 def measure(rig: Rig) -> Section:
@@ -36,7 +38,7 @@ def measure(rig: Rig) -> Section:
         proxy = routes.wrapped(wrapped, address, path, f"--managed-fields={'owners' if validating else 'drop'}")
         for review in rig.pick(["pod-create", "pod-create-200k"]):
             pod = corpus_object(review)
-            times = routes.medians(partial(routes.create_pod, cluster.api, pod), _SECONDS)
+            times = routes.medians(partial(routes.create_pod, cluster.api, pod), _SECONDS, _ROUNDS)
             real = (times[name] - times[wrapped]) * 1000
             result = _predict(rig, name, address, pod)
             predicted, verdict = result["saving_ms"], result["verdict"]
