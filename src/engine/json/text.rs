@@ -29,6 +29,9 @@ pub struct Text {
     bytes: Bytes,
     /// Values whose ends an earlier pass found, in order.
     known: Vec<Range<usize>>,
+    /// The first few values that were scanned and are a sixteenth of the text. An edit, its diff
+    /// and the check of the patch all pass over the same ones.
+    remembered: [OnceLock<Range<u32>>; 8],
     /// Each level that is opened scans the levels beneath it again, which is quadratic in depth.
     /// Once this count shows that happening, `index` is built and takes over.
     scanned: AtomicUsize,
@@ -75,8 +78,8 @@ impl Text {
     }
 
     fn plain(bytes: Bytes) -> Self {
-        let (known, scanned, index, partial) = Default::default();
-        Self { bytes, known, scanned, index, partial }
+        let (known, remembered, scanned, index, partial) = Default::default();
+        Self { bytes, known, remembered, scanned, index, partial }
     }
 
     /// This text with nothing left out.
@@ -116,7 +119,17 @@ impl Text {
             reader.seek(values[found].end);
             return Ok(values[found].clone());
         }
+        let mut remembered = self.remembered.iter().map_while(OnceLock::get);
+        if let Some(found) = remembered.find(|value| value.start as usize == reader.position()) {
+            reader.seek(found.end as usize);
+            return Ok(found.start as usize..found.end as usize);
+        }
         let value = reader.skip()?;
+        if value.len() >= SHORTEST_INDEXED.max(self.bytes.len() / 16)
+            && let (Ok(start), Ok(end)) = (value.start.try_into(), value.end.try_into())
+        {
+            self.remembered.iter().find(|slot| slot.set(start..end).is_ok());
+        }
         if value.len() >= SHORTEST_INDEXED {
             let scanned = self.scanned.fetch_add(value.len(), Ordering::Relaxed);
             if scanned / SCANS_BEFORE_INDEX > self.bytes.len() && self.index.get().is_none() {
@@ -208,5 +221,22 @@ impl Index {
     fn finish(mut self) -> Result<Vec<Range<usize>>, Malformed> {
         self.containers.retain(|container| !container.is_empty());
         if self.is_full { Err(Malformed) } else { Ok(self.containers) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_value_is_scanned_once_however_often_it_is_passed_over() {
+        let value = format!("[{}0]", "0,".repeat(SHORTEST_INDEXED));
+        let text = Text::new(format!("[{value},{value}]").into());
+        for start in [1, value.len() + 2].repeat(10) {
+            let mut reader = Reader::new(text.bytes(), start);
+            assert_eq!(text.skip(&mut reader), Ok(start..start + value.len()));
+            assert_eq!(reader.position(), start + value.len());
+        }
+        assert_eq!(text.scanned.load(Ordering::Relaxed), 2 * value.len());
     }
 }
