@@ -72,7 +72,7 @@ async fn a_probe_that_waits_while_a_review_is_answered_finds_the_webhook_ready()
         stalled.pass().await;
         client.review(&review).await
     });
-    assert_eq!((readiness.text(), answer.status), ("ok\n".into(), 200));
+    assert_eq!((readiness.text(), answer.status), ("ok\n", 200));
 }
 
 #[tokio::test]
