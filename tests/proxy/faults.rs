@@ -301,6 +301,7 @@ async fn a_stale_pooled_connection_is_retried_once_on_a_fresh_one() {
         let webhook = answers_once_a_connection(abruptly, 1);
         let proxy = Proxy::start(&webhook, &[]).await;
         assert_eq!(proxy.review(&pod()).await.patch(), rename());
+        proxy.wait_for_metric("upstream_idle_connections", 1).await;
         proxy.review(&pod()).await.assert_fault(502, "no HTTP reply");
     }
 }
@@ -310,6 +311,7 @@ async fn what_is_not_a_review_never_reaches_the_webhook_twice() {
     let webhook = answers_once_a_connection(false, usize::MAX);
     let proxy = Proxy::start(&webhook, &[]).await;
     assert_eq!(proxy.review(&pod()).await.patch(), rename());
+    proxy.wait_for_metric("upstream_idle_connections", 1).await;
     // A second try would get a new connection, and so an answer.
     let conversion = str::from_utf8(&pod()).unwrap().replace("AdmissionReview", "ConversionReview");
     proxy.post("/convert", conversion).await.assert_fault(502, "no HTTP reply");
@@ -320,6 +322,7 @@ async fn no_resend_forbids_that_retry() {
     let webhook = answers_once_a_connection(false, usize::MAX);
     let proxy = Proxy::start(&webhook, &["--no-resend"]).await;
     assert_eq!(proxy.review(&pod()).await.patch(), rename());
+    proxy.wait_for_metric("upstream_idle_connections", 1).await;
     proxy.review(&pod()).await.assert_fault(502, "no HTTP reply");
 }
 

@@ -95,6 +95,7 @@ async fn a_review_with_many_cuts_is_copied_only_within_the_budget() {
         // On a pooled connection the body is kept until the reply, for a retry.
         proxy.review(&pod()).await;
         webhook.take_call();
+        proxy.wait_for_metric("upstream_idle_connections", 1).await;
         let held = proxy.hold(review.clone()).await;
         webhook.wait_for_calls(1).await;
         assert_eq!(webhook.take_call().object()["spec"], elements(json!({"b": text})));
