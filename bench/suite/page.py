@@ -31,7 +31,9 @@ def load() -> Json:
 
 
 def result_of(section: Section) -> Json:
-    targets = [[target.text, target.extent, _verdict(target)] for target in section.targets]
+    # A run on some of the reviews leaves other reviews' targets without a value.
+    measured = [target for target in section.targets if target.values]
+    targets = [[target.text, target.extent, _verdict(target)] for target in measured]
     markdown = section.markdown.strip()
     return {"markdown": markdown, "targets": targets, "figures": section.figures, "setup": machine.describe()}
 
