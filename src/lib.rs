@@ -15,7 +15,10 @@
 //! which has two features of its own: `rules-file` reads rules from YAML, and `testing` adds `TestServer`.
 
 mod api;
+// Parts of these two layers serve only the program.
+#[cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 mod engine;
+#[cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 mod proxy;
 #[cfg(feature = "cli")]
 mod tools;

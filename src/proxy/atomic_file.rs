@@ -7,7 +7,6 @@ use std::path::Path;
 #[derive(Clone, Copy)]
 pub(crate) enum Readers {
     Owner = 0o600,
-    #[cfg(feature = "cli")]
     Everyone = 0o644,
 }
 

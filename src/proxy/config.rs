@@ -57,7 +57,6 @@ pub(crate) struct ExchangeConfig {
     /// In doubt, ask again with the original bytes. Otherwise answer 502.
     pub(crate) resend: bool,
     /// Change nothing, and only measure what would change.
-    #[cfg(feature = "cli")]
     pub(crate) observe: bool,
     /// How long an answer may be reused, where the rules do not say.
     pub(crate) reuse: Option<Duration>,
@@ -90,7 +89,6 @@ impl Config {
                 backend,
                 rules: RuleSource::Fixed(Arc::default()),
                 resend: true,
-                #[cfg(feature = "cli")]
                 observe: false,
                 reuse: None,
                 verify: None,

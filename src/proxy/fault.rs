@@ -6,7 +6,6 @@ use http::{HeaderValue, Response, StatusCode};
 
 use crate::engine::review::ResendReason;
 use crate::proxy::telemetry::Causes;
-#[cfg(feature = "cli")]
 use crate::proxy::upstream::UpstreamError;
 use crate::proxy::wire::{BoxError, Payload};
 
@@ -14,17 +13,14 @@ use crate::proxy::wire::{BoxError, Payload};
 /// a `Retry-After`, which would make the API server try ten more times, and none quotes a body.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Fault {
-    #[cfg(feature = "cli")]
     #[error(transparent)]
     Upstream(UpstreamError),
     #[error("the upstream's reply broke off")]
     BrokenReply(#[source] BoxError),
-    #[cfg(feature = "cli")]
     #[error("the upstream switched protocols unasked")]
     UnaskedUpgrade,
     #[error("the webhook needs to see the whole review ({0}), and resending is turned off")]
     NeedsResend(&'static str),
-    #[cfg(feature = "cli")]
     #[error(transparent)]
     Function(#[from] FunctionError),
     #[error("the mutator failed")]
@@ -37,7 +33,6 @@ pub(crate) enum Fault {
     NoBudget,
     /// The backend has not been called, and can still be shown the original.
     #[error("the memory budget has no room to trim this review")]
-    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "a mutator needs no copy"))]
     NoRoomToTrim,
     #[error("no answer before the deadline")]
     Timeout,
@@ -54,7 +49,6 @@ pub(crate) enum Fault {
 }
 
 /// An answer outside the protocol.
-#[cfg(feature = "cli")]
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum FunctionError {
     #[error("the function answered with status {0}, and not 200, 204 or 403")]
@@ -75,7 +69,6 @@ impl From<ResendReason> for Fault {
     }
 }
 
-#[cfg(feature = "cli")]
 impl From<UpstreamError> for Fault {
     fn from(error: UpstreamError) -> Self {
         match error {
@@ -88,7 +81,6 @@ impl From<UpstreamError> for Fault {
 impl Fault {
     pub(crate) fn status(&self) -> StatusCode {
         match self {
-            #[cfg(feature = "cli")]
             Self::Upstream(_) | Self::UnaskedUpgrade | Self::Function(_) => StatusCode::BAD_GATEWAY,
             Self::BrokenReply(_) | Self::NeedsResend(_) | Self::Internal => StatusCode::BAD_GATEWAY,
             Self::Mutator(_) | Self::Fallback(_) => StatusCode::INTERNAL_SERVER_ERROR,
@@ -108,7 +100,6 @@ impl Fault {
 }
 
 /// An upstream's reply, without what belongs to the upstream's connection.
-#[cfg(feature = "cli")]
 pub(crate) fn relayed(mut response: Response<Payload>) -> Result<Response<Payload>, Fault> {
     if response.status() == StatusCode::SWITCHING_PROTOCOLS {
         return Err(Fault::UnaskedUpgrade);

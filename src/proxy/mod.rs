@@ -14,6 +14,5 @@ pub(crate) mod server;
 pub(crate) mod sync;
 pub(crate) mod telemetry;
 pub(crate) mod tls;
-#[cfg(feature = "cli")]
 pub(crate) mod upstream;
 pub(crate) mod wire;

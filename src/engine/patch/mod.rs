@@ -54,10 +54,8 @@ pub enum ResendReason {
     TooCostly,
     #[error("the derived patch failed its check")]
     CheckFailed,
-    #[cfg(feature = "cli")]
     #[error("the reply is larger than the limit")]
     ReplyTooLarge,
-    #[cfg(feature = "cli")]
     #[error("the memory budget has no room for the reply")]
     MemoryBudget,
 }
@@ -76,9 +74,7 @@ impl ResendReason {
             Self::SecretValue => "secret_value",
             Self::TooCostly => "too_costly",
             Self::CheckFailed => "check_failed",
-            #[cfg(feature = "cli")]
             Self::ReplyTooLarge => "reply_too_large",
-            #[cfg(feature = "cli")]
             Self::MemoryBudget => "memory_budget",
         }
     }

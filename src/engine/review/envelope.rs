@@ -40,10 +40,8 @@ pub struct Facts {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Part {
     Review,
-    #[cfg(feature = "cli")]
     Request,
     /// The object, or else the old object.
-    #[cfg(feature = "cli")]
     Subject,
 }
 
@@ -110,9 +108,7 @@ impl Review {
     pub fn place(&self, part: Part) -> Range<usize> {
         match part {
             Part::Review => 0..self.original().len(),
-            #[cfg(feature = "cli")]
             Part::Request => self.places.request.clone().unwrap_or_default(),
-            #[cfg(feature = "cli")]
             Part::Subject => {
                 let mut places = self.places.object.iter().chain(&self.places.old_object);
                 let subject = places.find(|place| self.original()[place.start] == b'{');

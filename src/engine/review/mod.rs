@@ -11,7 +11,6 @@ mod status;
 
 pub use cut::Cuts;
 pub use decision::{Decision, Edit, Ruling};
-#[cfg(feature = "cli")]
 pub use envelope::Part;
 pub use envelope::{Facts, KIND, NotAReview, Review, announces_review};
 pub use reply::Reply;

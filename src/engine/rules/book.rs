@@ -31,7 +31,6 @@ pub struct Subject<'a> {
 }
 
 /// What [`Match::operations`] may hold, besides `*`.
-#[cfg(feature = "rules-file")]
 pub const OPERATIONS: [&str; 4] = ["CREATE", "UPDATE", "DELETE", "CONNECT"];
 
 impl RuleBook {
@@ -42,12 +41,10 @@ impl RuleBook {
     }
 
     /// Gives a request that no entry matches these rules instead.
-    #[cfg(feature = "rules-file")]
     pub(super) fn otherwise(self, rules: Rules) -> Self {
         Self { otherwise: rules.into(), ..self }
     }
 
-    #[cfg(feature = "rules-file")]
     pub fn entries(&self) -> impl Iterator<Item = (&Match, &Rules)> {
         self.entries.iter().map(|(when, rules)| (when, &**rules))
     }

@@ -12,7 +12,6 @@ mod write;
 
 use std::time::Duration;
 
-#[cfg(feature = "cli")]
 pub use self::book::OPERATIONS;
 pub use self::book::{Match, RuleBook, Subject};
 pub use self::path::{Matcher, RulePath};

@@ -16,7 +16,6 @@ use crate::engine::review::{
 use crate::engine::{Error, ErrorKind};
 use crate::proxy::fault::Fault;
 use crate::proxy::resources::{HEAVY_OBJECT, Resources};
-#[cfg(feature = "cli")]
 use crate::proxy::upstream::Retry;
 use crate::proxy::wire::Charge;
 
@@ -24,7 +23,6 @@ pub(super) struct Call<'a> {
     pub(super) head: &'a Parts,
     pub(super) review: &'a Arc<Review>,
     pub(super) view: View,
-    #[cfg(feature = "cli")]
     pub(super) retry: Retry,
     pub(super) resources: &'a Resources,
 }

@@ -24,7 +24,8 @@ pub(crate) struct Function {
 }
 
 /// What a function's body is.
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 pub(crate) enum FunctionInput {
     /// The object, or on DELETE the old object
     Object,

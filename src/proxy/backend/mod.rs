@@ -1,11 +1,9 @@
 //! What answers reviews: a webhook, a function, or mutators in this process.
 
 mod call;
-#[cfg(feature = "cli")]
 mod function;
 mod mutators;
 mod reply;
-#[cfg(feature = "cli")]
 mod webhook;
 
 use std::sync::Arc;
@@ -14,22 +12,18 @@ use http::request::Parts;
 use tokio::time::Instant;
 
 use self::call::Call;
-#[cfg(feature = "cli")]
 pub(crate) use self::function::{Function, FunctionInput};
 pub(crate) use self::mutators::{Fallback, Mutators};
 pub(crate) use self::reply::{Reply, ReplyText};
 use super::fault::Fault;
 use super::resources::Resources;
-#[cfg(feature = "cli")]
 use super::upstream::{Retry, Upstream};
 use crate::engine::review::{Attempt, Review, View};
 
 pub(crate) enum Backend {
     /// It also gets everything that is not a review.
-    #[cfg(feature = "cli")]
     Webhook(Box<Upstream>),
     /// It is sent an object, and answers with the mutated one.
-    #[cfg(feature = "cli")]
     Function(Box<Function>),
     Mutators(Mutators),
 }
@@ -53,33 +47,22 @@ impl Caller {
         view: View,
         deadline: Instant,
     ) -> Result<Attempt<Reply>, Fault> {
-        let call = Call {
-            head,
-            review,
-            view,
-            #[cfg(feature = "cli")]
-            retry: self.retry(),
-            resources: &self.resources,
-        };
+        let call = Call { head, review, view, retry: self.retry(), resources: &self.resources };
         match &self.backend {
-            #[cfg(feature = "cli")]
             Backend::Webhook(upstream) => webhook::ask(upstream, call).await.map(Attempt::Done),
             // Boxed, so that a webhook's requests do not pay for the size of these futures.
-            #[cfg(feature = "cli")]
             Backend::Function(function) => Box::pin(function.ask(call)).await,
             Backend::Mutators(mutators) => Box::pin(mutators.ask(call, deadline)).await,
         }
     }
 
     /// Sends a webhook a review that has not been read.
-    #[cfg(feature = "cli")]
     pub(crate) async fn forward(&self, head: &Parts, review: bytes::Bytes) -> Result<Reply, Fault> {
         let Backend::Webhook(upstream) = &self.backend else { return Err(Fault::NotFound) };
         let response = upstream.send(head, review.into(), self.retry()).await?;
         webhook::receive(response, &self.resources).await
     }
 
-    #[cfg(feature = "cli")]
     fn retry(&self) -> Retry {
         if self.resend { Retry::Once } else { Retry::Never }
     }
@@ -88,11 +71,7 @@ impl Caller {
 impl Backend {
     /// Whether a request can stream through to it unread.
     pub(crate) fn takes_any_request(&self) -> bool {
-        match self {
-            #[cfg(feature = "cli")]
-            Self::Webhook(_) => true,
-            _ => false,
-        }
+        matches!(self, Self::Webhook(_))
     }
 
     /// Whether anything answers at this URL path. If not, the client gets 404.
@@ -104,13 +83,11 @@ impl Backend {
     pub(crate) fn fallback(&self, path: &str) -> Option<&Fallback> {
         match self {
             Self::Mutators(mutators) => mutators.fallback_at(path),
-            #[cfg(feature = "cli")]
             _ => None,
         }
     }
 
     /// The server that it calls, if any. Readiness follows it, and its TLS files are reloaded.
-    #[cfg(feature = "cli")]
     pub(crate) fn upstream(&self) -> Option<&Upstream> {
         match self {
             Self::Webhook(upstream) => Some(upstream),
@@ -123,7 +100,6 @@ impl Backend {
     pub(crate) fn room_for_replies(&self, budget: usize) -> usize {
         match self {
             // It answers with the whole object, where the others send a patch.
-            #[cfg(feature = "cli")]
             Self::Function(_) => budget / 2,
             _ => budget / 8,
         }

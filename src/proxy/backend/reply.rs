@@ -4,7 +4,6 @@ use bytes::Bytes;
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
 use http::{HeaderValue, Response};
 
-#[cfg(feature = "cli")]
 use crate::engine::review::ResendReason;
 use crate::proxy::wire::Payload;
 
@@ -19,10 +18,8 @@ pub(crate) enum ReplyText {
     /// The body of a success, unpacked.
     Read(Bytes),
     /// A success whose body could not be held.
-    #[cfg(feature = "cli")]
     Unread(ResendReason),
     /// Any other status. The API server takes no verdict from its body.
-    #[cfg(feature = "cli")]
     HttpError,
 }
 

@@ -28,14 +28,12 @@ pub(super) fn timeout(uri: &Uri) -> Duration {
 }
 
 /// The protocol that the client would like to switch to, kept in the head's extensions.
-#[cfg(feature = "cli")]
 #[derive(Clone)]
 pub(super) struct WantedUpgrade(pub(super) http::HeaderValue);
 
 /// Splits a request into a head that is fit to forward, and its body.
 pub(super) fn receive(request: Request<Incoming>) -> (Parts, Payload) {
     let (mut head, body) = request.into_parts();
-    #[cfg(feature = "cli")]
     if let Some(protocol) = headers::upgrade(&head.headers) {
         head.extensions.insert(WantedUpgrade(protocol));
     }

@@ -41,7 +41,6 @@ impl Meter {
     }
 
     /// Leaves all later work out of the exchange's duration.
-    #[cfg(feature = "cli")]
     pub(super) fn stop(&self) {
         self.state.locked().duration.get_or_insert_with(|| self.start.elapsed());
     }

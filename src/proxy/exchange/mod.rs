@@ -3,9 +3,7 @@
 mod fallback;
 mod inbound;
 mod meter;
-#[cfg(feature = "cli")]
 mod observe;
-#[cfg(feature = "cli")]
 mod passthrough;
 mod shared;
 mod streamed;
@@ -83,7 +81,6 @@ impl Exchange {
             Err(BufferError::TooLarge) => {
                 let start = body.peek(ANNOUNCEMENT).await.map_err(Fault::BrokenRequest)?;
                 return match announces_review(&start) {
-                    #[cfg(feature = "cli")]
                     true if self.proxy.observe => self.pass_through(body, Passed::TooLarge).await,
                     true => Err(Fault::TooLarge(self.proxy.caller.resources.max_body)),
                     false => self.pass_through(body, Passed::NotAReview).await,
@@ -91,7 +88,6 @@ impl Exchange {
             }
             Err(BufferError::Broken(error)) => return Err(Fault::BrokenRequest(error)),
         };
-        #[cfg(feature = "cli")]
         if self.proxy.observe && announces_review(&text[..text.len().min(ANNOUNCEMENT)]) {
             return self.observe(text).await;
         }
@@ -99,7 +95,6 @@ impl Exchange {
             Ok(trimmed) => trimmed,
             Err(why) => return self.pass_through(body, why).await,
         };
-        #[cfg(feature = "cli")]
         if self.proxy.observe {
             return self.observe(review.original().clone()).await;
         }
@@ -205,7 +200,6 @@ impl Exchange {
 
     /// Only a webhook can be sent what is not a review, or a review that could not be held.
     async fn pass_through(&mut self, body: Payload, why: Passed) -> Answer {
-        #[cfg(feature = "cli")]
         if let crate::proxy::backend::Backend::Webhook(webhook) = &self.proxy.clone().caller.backend
         {
             return self.relay(webhook, body, why).await;
@@ -293,9 +287,7 @@ impl Exchange {
                     ..rewritten
                 })
             }
-            #[cfg(feature = "cli")]
             ReplyText::Unread(reason) => review.settle(Err(reason), view),
-            #[cfg(feature = "cli")]
             ReplyText::HttpError => Ok(Rewritten::default()),
         };
         Ok(rewritten.map_or_else(Attempt::Resend, Attempt::Done))
@@ -309,7 +301,6 @@ enum Passed {
     Malformed,
     NoBudget,
     /// Only while observing, when nothing is refused.
-    #[cfg(feature = "cli")]
     TooLarge,
 }
 
@@ -319,7 +310,6 @@ impl Passed {
             Self::NotAReview => "not_a_review",
             Self::Malformed => "malformed",
             Self::NoBudget => "memory_budget",
-            #[cfg(feature = "cli")]
             Self::TooLarge => "too_large",
         }
     }

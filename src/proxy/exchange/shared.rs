@@ -15,7 +15,6 @@ use crate::proxy::wire::Budget;
 
 pub(crate) struct Proxy {
     pub(super) caller: Arc<Caller>,
-    #[cfg(feature = "cli")]
     pub(super) observe: bool,
     pub(super) rules: RuleSource,
     pub(super) answers: Arc<Store>,
@@ -36,7 +35,6 @@ impl Proxy {
         let caller = Arc::new(Caller { backend, resources, resend });
         let verifier = |config| Verifier::new(config, caller.clone(), metrics.clone());
         Ok(Arc::new(Self {
-            #[cfg(feature = "cli")]
             observe: config.observe,
             rules: config.rules,
             verifier: config.verify.map(verifier),
@@ -49,20 +47,17 @@ impl Proxy {
 
     /// Whether the backend can be reached.
     pub(crate) async fn probe(&self) -> Result<(), Fault> {
-        #[cfg(feature = "cli")]
         if let Some(upstream) = self.caller.backend.upstream() {
             upstream.probe().await?;
         }
         Ok(())
     }
 
-    #[cfg(feature = "cli")]
     pub(crate) fn upstream(&self) -> Option<&crate::proxy::upstream::Upstream> {
         self.caller.backend.upstream()
     }
 
     /// Whether any of the present rules has a `protect`.
-    #[cfg(feature = "cli")]
     pub(crate) fn protects_fields(&self) -> bool {
         self.rules.current().entries().any(|(_, rules)| !rules.protect.is_empty())
     }
@@ -78,7 +73,6 @@ impl Proxy {
 
     /// Reloads files and gives idle resources back, blocking.
     pub(crate) fn maintain(&self) {
-        #[cfg(feature = "cli")]
         if let Some(upstream) = self.caller.backend.upstream() {
             upstream.maintain(&self.metrics);
         }

@@ -5,9 +5,7 @@ mod findings;
 mod record;
 mod verify;
 
-#[cfg(feature = "cli")]
 pub(crate) use self::record::MAX_BYTES as MAX_RECORDED_BYTES;
 pub(crate) use self::record::Recorder;
-#[cfg(feature = "cli")]
 pub(crate) use self::record::Recording;
 pub(crate) use self::verify::{Sample, Verifier};

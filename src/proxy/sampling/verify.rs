@@ -192,9 +192,7 @@ impl Runs<'_> {
                     Err(_) => Observation::NoVerdict,
                 }
             }
-            #[cfg(feature = "cli")]
             ReplyText::HttpError => Observation::NoVerdict,
-            #[cfg(feature = "cli")]
             ReplyText::Unread(_) => return None,
         })
     }

@@ -75,7 +75,6 @@ async fn readiness(shared: &Shared) -> Result<(), String> {
     if shared.draining.is_cancelled() {
         return Err("draining".to_owned());
     }
-    #[cfg(feature = "cli")]
     if let Some(readiness) = shared.tls_dir.as_ref().and_then(|tls_dir| tls_dir.readiness()) {
         return readiness;
     }

@@ -26,7 +26,6 @@ use crate::proxy::tls;
 use crate::proxy::wire::{HTTP_BUFFER, MAX_TIMEOUT, Socket};
 
 pub(super) async fn serve(stream: TcpStream, peer: SocketAddr, shared: Arc<Shared>) {
-    #[cfg(feature = "cli")]
     if let Some(tls_dir) = shared.tls_dir.as_ref().filter(|tls_dir| tls_dir.is_relaying()) {
         return tls_dir.relay(stream, peer);
     }

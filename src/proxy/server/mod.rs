@@ -5,10 +5,8 @@
 mod admin;
 mod connection;
 mod listen;
-#[cfg(feature = "cli")]
 mod relay;
 mod signal;
-#[cfg(feature = "cli")]
 mod tls_dir;
 mod wakes;
 
@@ -25,13 +23,11 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use self::signal::Signals;
-#[cfg(feature = "cli")]
 use self::tls_dir::TlsDir;
 use crate::proxy::config::{AdminConfig, Config};
 use crate::proxy::exchange::Proxy;
 use crate::proxy::reload::FileError;
 use crate::proxy::telemetry::Metrics;
-#[cfg(feature = "cli")]
 use crate::proxy::tls::IdentitySource;
 use crate::proxy::tls::ServerTls;
 use crate::proxy::wire::MAX_TIMEOUT;
@@ -51,7 +47,6 @@ impl Server {
         let metrics = Arc::new(Metrics::new());
         let tls = Arc::new(ServerTls::load(&config.tls)?);
         let proxy = Proxy::new(config.exchange, metrics.clone())?;
-        #[cfg(feature = "cli")]
         let tls_dir = match config.tls.identity {
             IdentitySource::Files(_) | IdentitySource::Memory(_) => None,
             IdentitySource::Directory(dir) => {
@@ -64,7 +59,6 @@ impl Server {
         let (admin_listener, admin_address) = bind(config.admin_listen)?;
         let shared = Arc::new(Shared {
             tls,
-            #[cfg(feature = "cli")]
             tls_dir,
             proxy,
             metrics,
@@ -113,7 +107,6 @@ impl Server {
         chores.spawn(repeat(shared.clone(), Shared::maintain));
         // On its own, since a look at a file can hang.
         chores.spawn(repeat(shared.clone(), |shared| shared.metrics.upkeep()));
-        #[cfg(feature = "cli")]
         if let Some(tls_dir) = &shared.tls_dir {
             chores.spawn(tls_dir.clone().watch());
         }
@@ -146,7 +139,6 @@ impl Server {
             tracing::warn!(count = connections.len(), "closing connections that did not finish");
         }
         drop(connections);
-        #[cfg(feature = "cli")]
         if let Some(tls_dir) = &shared.tls_dir {
             tls_dir.drain().await;
         }
@@ -167,7 +159,6 @@ pub(crate) enum StartError {
 /// What every connection sees.
 struct Shared {
     tls: Arc<ServerTls>,
-    #[cfg(feature = "cli")]
     tls_dir: Option<Arc<TlsDir>>,
     proxy: Arc<Proxy>,
     metrics: Arc<Metrics>,

@@ -43,7 +43,6 @@ pub(crate) struct Metrics {
     pub(crate) unprotected: Counter,
     pub(crate) connections: Gauge,
     pub(crate) handshake_failures: Counter,
-    #[cfg(feature = "cli")]
     pub(crate) upstream_idle_connections: Gauge,
     pub(crate) buffered_bytes: Gauge,
     routes: Routes,
@@ -69,7 +68,6 @@ impl Metrics {
             unprotected: registry.counter(UNPROTECTED, &[]),
             connections: registry.gauge(CONNECTIONS, &[]),
             handshake_failures: registry.counter(HANDSHAKE_FAILURES, &[]),
-            #[cfg(feature = "cli")]
             upstream_idle_connections: registry.gauge(UPSTREAM_IDLE_CONNECTIONS, &[]),
             buffered_bytes: registry.gauge(BUFFERED_BYTES, &[]),
             routes: Routes::default(),
@@ -115,7 +113,6 @@ impl Metrics {
         self.registry.gauge(CERTIFICATE_NOT_BEFORE, &[("file", file)])
     }
 
-    #[cfg(feature = "cli")]
     pub(crate) fn tls_dir(&self) -> TlsDirMetrics {
         TlsDirMetrics {
             matched: self.registry.gauge(CERTIFICATE_MATCHED, &[]),
@@ -165,7 +162,6 @@ impl Metrics {
 }
 
 /// The series that exist only under `--tls-dir`.
-#[cfg(feature = "cli")]
 pub(crate) struct TlsDirMetrics {
     pub(crate) matched: Gauge,
     pub(crate) relays: Counter,
@@ -229,17 +225,14 @@ const CERTIFICATE_NOT_BEFORE: Family = Family(
     "hooktrim_certificate_not_before_timestamp_seconds",
     "When a certificate in use became valid.",
 );
-#[cfg(feature = "cli")]
 const CERTIFICATE_MATCHED: Family = Family(
     "hooktrim_certificate_matched",
     "1 while the pair in use has the webhook's certificate.",
 );
-#[cfg(feature = "cli")]
 const TCP_RELAYS: Family = Family(
     "hooktrim_tcp_relays_total",
     "Connections relayed to the webhook for want of a matching pair.",
 );
-#[cfg(feature = "cli")]
 const TCP_RELAYS_OPEN: Family =
     Family("hooktrim_tcp_relays_open", "Relayed connections that are open.");
 const READY: Family = Family("hooktrim_ready", "1 if the last answer on /readyz was 200.");
@@ -248,7 +241,6 @@ const RELOAD_FAILURES: Family =
 const CONNECTIONS: Family = Family("hooktrim_connections", "Open connections from clients.");
 const HANDSHAKE_FAILURES: Family =
     Family("hooktrim_handshake_failures_total", "Clients that began a TLS handshake and failed.");
-#[cfg(feature = "cli")]
 const UPSTREAM_IDLE_CONNECTIONS: Family =
     Family("hooktrim_upstream_idle_connections", "Pooled connections to the upstream.");
 const BUFFERED_BYTES: Family =

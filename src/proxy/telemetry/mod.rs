@@ -6,7 +6,6 @@ mod registry;
 mod routes;
 
 pub(crate) use self::log::{Causes, Throttle, throttled};
-#[cfg(feature = "cli")]
 pub(crate) use self::metrics::TlsDirMetrics;
 pub(crate) use self::metrics::{Metrics, Open, Report, ReviewReport};
 pub(crate) use self::routes::{Outcome, Route, RouteLabels};

@@ -1,6 +1,5 @@
 //! A throwaway CA and a certificate from it, for development.
 
-#[cfg(feature = "cli")]
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -16,7 +15,6 @@ use rustls::{ClientConfig, RootCertStore};
 use super::pem::Identity;
 use super::provider::provider;
 use crate::proxy::wire::BoxError;
-#[cfg(feature = "cli")]
 use crate::proxy::{
     atomic_file::{self, Readers},
     reload::FileError,
@@ -71,7 +69,6 @@ impl Generated {
     }
 }
 
-#[cfg(feature = "cli")]
 impl Generated {
     /// The files that `write_to` makes, named as in a Secret from cert-manager.
     pub(crate) const FILES: [&str; 3] = ["ca.crt", "tls.crt", "tls.key"];

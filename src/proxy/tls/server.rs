@@ -25,10 +25,8 @@ pub(crate) struct ServerTlsConfig {
 /// Where the serving certificate and its key are.
 pub(crate) enum IdentitySource {
     Files(KeyPairFiles),
-    #[cfg(feature = "testing")]
     Memory(Arc<Identity>),
     /// Among the files here: the pair with the certificate that the webhook presents.
-    #[cfg(feature = "cli")]
     Directory(PathBuf),
 }
 
@@ -63,9 +61,7 @@ impl ServerTls {
         let wait = config.wait_for_files;
         let (identity_files, in_memory) = match &config.identity {
             IdentitySource::Files(files) => (Some(Identity::watch(files, wait)?), None),
-            #[cfg(feature = "testing")]
             IdentitySource::Memory(identity) => (None, Some(identity.clone())),
-            #[cfg(feature = "cli")]
             IdentitySource::Directory(_) => (None, None),
         };
         let client_roots = config.client_ca.clone().map(|file| Roots::watch(file, wait));
@@ -93,17 +89,14 @@ impl ServerTls {
         }
     }
 
-    #[cfg(feature = "cli")]
     pub(crate) fn identity(&self) -> Option<Arc<Identity>> {
         self.current.locked().identity.clone()
     }
 
-    #[cfg(feature = "cli")]
     pub(crate) fn set_identity(&self, identity: Arc<Identity>) {
         self.rebuild(Some(identity));
     }
 
-    #[cfg(feature = "cli")]
     pub(crate) fn verifies_clients(&self) -> bool {
         self.client_roots.is_some()
     }

@@ -19,14 +19,12 @@ pub(crate) fn remove_hop_by_hop(headers: &mut HeaderMap) {
 }
 
 /// The protocol that the message asks to switch to, or has switched to.
-#[cfg(feature = "cli")]
 pub(crate) fn upgrade(headers: &HeaderMap) -> Option<header::HeaderValue> {
     let protocol = headers.get(header::UPGRADE)?;
     let asked = connection_options(headers).any(|option| option.eq_ignore_ascii_case("upgrade"));
     asked.then(|| protocol.clone())
 }
 
-#[cfg(feature = "cli")]
 pub(crate) fn set_upgrade(headers: &mut HeaderMap, protocol: header::HeaderValue) {
     headers.insert(header::CONNECTION, header::HeaderValue::from_static("Upgrade"));
     headers.insert(header::UPGRADE, protocol);

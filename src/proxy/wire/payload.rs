@@ -50,7 +50,6 @@ impl Payload {
     }
 
     /// The same body again, if all of it has arrived.
-    #[cfg(feature = "cli")]
     pub(crate) fn try_clone(&self) -> Option<Self> {
         self.has_arrived().then(|| Self {
             arrived: self.arrived.clone(),
@@ -100,7 +99,6 @@ impl Payload {
     }
 
     /// As `hold` for a reply, but waits for other replies to go if that will make room for it.
-    #[cfg(feature = "cli")]
     pub(crate) async fn hold_reply_in_turn(
         &mut self,
         budget: &Arc<Budget>,

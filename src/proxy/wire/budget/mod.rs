@@ -87,7 +87,6 @@ impl Budget {
     }
 
     /// The longest reply that fits once the other replies are gone, whatever reviews hold.
-    #[cfg(feature = "cli")]
     pub(crate) fn room_for_replies(&self) -> usize {
         self.for_replies
     }
