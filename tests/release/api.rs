@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 use std::fmt::{Debug, Display};
 use std::hash::Hash;
 use std::net::SocketAddr;
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use hooktrim::{
-    Admission, BoxError, Error, ManagedFields, Mutator, Object, Operation, Patch, Request,
-    Response, Rules, Server, User, Webhook,
+    Admission, BoxError, Cause, Error, ErrorKind, GroupVersionKind, GroupVersionResource,
+    ManagedFields, Mutator, Object, Operation, Patch, Request, Response, Rules, Server, TestServer,
+    User, Webhook,
 };
 
 use crate::released;
@@ -106,7 +108,7 @@ async fn a_webhook_is_built_bound_and_served() -> Result<(), BoxError> {
     let server: Server = webhook()
         .route("/mutate", allow)
         .route_with("/team", Team("shop"), Rules::default())
-        .rules_file(released("rules.yaml"))
+        .rules_file(released("v0.1/rules.yaml"))
         .listen(free)
         .admin_listen(free)
         .client_ca(files.path("ca.crt"))
@@ -129,6 +131,69 @@ async fn a_webhook_is_built_bound_and_served() -> Result<(), BoxError> {
     Ok(())
 }
 
+async fn odd_sizes_only(mut request: Request) -> Result<Response, BoxError> {
+    let GroupVersionKind { group, version, kind } = request.request_kind();
+    let GroupVersionResource { group: _, version: _, resource } = request.request_resource();
+    let facts = [group, version, kind, resource].join("|");
+    let _: Instant = request.deadline;
+    let object = request.object.as_mut().ok_or("no object")?;
+    let kept: Object = object.detach();
+    object.try_edit("/size", |size: &mut u8| {
+        *size = size.checked_add(2).ok_or("too large")?;
+        Ok::<_, BoxError>(())
+    })?;
+    assert_eq!(kept.get::<bool>("/size").unwrap_err().kind(), ErrorKind::Decode);
+    Ok(match kept.get::<u8>("/size")? {
+        Some(0) => request.deny_with_code(409, facts).with_reason("Conflict"),
+        Some(2) => request.deny_invalid([Cause::invalid("size", "must be odd")]),
+        _ => request.allow(),
+    })
+}
+
+#[tokio::test]
+async fn a_test_server_validates_and_serves_the_programs_own_routes() -> Result<(), BoxError> {
+    let convert = tower::service_fn(async |_: http::Request<_>| {
+        Ok::<_, BoxError>(http::Response::new(String::from("converted")))
+    });
+    let server = TestServer::start(|webhook| {
+        webhook
+            .route("/mutate", Arc::new(odd_sizes_only))
+            .validate("/validate", odd_sizes_only)
+            .validate_with("/other", odd_sizes_only, Rules::default())
+            .fallback(convert)
+            .readiness_check(|| async { Err("not yet".into()) })
+            .extra_metrics(|| "own_total 1\n".to_owned())
+            .reuse(Duration::from_secs(10))
+    })?;
+    let request = |size: u8| {
+        json!({
+            "uid": "u", "operation": "CREATE", "object": {"size": size},
+            "kind": {"group": "g", "version": "v1", "kind": "Widget"},
+            "resource": {"group": "g", "version": "v1", "resource": "widgets"},
+        })
+    };
+    assert_eq!(server.admit("/mutate", request(1)).await?.object, json!({"size": 3}));
+    assert!(server.admit("/validate", request(1)).await?.patch.is_empty());
+    let Admission { reason, message, .. } = server.admit("/other", request(0)).await?;
+    assert_eq!(reason.as_deref(), Some("Conflict"));
+    assert_eq!(message.as_deref(), Some("g|v1|Widget|widgets"));
+    let causes: Vec<Cause> = server.admit("/validate", request(2)).await?.causes;
+    let Cause { reason, field, message, .. } = causes[0].clone();
+    assert_eq!([reason, field, message], ["FieldValueInvalid", "size", "must be odd"]);
+    assert_eq!(Cause::required("a", "b"), Cause::new("FieldValueRequired", "a", "b"));
+    assert_eq!(Cause::forbidden("a", "b").to_string(), "a: b");
+
+    let get = |path| support::request("GET", path).body(support::whole("")).unwrap();
+    let config = support::client_config(server.ca_pem(), None);
+    let mut client = Client::over(support::handshake(server.address(), config).await?).await;
+    assert_eq!(client.send(get("/convert")).await.text(), "converted");
+    let mut admin =
+        Client::over(tokio::net::TcpStream::connect(server.admin_address()).await?).await;
+    assert!(admin.send(get("/readyz")).await.text().contains("not yet"));
+    assert!(admin.send(get("/metrics")).await.text().contains("own_total 1"));
+    Ok(())
+}
+
 /// Checked by the compiler: each type keeps the traits that it had.
 const _: fn() = || {
     fn shared<T: Send + Sync + Unpin + 'static>() {}
@@ -145,4 +210,8 @@ const _: fn() = || {
     let _ = [debug::<Object>, clone::<Object>, value::<Admission>, value::<Patch>];
     let _ = [setting::<Rules>, setting::<ManagedFields>, setting::<User>, decode::<User>];
     let _ = [key::<Operation>, text::<Patch>, text::<Error>, error::<Error>, copy::<ManagedFields>];
+    let _ = [key::<ErrorKind>, text::<Cause>, value::<Cause>, decode::<Cause>];
+    let _ = [value::<GroupVersionKind>, value::<GroupVersionResource>];
+    let _ = [ErrorKind::Malformed, ErrorKind::Pointer, ErrorKind::Decode, ErrorKind::Encode];
+    let _ = [ErrorKind::Patch, ErrorKind::Config, ErrorKind::Io];
 };

@@ -1,11 +1,11 @@
 //! Commands, flags, variables, values and defaults.
 
-use crate::{released, run};
+use crate::{RELEASES, released, run};
 
 #[tokio::test]
 async fn every_flag_keeps_its_variable_values_and_default() {
-    let flags = std::fs::read_to_string(released("flags.txt")).unwrap();
-    for line in flags.lines() {
+    let read = |release| std::fs::read_to_string(released(&format!("{release}/flags.txt")));
+    for line in RELEASES.map(|release| read(release).unwrap()).concat().lines() {
         let words: Vec<_> = line.split(' ').collect();
         let help = run(&[words[0], "--help"]).await;
         let entry = entry(&help, words[1]);
@@ -25,6 +25,7 @@ async fn every_flag_keeps_its_variable_values_and_default() {
 #[tokio::test]
 async fn the_commands_without_flags_remain() {
     assert!(run(&["unwrap", "--help"]).await.contains("[FILE]..."));
+    assert!(run(&["recordings", "--help"]).await.contains("<DIR>"));
     assert!(run(&["completions", "bash"]).await.contains("hooktrim"));
 }
 

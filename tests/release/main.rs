@@ -1,5 +1,5 @@
-//! What releases have promised. These tests and the files in `v0.1/`, which that release made,
-//! are added to and never edited: a failure here is a break for users.
+//! What releases have promised. Each release made the files in its own directory. A failure here
+//! is a break for users, so a test goes only together with an upgrade step in CHANGELOG.md.
 
 #![cfg(all(unix, feature = "cli"))]
 
@@ -12,9 +12,11 @@ mod flags;
 mod metrics;
 mod stored;
 
-/// The path of a file that release 0.1 made.
+const RELEASES: [&str; 2] = ["v0.1", "v0.2"];
+
+/// The path of a file that a release made, such as `v0.1/rules.yaml`.
 fn released(name: &str) -> String {
-    format!("{}/tests/release/v0.1/{name}", env!("CARGO_MANIFEST_DIR"))
+    format!("{}/tests/release/{name}", env!("CARGO_MANIFEST_DIR"))
 }
 
 /// The standard output of a command that succeeds. The runtime goes on serving meanwhile.
