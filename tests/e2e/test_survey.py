@@ -26,7 +26,7 @@ TOKEN = "0123456789abcdef" * 4
 
 @dataclass
 class Costly(Script):
-    """Allows after `seconds`, and `extra` more if it is shown fieldsV1. `says` adds to the response."""
+    """Allows after `seconds`, and `extra` more if it is shown what is in fieldsV1. `says` adds to the response."""
 
     seconds: float = 0
     extra: float = 0
@@ -34,7 +34,7 @@ class Costly(Script):
 
     def answer(self, review):
         reply, request = super().answer(review), review["request"]
-        time.sleep(self.seconds + self.extra * ("fieldsV1" in json.dumps(request)))
+        time.sleep(self.seconds + self.extra * ('"f:' in json.dumps(request)))
         reply["response"] = {"uid": request["uid"], "allowed": True} | (self.says(request) if self.says else {})
         return reply
 
@@ -367,7 +367,7 @@ def test_answers_that_vary_are_never_to_be_reused(site, measure):
 
 
 def test_a_webhook_that_reads_hidden_fields_is_to_be_skipped(site, measure):
-    script = Costly(extra=0.2, says=lambda request: {"allowed": "fieldsV1" in json.dumps(request)})
+    script = Costly(extra=0.2, says=lambda request: {"allowed": '"f:' in json.dumps(request)})
     result = measurement(site.run("--json", *measure(script)[1]))
     assert (result["verdict"], result["command"]) == ("skip", None)
     assert "changes the answer at the verdict" in result["summary"]

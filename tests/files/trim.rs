@@ -66,11 +66,11 @@ fn a_review_loses_the_hidden_fields_of_both_objects() {
 
 #[test]
 fn the_flags_choose_what_goes() {
-    let object = "kind: A\nmetadata:\n  managedFields:\n  - fieldsV1: {}\n    manager: m\nspec:\n  a: 1\n  b: 2\n";
+    let object = "kind: A\nmetadata:\n  managedFields:\n  - fieldsV1:\n      f:spec: {}\n    manager: m\nspec:\n  a: 1\n  b: 2\n";
     for (flags, expected) in [
         (
             ["--managed-fields", "owners"],
-            "kind: A\nmetadata:\n  managedFields:\n  - manager: m\nspec:\n  a: 1\n  b: 2\n",
+            "kind: A\nmetadata:\n  managedFields:\n  - fieldsV1: {}\n    manager: m\nspec:\n  a: 1\n  b: 2\n",
         ),
         (["--keep", "/spec/b"], "kind: A\nmetadata: {}\nspec:\n  b: 2\n"),
         (["--drop", "/spec/*"], "kind: A\nmetadata: {}\nspec: {}\n"),

@@ -32,9 +32,9 @@ async fn a_validator_sees_the_managers_and_sends_no_patch() {
     });
     for (proxy, path, seen) in [
         (&plain, "/mutate", Value::Null),
-        (&plain, "/validate", json!([{"manager": "kubectl"}])),
+        (&plain, "/validate", json!([{"manager": "kubectl", "fieldsV1": {}}])),
         (&plain, "/whole", json!([{"manager": "kubectl", "fieldsV1": {"f:spec": {}}}])),
-        (&with_file, "/validate", json!([{"manager": "kubectl"}])),
+        (&with_file, "/validate", json!([{"manager": "kubectl", "fieldsV1": {}}])),
     ] {
         let answer = proxy.post(path, widget("1")).await;
         assert_eq!(answer.response()["warnings"], json!([seen.to_string()]), "{path}");

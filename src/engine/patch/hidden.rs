@@ -172,6 +172,7 @@ impl<'a> HiddenPaths<'a> {
                 restorer.removes_ancestor = true;
                 return Ok(());
             }
+            (Target::Ancestor { .. }, Op::Test { .. }) => return Err(ResendReason::HiddenField),
             _ => return Ok(()),
         };
         let is_data = |node: &Node| !matches!(node.kind(), Kind::Null | Kind::Object);
@@ -181,7 +182,7 @@ impl<'a> HiddenPaths<'a> {
                 Ok(())
             }
             // As above, this may be another element in the making.
-            Op::Add { .. } | Op::Replace { .. } if in_array => Ok(()),
+            Op::Add { .. } | Op::Replace { .. } if in_array && by_rule => Ok(()),
             _ => Err(ResendReason::HiddenField),
         }
     }

@@ -17,7 +17,7 @@ use super::ResendReason::{self, HiddenOverwritten, IdentityUnclear, ParentGone};
 use super::follow::{Position, Trace, distance, follow, other_fields};
 use super::matching::leaves;
 use super::split::{Parts, Split};
-use crate::engine::json::{Children, Elements, Malformed, Node};
+use crate::engine::json::{Children, Elements, Kind, Malformed, Node};
 
 /// What made the edit, which decides how far the way it was made can be believed.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -56,6 +56,9 @@ impl Restorer {
         }
         if split.marks.is_empty() {
             return Ok(edited.clone());
+        }
+        if self.editor != Editor::File && is_managed_fields(split) {
+            return repeated_entries(split, edited);
         }
         let (parts, mut restored) = (split.parts()?, edited.clone());
         match (split.visible.children()?, edited.children()?, restored.children_mut()?) {
@@ -97,6 +100,19 @@ impl Restorer {
     fn is_placeholder(&self, value: &Node) -> bool {
         value.raw().is_some_and(|raw| self.placeholders.contains(&raw.as_ptr()))
     }
+}
+
+fn is_managed_fields(split: Split<'_>) -> bool {
+    split.whole.kind() == Kind::Array && split.marks.iter().any(|mark| !mark.by_rule)
+}
+
+/// Emptied entries may only be repeated. Even a new entry may be a copy of one, and would then have
+/// had its `fieldsV1`.
+fn repeated_entries(split: Split<'_>, edited: &Node) -> Result<Node, ResendReason> {
+    if edited.same_origin(split.whole) || !edited.equals(split.visible)? {
+        return Err(HiddenOverwritten);
+    }
+    Ok(split.whole.clone())
 }
 
 /// Whether an object seems to have been made anew, or a parent of hidden fields within it was.

@@ -27,8 +27,9 @@ const LONG_VALUE: usize = 512;
 
 static MANAGED_FIELDS: LazyLock<RulePath> =
     LazyLock::new(|| RulePath::new(["metadata", "managedFields"]));
+/// The key stays, with `{}`: some webhooks refuse an entry that has no `fieldsV1`.
 static FIELD_SETS: LazyLock<RulePath> =
-    LazyLock::new(|| RulePath::new(["metadata", "managedFields", "*", "fieldsV1"]));
+    LazyLock::new(|| RulePath::new(["metadata", "managedFields", "*", "fieldsV1", "*"]));
 static ALWAYS_KEPT: LazyLock<[RulePath; 3]> =
     LazyLock::new(|| ["apiVersion", "kind", "metadata"].map(|name| RulePath::new([name])));
 

@@ -52,7 +52,7 @@ pub enum ManagedFields {
     /// Hide all of it.
     #[default]
     Drop,
-    /// Hide only each entry's `fieldsV1`, so that policies can still read the managers.
+    /// Empty each entry's `fieldsV1` to `{}`, so that policies can still read the managers.
     Owners,
     /// Hide none of it.
     Keep,

@@ -1,7 +1,6 @@
 //! Faults that webhook operators have reported, each with its right result.
 
 use super::*;
-use crate::ManagedFields;
 
 fn by_default(object: &Value, patch: Value) -> Value {
     ops_for(object, &Rules::default(), patch).unwrap()
@@ -160,15 +159,6 @@ fn protection_follows_an_init_container_to_its_new_index() {
         );
         assert_eq!(rewritten.protected, 1);
     }
-}
-
-#[test]
-fn a_policy_can_read_managers_under_owners() {
-    let rules = Rules::default().with_managed_fields(ManagedFields::Owners);
-    assert_eq!(
-        shown(&review_of(pod(), &rules))["metadata"]["managedFields"],
-        json!([{"manager": "helm"}])
-    );
 }
 
 #[test]

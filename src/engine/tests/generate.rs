@@ -31,7 +31,7 @@ impl Case {
 
         let (mode, built_in) = match random.u8(..4) {
             0 => (ManagedFields::Keep, None),
-            1 => (ManagedFields::Owners, Some("/metadata/managedFields/*/fieldsV1")),
+            1 => (ManagedFields::Owners, Some("/metadata/managedFields/*/fieldsV1/*")),
             _ => (ManagedFields::Drop, Some("/metadata/managedFields")),
         };
         let mut some_paths = |counts: [usize; 4]| -> Vec<String> {

@@ -9,6 +9,7 @@ mod identity;
 mod memory;
 mod minimal;
 mod outside;
+mod owners;
 mod pods;
 mod promise;
 mod replies;

@@ -26,9 +26,7 @@ fn the_promise_holds_for_random_objects_rules_and_edits() {
             let sent = match sent_for(&review, &patch) {
                 Ok(sent) => sent.unwrap_or("[]".into()),
                 // Elements without a visible name cannot always be followed.
-                Err(ResendReason::IdentityUnclear | ResendReason::HiddenField)
-                    if !rules.is_about_managed_fields_only() =>
-                {
+                Err(reason) if reason.touches_hidden() && !rules.is_about_managed_fields_only() => {
                     continue;
                 }
                 Err(reason) => panic!("seed {seed}: {reason}"),
