@@ -1,7 +1,6 @@
 """`hooktrim serve` as a child process, and its metrics."""
 
 import re
-import subprocess
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -75,10 +74,3 @@ def hidden_share(proxy: Proxy) -> float:
     """The fraction of all review bytes so far that the webhook was not sent."""
     original, trimmed = (proxy.metric("hooktrim_review_bytes_sum", view=view) for view in ("original", "trimmed"))
     return 1 - trimmed / original
-
-
-def advise(certs: Path, webhook: Address, path: str, *reviews: Path) -> str:
-    """The rules file that `hooktrim advise` prints for a webhook."""
-    target = [f"--url=https://{webhook}{path}", f"--ca={certs / 'ca.crt'}", "--server-name=localhost"]
-    command = [str(hooktrim_binary()), "advise", *target, *map(str, reviews)]
-    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout

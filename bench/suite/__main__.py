@@ -15,7 +15,7 @@ from . import against, page
 from .profile import profile
 from .rig import Rig, open_rig
 from .rows import (
-    advice,
+    catalog,
     core,
     diff,
     hiding,
@@ -39,7 +39,7 @@ ROWS: dict[str, Callable[[Rig], Section]] = {
     "reuse": reuse.measure,
     "policies": policies.measure,
     "writes": writes.measure,
-    "advice": advice.measure,
+    "catalog": catalog.measure,
     "wrapped": wrapped.measure,
     "mutator": mutator.measure,
     "break-even": limits.break_even,

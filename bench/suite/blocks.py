@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from harness.tools import Json, corpus_review
 
 from .routes import INSTANT, NO_WEBHOOK
-from .rows.advice import RULES
+from .rows.catalog import RULES
 from .rows.policies import ENGINES
 from .rows.writes import FRAMEWORKS, MUTATOR
 from .section import duration, ratio, size, table
@@ -27,14 +27,14 @@ def burst(figures: Json) -> str:
 
 
 def large_objects(figures: Json) -> str:
-    policy, injector, catalog = figures["policies"][_LARGE_POD], figures["writes"], figures["advice"]["writes"]
+    policy, injector, catalog = figures["policies"][_LARGE_POD], figures["writes"], figures["catalog"]["writes"]
     rows = [[_pod(_LARGE_POD), engine, *_wrapping(policy, engine)] for engine in ENGINES]
     rows += [
         [_pod(name), "A controller-runtime injector", *_wrapping(times, "controller-runtime")]
         for name, times in injector.items()
         if name != "pod-create"
     ]
-    rows.append([_catalog(), "A labeller, under advised rules", *_gain(catalog["direct"], catalog[RULES[1]])])
+    rows.append([_catalog(), "A labeller, with the status hidden", *_gain(catalog["direct"], catalog[RULES[1]])])
     return table(["Whole write of a large object", "Webhook", "Direct", "Wrapped", "Faster"], rows, text_columns=2)
 
 
@@ -49,10 +49,10 @@ def gains(figures: Json) -> str:
         ["Mutator: an injector", "Default", _pod(name), *_wrapping(figures["writes"][name], "controller-runtime")]
         for name in ("pod-create", _LARGE_POD)
     ]
-    catalog = figures["advice"]["writes"]
+    catalog = figures["catalog"]["writes"]
     rows += [
         ["Mutator: a labeller", title, _catalog(), *_gain(catalog["direct"], catalog[rules])]
-        for title, rules in zip(("Default", "Advised"), RULES, strict=True)
+        for title, rules in zip(("Default", "`drop: [status]`"), RULES, strict=True)
     ]
     return table(["Webhook", "Rules", "Whole write of", "Direct", "Wrapped", "Faster"], rows, text_columns=3)
 
@@ -86,7 +86,7 @@ def injectors(figures: Json) -> str:
 
 
 def catalog(figures: Json) -> str:
-    writes, trips = figures["advice"]["writes"], figures["advice"]["round trips"]
+    writes, trips = figures["catalog"]["writes"], figures["catalog"]["round trips"]
     rows = [["Direct", duration(trips[RULES[1]][0]), duration(writes["direct"])]]
     rows += [[f"Wrapped, {rules}", duration(trips[rules][1]), duration(writes[rules])] for rules in RULES]
     rows.append(["A webhook that sends the same label at once", "", duration(writes[INSTANT])])

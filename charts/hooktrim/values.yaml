@@ -52,7 +52,7 @@ trim:
   drop: []
   keep: []
   protect: []
-  # Instead of the three above, the content of a rules file, such as `hooktrim advise` prints:
+  # Instead of the three above, the content of a rules file:
   # as values, or as text with --set-file trim.config=rules.yaml.
   # managedFields above holds wherever it does not say. Bad rules fail the install or upgrade.
   config: {}

@@ -1,4 +1,4 @@
-//! What "the same answer" means, for verification, advice, benchmarks and reuse.
+//! What "the same answer" means, for verification, benchmarks and reuse.
 //!
 //! Two replies are the same if the API server would do the same with them: the verdict, the
 //! denial's status, the warnings, the audit annotations and the patched object all agree. The

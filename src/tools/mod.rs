@@ -1,6 +1,5 @@
 //! The `hooktrim` program. [`cli`] turns flags into calls of the other modules.
 
-mod advise;
 mod bench;
 pub mod cli;
 mod demo;

@@ -178,7 +178,7 @@ def test_the_values_for_verification_reuse_and_functions_become_flags(cluster):
 
 
 def test_a_rules_file_can_be_given_as_text(cluster):
-    text = "# Advised.\nversion: 1\nrules:\n  - drop: [status]\n"
+    text = "# A comment.\nversion: 1\nrules:\n  - drop: [status]\n"
     objects = render(cluster, UPSTREAM | {"trim": {"config": text}})
     assert of_kind(objects, "ConfigMap")[0]["data"] == {"rules.yaml": text}
     [container] = of_kind(objects, "Deployment")[0]["spec"]["template"]["spec"]["containers"]

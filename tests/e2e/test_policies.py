@@ -7,7 +7,7 @@ import pytest
 from harness import peers
 from harness.objects import PODS, corpus_object, forbidden_pods
 from harness.process import wait_until
-from harness.proxy import advise, hidden_share, start_hooktrim, upstream_flags
+from harness.proxy import hidden_share, start_hooktrim, upstream_flags
 
 
 @pytest.fixture(scope="module", params=["opa", "pepr"])
@@ -35,8 +35,8 @@ def test_the_engine_denies_each_forbidden_pod(cluster, api, engine):
         assert_enforced(api)
 
 
-def test_the_default_advice_leaves_every_rule_in_force(cluster, api, certs, engine, tmp_path):
-    (webhook, path), samples, rules = engine, tmp_path / "samples", tmp_path / "rules.yaml"
+def test_hiding_all_but_the_owners_leaves_every_rule_in_force(cluster, api, certs, engine, tmp_path):
+    (webhook, path), samples = engine, tmp_path / "samples"
     samples.mkdir()
 
     @contextmanager
@@ -52,13 +52,12 @@ def test_the_default_advice_leaves_every_rule_in_force(cluster, api, certs, engi
         pods = corpus_object("pod-create"), forbidden_pods()["host-pid"]
         assert [api.request("POST", f"{PODS}?dryRun=All", pod).ok for pod in pods] == [True, False]
         wait_until(lambda: len(list(samples.glob("*.json"))) == 2, "both reviews to be recorded")
-    rules.write_text(advise(certs, webhook.address, path, samples))
 
-    with wrapped("--config", rules) as proxy:
+    with wrapped("--managed-fields=owners") as proxy:
         assert_enforced(api)
         # The denials came from trimmed reviews, and not from a second call with the whole one.
         assert hidden_share(proxy) > 0.3
         assert proxy.metric("hooktrim_resends_total") == 0
         assert peers.PEPR_TOKEN not in proxy.process.log()
-    for written in (rules, *samples.iterdir()):
+    for written in samples.iterdir():
         assert peers.PEPR_TOKEN not in written.read_text()

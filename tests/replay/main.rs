@@ -1,7 +1,6 @@
-//! `bench`, `try`, `advise` and `demo`, run as a user runs them.
+//! `bench`, `try` and `demo`, run as a user runs them.
 #![cfg(feature = "cli")]
 
-mod advise;
 mod bench;
 mod burst;
 mod demo;

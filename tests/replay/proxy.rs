@@ -13,12 +13,12 @@ use crate::{Running, command, hooktrim};
 
 pub struct Proxy {
     pub url: String,
-    pub certs: TempDir,
     /// What it logged before it listened.
     pub start_log: String,
     admin: String,
     log: Lines<BufReader<ChildStderr>>,
     process: Running,
+    _certs: TempDir,
 }
 
 impl Proxy {
@@ -45,7 +45,7 @@ impl Proxy {
         };
         let url = format!("https://{}/mutate", listening["address"].as_str().unwrap());
         let admin = listening["admin"].as_str().unwrap().into();
-        Self { url, certs, start_log, admin, log, process }
+        Self { url, start_log, admin, log, process, _certs: certs }
     }
 
     pub fn metrics(&self) -> String {

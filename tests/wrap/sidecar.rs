@@ -116,7 +116,7 @@ fn a_rules_file_is_checked_and_travels_in_the_pod_template() {
     fs::write(&file, "version: 1\nrulez: []\n").unwrap();
     Manifests::by_name().refused(&flags, "rulez");
 
-    let rules = "# From advise.\nversion: 1\nrules:\n  - drop: [/status]\n";
+    let rules = "# A comment.\nversion: 1\nrules:\n  - drop: [/status]\n";
     fs::write(&file, rules).unwrap();
     let wrapped = Manifests::by_name().wrap(&flags);
     assert_eq!(wrapped.objects.at(TEMPLATE)["metadata"]["annotations"]["hooktrim/rules"], rules);

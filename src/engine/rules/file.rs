@@ -11,7 +11,7 @@ use super::book::OPERATIONS;
 use super::{ManagedFields, Match, RuleBook, RulePath, Rules};
 use crate::engine::{Error, ErrorKind};
 
-pub(super) const VERSION: u32 = 1;
+const VERSION: u32 = 1;
 
 impl RuleBook {
     /// `default` holds wherever the file does not set `managedFields`. An error names the line.
@@ -103,12 +103,10 @@ struct MatchForm {
 }
 
 #[derive(Deserialize)]
-#[cfg_attr(feature = "cli", derive(serde::Serialize))]
 #[serde(transparent)]
-pub(super) struct Setting(#[serde(with = "ManagedFieldsForm")] pub ManagedFields);
+struct Setting(#[serde(with = "ManagedFieldsForm")] ManagedFields);
 
 #[derive(Deserialize)]
-#[cfg_attr(feature = "cli", derive(serde::Serialize))]
 #[serde(remote = "ManagedFields", rename_all = "lowercase")]
 enum ManagedFieldsForm {
     Drop,

@@ -7,8 +7,6 @@ mod file;
 mod lint;
 mod path;
 mod url_path;
-#[cfg(feature = "cli")]
-mod write;
 
 use std::time::Duration;
 
@@ -16,8 +14,6 @@ pub use self::book::OPERATIONS;
 pub use self::book::{Match, RuleBook, Subject};
 pub use self::path::{Matcher, RulePath};
 pub use self::url_path::{mask_path, path_matches};
-#[cfg(feature = "cli")]
-pub use self::write::{FileEntry, to_yaml};
 use crate::engine::{Error, ErrorKind};
 
 /// What is hidden from mutation logic, and what that logic may not remove.

@@ -16,7 +16,7 @@ use std::{fs, io};
 use bytes::Bytes;
 use foldhash::HashMap;
 use foldhash::quality::FixedState;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::engine::json::Reader;
 use crate::engine::review::{Cuts, Review};
@@ -35,18 +35,18 @@ pub(crate) struct Recorder {
 }
 
 /// What a file says about its review, in the field [`Recording::FIELD`].
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Serialize)]
 pub(crate) struct Recording {
     /// The URL path, with any token masked.
-    pub(crate) path: String,
+    path: String,
     /// As in the metrics' `outcome` label.
-    pub(crate) outcome: String,
+    outcome: String,
     /// How many reviews of its class had come by then, itself included.
-    pub(crate) count: u64,
+    count: u64,
 }
 
 impl Recording {
-    pub(crate) const FIELD: &str = "hooktrim";
+    const FIELD: &str = "hooktrim";
 
     /// The text of a review without the field.
     pub(crate) fn strip(review: Bytes) -> Bytes {

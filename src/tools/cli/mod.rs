@@ -1,6 +1,5 @@
 //! The command line: one file per subcommand, each turning flags into plain config values.
 
-mod advise;
 mod bench;
 mod certs;
 mod completions;
@@ -94,12 +93,6 @@ enum Command {
     ///
     /// Exits with 1 if a request fails, a threshold is exceeded, or the two give different results.
     Bench(Box<bench::Bench>),
-    /// Find what can be hidden from a webhook, and print it as a file for `serve --config`.
-    ///
-    /// It replays reviews as dry runs. A policy keeps all but the fieldsV1 of managedFields. A mutator
-    /// may also lose large fields, if that changes no answer and saves time. The evidence goes to
-    /// standard error. Exits with 1, and prints no rules, if the replays cannot stand for real requests.
-    Advise(Box<advise::Advise>),
     /// Add hooktrim as a sidecar to a webhook's manifests.
     ///
     /// Follows each webhook configuration to its Service and workload, and prints the manifests with
@@ -107,7 +100,7 @@ enum Command {
     Wrap(Box<wrap::Wrap>),
     /// Take the sidecar out of manifests that `wrap` changed.
     Unwrap(unwrap::Unwrap),
-    /// Print the reviews that `serve --record` has kept, as one file for `advise` and `bench`.
+    /// Print the reviews that `serve --record` has kept, as one file for `bench`.
     ///
     /// The image has no shell and no tar, so this is how they leave a pod:
     /// `kubectl exec POD -c hooktrim -- /hooktrim recordings /recordings > reviews.json`.
@@ -130,7 +123,6 @@ impl Command {
             Self::Inspect(inspect) => inspect.run(),
             Self::Try(command) => command.run(),
             Self::Bench(bench) => bench.run(),
-            Self::Advise(advise) => advise.run(),
             Self::Wrap(wrap) => wrap.run(),
             Self::Unwrap(unwrap) => unwrap.run(),
             Self::Recordings(recordings) => recordings.run(),

@@ -1,4 +1,4 @@
-//! What `bench` and `advise` accept as reviews.
+//! What `bench` and `try` accept as reviews.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -7,20 +7,13 @@ use std::sync::Arc;
 use anyhow::{Context, ensure};
 
 use super::files;
-use crate::proxy::sampling::Recording;
-use crate::tools::files::{Value, printable};
-use crate::tools::replay::sample::{Input, Sample, Workload};
-
-/// The reviews at `path`, to be measured together.
-pub(super) fn read(path: &Path) -> anyhow::Result<Workload> {
-    let samples = inputs(path)?.into_iter().map(|input| input.sample).collect();
-    Ok(Workload { name: name_of(path), samples })
-}
+use crate::tools::files::printable;
+use crate::tools::replay::sample::{Sample, Workload};
 
 /// Reads a file, standard input for `-`, or the JSON and YAML files directly in a directory.
-pub(super) fn inputs(path: &Path) -> anyhow::Result<Vec<Input>> {
+pub(super) fn read(path: &Path) -> anyhow::Result<Workload> {
     let name = name_of(path);
-    let mut inputs = Vec::new();
+    let mut samples = Vec::new();
     for path in expand(path)? {
         let stream = files::read(&path)?;
         for (document, value) in files::objects(&stream)? {
@@ -32,28 +25,11 @@ pub(super) fn inputs(path: &Path) -> anyhow::Result<Vec<Input>> {
             } else {
                 Sample::creating(value)
             };
-            let sample = Arc::new(sample.map_err(|cause| stream.error(document, cause))?);
-            let recording = recording(value).map_err(|cause| stream.error(document, cause))?;
-            inputs.push(Input { name: name_of(&path), sample, recording });
+            samples.push(Arc::new(sample.map_err(|cause| stream.error(document, cause))?));
         }
     }
-    ensure!(!inputs.is_empty(), "{name}: holds no review");
-    Ok(inputs)
-}
-
-/// What `serve --record` added to a review.
-fn recording(review: &Value) -> Result<Option<Recording>, String> {
-    let Some(field) = review.get(Recording::FIELD).filter(|_| files::is_review(review)) else {
-        return Ok(None);
-    };
-    let is_path = |path: &str| path.starts_with('/') && !path.contains(['?', '#']);
-    match serde_json::from_str::<Recording>(&field.to_json()) {
-        Ok(recording) if is_path(&recording.path) => Ok(Some(recording)),
-        _ => Err(format!(
-            "the field `{}` needs a URL path, an outcome and a count, as --record writes them",
-            Recording::FIELD
-        )),
-    }
+    ensure!(!samples.is_empty(), "{name}: holds no review");
+    Ok(Workload { name, samples })
 }
 
 fn name_of(path: &Path) -> String {

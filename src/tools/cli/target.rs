@@ -1,4 +1,4 @@
-//! The flags that say how to reach a webhook, shared by `bench` and `advise`.
+//! The flags that say how to reach a webhook, shared by `bench` and `try`.
 
 use std::path::PathBuf;
 use std::sync::Arc;

@@ -12,7 +12,7 @@ use serde::Serialize;
 use crate::engine::json::pointer;
 use crate::tools::files::Value;
 use limits::{Level, Usage};
-pub use size::{field_size, json_size};
+use size::{field_size, json_size};
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 

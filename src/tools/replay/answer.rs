@@ -54,16 +54,6 @@ impl Answer {
         &self.reply
     }
 
-    /// Whether it admits an object other than the one in `review`.
-    pub fn mutates(&self, review: &Review) -> bool {
-        let pair = self.answer.object.as_ref().zip(review.object(false).ok());
-        pair.is_some_and(|(after, before)| after.equals(before.whole()) == Ok(false))
-    }
-
-    pub fn warns(&self) -> bool {
-        !self.answer.warnings.is_empty()
-    }
-
     pub fn differences(&self, other: &Self) -> Differences {
         self.answer.differences(&other.answer)
     }

@@ -1,4 +1,4 @@
-//! Sends reviews to a webhook as dry runs: to time it, or to learn what it reads.
+//! Sends reviews to a webhook as dry runs, to time it and to compare its answers.
 
 pub mod answer;
 pub mod client;

@@ -33,16 +33,6 @@ impl Workload {
     }
 }
 
-/// A sample, and where it is from.
-#[derive(Clone)]
-pub struct Input {
-    /// Of its file.
-    pub name: String,
-    pub sample: Arc<Sample>,
-    /// `None` for a plain review or object, and for a recording by release 0.1.
-    pub recording: Option<Recording>,
-}
-
 /// A review as a dry run, whole or trimmed.
 ///
 /// Its own uid is a placeholder that is never sent. Each request has a fresh one in that place.

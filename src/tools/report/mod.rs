@@ -11,15 +11,8 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 /// A progress bar on stderr, which draws only if that is a terminal and is cleared when it is dropped.
 pub fn progress(steps: u64) -> ProgressBar {
-    ticking(ProgressBar::new(steps), "{bar:30} {percent:>3}% {elapsed:>4}  {wide_msg}")
-}
-
-/// The same, for calls whose number is not known beforehand.
-pub fn counter() -> ProgressBar {
-    ticking(ProgressBar::no_length(), "{spinner} {pos} calls {elapsed:>4}  {wide_msg}")
-}
-
-fn ticking(bar: ProgressBar, template: &str) -> ProgressBar {
+    let bar = ProgressBar::new(steps);
+    let template = "{bar:30} {percent:>3}% {elapsed:>4}  {wide_msg}";
     bar.set_style(ProgressStyle::with_template(template).expect("the template is valid"));
     if !bar.is_hidden() {
         bar.enable_steady_tick(Duration::from_millis(250));

@@ -286,7 +286,7 @@ struct EvidenceArgs {
     #[arg(long, env = "HOOKTRIM_NO_SUSPEND", value_parser = BoolishValueParser::new())]
     no_suspend: bool,
 
-    /// Keep a bounded sample of reviews in this directory, for `advise` and `bench`.
+    /// Keep a bounded sample of reviews in this directory, for `inspect` and `bench`.
     ///
     /// Reviews of Secrets are never kept.
     #[arg(long, value_name = "DIR", env = "HOOKTRIM_RECORD")]

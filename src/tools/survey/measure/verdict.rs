@@ -30,8 +30,7 @@ pub fn decide(
     let (verdict, words) = match (objects.iter().find(|it| !it.differences.is_empty()), &burst) {
         (Some(it), _) => {
             let places = units::list(&it.differences);
-            let advice = "`hooktrim advise` finds rules that do not";
-            (Verdict::Skip, format!("skip: trimming changes the answer at {places}; {advice}"))
+            (Verdict::Skip, format!("skip: trimming changes the answer at {places}"))
         }
         (None, Some(burst)) => {
             let in_burst = units::millis(burst.saving_ms);

@@ -1,28 +1,26 @@
-"""A labelling webhook behind the rules that `hooktrim advise` finds for it: its round trip, and the whole write."""
+"""A labelling webhook that is not shown a large status: its round trip, and the whole write."""
 
 import time
 from functools import partial
 
 from harness import peers
 from harness.objects import apply_to_catalog, create_catalog
-from harness.proxy import advise, hidden_share
+from harness.proxy import hidden_share
 
 from ..rig import Rig, expect_no_fallback
 from ..routes import INSTANT, Routes, case, labels
 from ..section import Case, Section, duration, ratio
 
-RULES = ("default rules", "advised rules")
+RULES = ("default rules", "status hidden")
 
 
 def measure(rig: Rig) -> Section:
     catalogs, routes = rig.cluster.custom_resource("Catalog"), Routes(rig, "catalogs", "UPDATE")
     routes.direct(INSTANT, peers.start_sink, "/label")
     webhook, review = routes.direct("direct", peers.start_controller_runtime, "/label"), rig.file("catalog-apply-700k")
-    file = rig.scratch / "rules.yaml"
-    file.write_text(advise(rig.certs, webhook, "/label", review))
     proxies = [
         routes.wrapped(RULES[0], webhook, "/label"),
-        routes.wrapped(RULES[1], webhook, "/label", "--config", file),
+        routes.wrapped(RULES[1], webhook, "/label", "--managed-fields=drop", "--drop=status"),
     ]
 
     # Before the writes, whose garbage keeps the server busy for a while.
@@ -41,12 +39,12 @@ def measure(rig: Rig) -> Section:
         expect_no_fallback(proxy)
 
     section = Section()
-    hides = section.at_least(99, "Advised rules hide {}% of `catalog-apply-700k` from a labelling webhook", _percent)
-    faster = section.at_least(30, "With them the round trip is {} times faster than direct")
-    near = section.at_most(1.1, "With them the whole write takes at most {} times an instant labeller's")
+    hides = section.at_least(99, "`--drop status` hides {}% of `catalog-apply-700k` from a labelling webhook", _percent)
+    faster = section.at_least(30, "With it the round trip is {} times faster than direct")
+    near = section.at_most(1.1, "With it the whole write takes at most {} times an instant labeller's")
     gains = section.at_least(1, "Under the default rules the catalog's whole write is faster wrapped")
     hidden = [100 * hidden_share(proxy) for proxy in proxies]
-    default, advised = races
+    default, dropped = races
     section.table(
         ["Round trip", "Bytes hidden", "Direct", "Wrapped", "Faster", "By round"],
         [
@@ -55,9 +53,9 @@ def measure(rig: Rig) -> Section:
                 (RULES[0], default, _percent(hidden[0]), ratio(default.speedup)),
                 (
                     RULES[1],
-                    advised,
+                    dropped,
                     hides.judge(hidden[1]),
-                    faster.judge(advised.speedup, Case(RULES[1], advised.again)),
+                    faster.judge(dropped.speedup, Case(RULES[1], dropped.again)),
                 ),
             )
         ],
