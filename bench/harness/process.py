@@ -63,8 +63,11 @@ class Process:
 
 def free_address(host: str = "127.0.0.1") -> Address:
     """An unused port from below the ephemeral range, where no outgoing connection can take it first."""
+    # Each worker of pytest-xdist has ports of its own, since a port is not bound as soon as it is handed out.
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    workers = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1))
     while True:
-        port = _random.randrange(15000, 32000)
+        port = _random.randrange(15000 + worker, 32000, workers)
         if port in _ports_handed_out:
             continue
         with socket.socket() as probe:

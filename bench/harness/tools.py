@@ -26,11 +26,18 @@ def tool(name: str) -> str:
     return path
 
 
+def profile() -> str:
+    """The Cargo profile for hooktrim and the Rust peers."""
+    return os.environ.get("HOOKTRIM_PROFILE", "dev")
+
+
 def hooktrim_binary() -> Path:
     """$HOOKTRIM_BIN, or else a build of this checkout."""
     if given := os.environ.get("HOOKTRIM_BIN"):
         return Path(given).resolve()
-    return cargo_build(ROOT, None, "--bin", "hooktrim") / "hooktrim"
+    # With the examples, a dev build has the same features as that of `cargo test`, and so compiles nothing twice.
+    examples = ["--examples"] if profile() == "dev" else []
+    return cargo_build(ROOT, None, "--bins", *examples) / "hooktrim"
 
 
 def example_binary(name: str) -> Path:
@@ -54,14 +61,14 @@ def rust_binary(name: str) -> Path:
 
 @functools.cache
 def cargo_build(workspace: Path, target: Path | None, *selection: str, rustflags: str | None = None) -> Path:
-    """Builds in the profile $HOOKTRIM_PROFILE (`dev` by default), and returns the output directory."""
-    profile = os.environ.get("HOOKTRIM_PROFILE", "dev")
-    target = target or workspace / os.environ.get("CARGO_TARGET_DIR", "target")
-    command = ["cargo", "build", "--quiet", "--profile", profile, "--target-dir", str(target), *selection]
+    """Builds in `profile()`, and returns the output directory. Plain dev builds share hooktrim's own directory."""
+    if target is None or (profile() == "dev" and not rustflags):
+        target = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
+    command = ["cargo", "build", "--quiet", "--profile", profile(), "--target-dir", str(target), *selection]
     subprocess.run(
         command, cwd=workspace, env={**os.environ, "RUSTFLAGS": rustflags} if rustflags else None, check=True
     )
-    return target / ("debug" if profile == "dev" else profile)
+    return target / ("debug" if profile() == "dev" else profile())
 
 
 def corpus_names() -> list[str]:

@@ -1,4 +1,4 @@
-"""Fixtures shared by the end-to-end tests. One cluster serves the whole run, so tests clean up after themselves."""
+"""Fixtures shared by the end-to-end tests. One cluster serves a whole worker, so tests clean up after themselves."""
 
 import os
 from contextlib import ExitStack
@@ -17,6 +17,9 @@ def pytest_sessionstart():
 def pytest_itemcollected(item):
     if "outside" in item.fixturenames:
         item.add_marker("outside")
+    # Under --dist=loadgroup a file's tests stay on one worker. So do all that run containers, whose ports are fixed.
+    group = "pods" if hasattr(item.module, "start_container") else item.module.__name__
+    item.add_marker(pytest.mark.xdist_group(group))
 
 
 @pytest.fixture(scope="session")

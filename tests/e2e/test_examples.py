@@ -1,6 +1,5 @@
 """The programs in examples/, and the README's, behind a real kube-apiserver."""
 
-import os
 import re
 import subprocess
 import sys
@@ -12,7 +11,7 @@ from harness.objects import PODS, corpus_object
 from harness.peers import listening
 from harness.process import free_address
 from harness.proxy import start_hooktrim
-from harness.tools import ROOT, TOOLS, example_binary
+from harness.tools import ROOT, cargo_build, example_binary
 
 DRY_RUN = "?dryRun=All"
 
@@ -114,10 +113,11 @@ def test_the_readme_example_runs_in_a_project_that_depends_on_the_crate_by_git_u
     (project / "src").mkdir(parents=True)
     (project / "src/main.rs").write_text(program)
     dependencies = re.sub(r'git = "[^"]*"', f'git = "{origin.as_uri()}"', dependencies)
-    (project / "Cargo.toml").write_text(f'[package]\nname = "scratch"\nedition = "2024"\n\n{dependencies}')
-    target = TOOLS / "scratch"
-    subprocess.run(["cargo", "build", "-q"], cwd=project, env=os.environ | {"CARGO_TARGET_DIR": target}, check=True)
+    # Without debug information, the dependencies are those that are built already.
+    head = '[package]\nname = "scratch"\nedition = "2024"\n\n[profile.dev]\ndebug = false\n\n'
+    (project / "Cargo.toml").write_text(head + dependencies)
+    binary = cargo_build(project, None) / "scratch"
     assert '"clap"' not in (project / "Cargo.lock").read_text()
 
-    serve(target / "debug/scratch", "/label", "pods")
+    serve(binary, "/label", "pods")
     assert api.create(PODS + DRY_RUN, corpus_object("pod-create"))["metadata"]["labels"]["namespace"] == "default"

@@ -2,6 +2,8 @@
 
 import re
 
+from harness.tools import profile
+
 from ..rig import Rig, output_of
 from ..section import Case, Section, duration
 
@@ -42,4 +44,4 @@ def measure(rig: Rig) -> Section:
 def _criterion(rig: Rig, pattern: str) -> list[str]:
     timing = [f"--warm-up-time={rig.seconds(0.3)}", f"--measurement-time={rig.seconds(1)}", "--nresamples=2000"]
     flags = ["--output-format=bencher", f"--sample-size={10 if rig.brief else 30}", *timing]
-    return ["cargo", "bench", "--quiet", "--bench=core", "--", *flags, pattern]
+    return ["cargo", "bench", "--quiet", f"--profile={profile()}", "--bench=core", "--", *flags, pattern]
