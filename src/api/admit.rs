@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::{Mutator, Request, Response};
 use crate::engine::compare::Answer;
-use crate::engine::review::{AdmissionRequest, Attempt, KIND, Review, View, ask_with_resend};
+use crate::engine::review::{AdmissionRequest, KIND, Review, View};
 use crate::{BoxError, Cause, ErrorKind, Patch, Rules};
 
 /// What the API server would make of a mutator's answer.
@@ -69,9 +69,12 @@ pub async fn admit(
         let Response(decision) = mutator.mutate(Request::new(request, deadline)).await?;
         let reply = decision.into_reply(review, view)?.done();
         let sent = reply.and_then(|reply| Ok(review.rewrite(&reply, view)?.body.unwrap_or(reply)));
-        Ok::<_, BoxError>(sent.map_or_else(Attempt::Resend, Attempt::Done))
+        Ok::<_, BoxError>(sent)
     };
-    let reply = ask_with_resend(View::Trimmed, ask, |_| Ok(())).await?;
+    let reply = match ask(review.first_view()).await? {
+        Ok(reply) => reply,
+        Err(_) => ask(View::Original).await??,
+    };
     Admission::read(review, &reply)
 }
 

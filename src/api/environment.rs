@@ -58,8 +58,8 @@ impl Environment<'_> {
     }
 
     pub(crate) fn rules(&self) -> Result<SharedRules, Error> {
-        use ManagedFields::{Drop, Keep, Owners};
-        let modes = [("drop", Drop), ("owners", Owners), ("keep", Keep)];
+        use ManagedFields::{Auto, Drop, Keep, Owners};
+        let modes = [("auto", Auto), ("drop", Drop), ("owners", Owners), ("keep", Keep)];
         let rules = SharedRules {
             managed_fields: self.get("HOOKTRIM_MANAGED_FIELDS", one_of(&modes))?,
             paths: Rules {

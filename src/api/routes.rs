@@ -117,11 +117,11 @@ impl Routes {
         Err(ErrorKind::Config.error("HOOKTRIM_CONFIG needs hooktrim's feature `rules-file`"))
     }
 
-    /// Policies often read who manages an object, and mutators hardly ever do.
+    /// A policy may read anything, and one that misses a field admits what it should deny.
     fn managed_fields(&self, role: Role) -> ManagedFields {
         self.shared.managed_fields.unwrap_or(match role {
             Role::Mutating => ManagedFields::Drop,
-            Role::Validating => ManagedFields::Owners,
+            Role::Validating => ManagedFields::Keep,
         })
     }
 }

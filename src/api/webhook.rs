@@ -82,8 +82,7 @@ impl Webhook {
 
     /// Serves logic that only gives a verdict, for a ValidatingWebhookConfiguration.
     ///
-    /// Its edits have no effect, and no patch is ever sent. It sees who manages the object: of
-    /// `metadata.managedFields`, only each entry's `fieldsV1` is hidden.
+    /// Its edits have no effect, and no patch is ever sent. Nothing is hidden from it.
     ///
     /// ```
     /// # use hooktrim::{BoxError, Request, Response, Webhook};
@@ -103,8 +102,8 @@ impl Webhook {
     /// ```
     /// # use hooktrim::{ManagedFields, Request, Rules, Webhook};
     /// # let check = |request: Request| async { Ok(request.allow()) };
-    /// let whole = Rules::default().with_managed_fields(ManagedFields::Keep);
-    /// let webhook = Webhook::new("tls.crt", "tls.key").validate_with("/ownership", check, whole);
+    /// let owners = Rules::default().with_managed_fields(ManagedFields::Owners);
+    /// let webhook = Webhook::new("tls.crt", "tls.key").validate_with("/ownership", check, owners);
     /// ```
     pub fn validate_with(self, path: &str, validator: impl Mutator, rules: Rules) -> Self {
         self.add(path, Role::Validating, validator, Some(rules))
@@ -181,7 +180,7 @@ impl Webhook {
     /// Takes every route's rules from a file in the format of `--config`, and reloads it when it
     /// changes. Needs the feature `rules-file`.
     ///
-    /// Where the file does not set `managedFields`, a webhook with any validator has `owners`.
+    /// Where the file does not set `managedFields`, a webhook with any validator has `keep`.
     #[cfg(feature = "rules-file")]
     pub fn rules_file(mut self, file: impl Into<PathBuf>) -> Self {
         self.routes.shared.file = Some(file.into());
@@ -213,7 +212,7 @@ impl Webhook {
     }
 
     /// Answers a burst of identical requests, such as a ReplicaSet's pods, without calling a mutator
-    /// for each. An answer is reused once three calls have given it, for up to `max_age`, which is
+    /// for each. A plain allow is reused once three calls have given it, for up to `max_age`, which is
     /// a minute at most.
     ///
     /// Not for a mutator that counts, allocates or spreads, or whose answer must follow a change

@@ -10,6 +10,7 @@ use futures_util::future::BoxFuture;
 use rustls::SupportedProtocolVersion;
 
 use super::backend::Backend;
+use super::queue::MaxConcurrency;
 use super::rule_source::RuleSource;
 use super::tls::{KeyPairFiles, ServerTlsConfig};
 use super::wire::BoxError;
@@ -63,6 +64,7 @@ pub(crate) struct ExchangeConfig {
     pub(crate) verify: Option<VerifyConfig>,
     /// Where to keep a sample of reviews.
     pub(crate) record: Option<PathBuf>,
+    pub(crate) max_concurrency: MaxConcurrency,
     pub(crate) max_body: usize,
     pub(crate) memory_budget: usize,
 }
@@ -93,6 +95,7 @@ impl Config {
                 reuse: None,
                 verify: None,
                 record: None,
+                max_concurrency: MaxConcurrency::Off,
                 max_body: DEFAULT_MAX_BODY,
                 memory_budget: DEFAULT_MEMORY_BUDGET,
             },

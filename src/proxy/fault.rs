@@ -4,7 +4,6 @@ use bytes::Bytes;
 use http::header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use http::{HeaderValue, Response, StatusCode};
 
-use crate::engine::review::ResendReason;
 use crate::proxy::telemetry::Causes;
 use crate::proxy::upstream::UpstreamError;
 use crate::proxy::wire::{BoxError, Payload};
@@ -30,10 +29,9 @@ pub(crate) enum Fault {
     #[error("internal error")]
     Internal,
     #[error("the memory budget has no room for this review")]
-    NoBudget,
-    /// The backend has not been called, and can still be shown the original.
-    #[error("the memory budget has no room to trim this review")]
-    NoRoomToTrim,
+    NoRoom,
+    #[error("the webhook is overloaded, and this review's turn did not come before the deadline")]
+    NoTurn,
     #[error("no answer before the deadline")]
     Timeout,
     #[error("the review is larger than the limit of {0} bytes")]
@@ -63,12 +61,6 @@ pub(crate) enum FunctionError {
     NoPatch(#[source] crate::engine::Error),
 }
 
-impl From<ResendReason> for Fault {
-    fn from(reason: ResendReason) -> Self {
-        Self::NeedsResend(reason.reason())
-    }
-}
-
 impl From<UpstreamError> for Fault {
     fn from(error: UpstreamError) -> Self {
         match error {
@@ -84,14 +76,19 @@ impl Fault {
             Self::Upstream(_) | Self::UnaskedUpgrade | Self::Function(_) => StatusCode::BAD_GATEWAY,
             Self::BrokenReply(_) | Self::NeedsResend(_) | Self::Internal => StatusCode::BAD_GATEWAY,
             Self::Mutator(_) | Self::Fallback(_) => StatusCode::INTERNAL_SERVER_ERROR,
-            Self::NoBudget | Self::NoRoomToTrim => StatusCode::SERVICE_UNAVAILABLE,
-            Self::Timeout => StatusCode::GATEWAY_TIMEOUT,
+            Self::NoRoom => StatusCode::SERVICE_UNAVAILABLE,
+            Self::Timeout | Self::NoTurn => StatusCode::GATEWAY_TIMEOUT,
             Self::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
             Self::BrokenRequest(_) | Self::NotAReview | Self::UnusableReview(_) => {
                 StatusCode::BAD_REQUEST
             }
             Self::NotFound => StatusCode::NOT_FOUND,
         }
+    }
+
+    /// Whether the backend was sent the review, and then hung up.
+    pub(crate) fn is_broken_connection(&self) -> bool {
+        matches!(self, Self::Upstream(UpstreamError::Http(_)) | Self::BrokenReply(_))
     }
 
     pub(crate) fn into_response(self) -> Response<Payload> {

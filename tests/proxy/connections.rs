@@ -59,7 +59,7 @@ async fn a_body_that_never_ends_meets_the_deadline_and_frees_its_memory() {
     let proxy = Proxy::in_process(&webhook, &[]);
     let mut slow = proxy.tls().await;
     slow.write_all(b"POST / HTTP/1.1\r\ncontent-length: 1048576\r\n\r\n{").await.unwrap();
-    proxy.wait_for_metric("buffered_bytes", 1).await;
+    proxy.wait_for_metric("buffered_bytes", 1 << 20).await;
     skip_seconds(30).await;
     assert!(read_head(&mut slow).await.unwrap().starts_with("HTTP/1.1 504"));
     proxy.wait_for_metric("buffered_bytes", 0).await;

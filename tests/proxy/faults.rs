@@ -22,7 +22,7 @@ async fn down() {
 }
 
 #[tokio::test]
-async fn slow_is_cancelled_at_the_deadline_and_counted() {
+async fn slow_is_a_504_at_the_deadline_and_counted() {
     let (webhook, _, hung_up) = silent_webhook();
     let proxy = Proxy::start(&webhook, &[]).await;
     let start = Instant::now();
@@ -34,9 +34,9 @@ async fn slow_is_cancelled_at_the_deadline_and_counted() {
 }
 
 #[tokio::test]
-async fn a_client_that_leaves_cancels_the_call() {
+async fn without_a_queue_a_client_that_leaves_cancels_the_call() {
     let (webhook, called, hung_up) = silent_webhook();
-    let proxy = Proxy::start(&webhook, &[]).await;
+    let proxy = Proxy::start(&webhook, &["--max-concurrency=off"]).await;
     let waiting = proxy.hold(pod()).await;
     patiently(called.pass()).await;
     waiting.abort();

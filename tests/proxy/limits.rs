@@ -84,26 +84,19 @@ async fn a_burst_far_past_the_budget_is_all_answered() {
 }
 
 #[tokio::test]
-async fn a_review_with_many_cuts_is_copied_only_within_the_budget() {
+async fn a_review_with_many_cuts_pays_for_its_copy_at_the_door() {
     let elements = |element: Value| Value::from_iter((0..1000).map(|_| element.clone()));
     let text = "x".repeat(1000);
     let review = widget(elements(json!({"a": 1, "b": text})));
-    for (budget, copies) in [("--memory-budget=2MiB", 1.0), ("--memory-budget=8MiB", 2.0)] {
-        let gate = Gate::default();
-        let webhook = gate.webhook();
-        let proxy = Proxy::start(&webhook, &[budget, "--drop=/spec/*/a"]).await;
-        // On a pooled connection the body is kept until the reply, for a retry.
-        proxy.review(&pod()).await;
-        webhook.take_call();
-        proxy.wait_for_metric("upstream_idle_connections", 1).await;
-        let held = proxy.hold(review.clone()).await;
-        webhook.wait_for_calls(1).await;
-        assert_eq!(webhook.take_call().object()["spec"], elements(json!({"b": text})));
-        let buffered = proxy.metric("buffered_bytes").await / review.len() as f64;
-        assert_eq!(buffered.round(), copies);
-        gate.open();
-        assert_eq!(held.await.unwrap().patch(), rename());
-    }
+    let gate = Gate::default();
+    let webhook = gate.webhook();
+    let proxy = Proxy::start(&webhook, &["--drop=/spec/*/a"]).await;
+    let held = proxy.hold(review.clone()).await;
+    webhook.wait_for_calls(1).await;
+    assert_eq!(webhook.take_call().object()["spec"], elements(json!({"b": text})));
+    assert_eq!(proxy.metric("buffered_bytes").await as usize, 3 * review.len());
+    gate.open();
+    assert_eq!(held.await.unwrap().patch(), rename());
 }
 
 #[tokio::test]

@@ -4,6 +4,7 @@
 
 mod support;
 
+mod auto;
 mod certificates;
 mod connections;
 mod dialect;
@@ -16,6 +17,7 @@ mod limits;
 mod memory;
 mod mutators;
 mod operator;
+mod overload;
 mod reuse;
 mod rules;
 mod startup;

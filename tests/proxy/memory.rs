@@ -20,23 +20,20 @@ fn function_behind(gate: &Gate) -> Webhook {
 }
 
 #[tokio::test]
-async fn an_idle_sender_holds_nothing_by_declaring_a_length() {
-    let backend = Webhook::new(|_| reply(204, ""));
-    let flags = ["--memory-budget=4MiB"];
-    for proxy in
-        [Proxy::start(&backend, &flags).await, Proxy::before_function(&backend, &flags).await]
-    {
-        let mut idle = Vec::new();
-        for _ in 0..10 {
-            let mut stream = proxy.tls().await;
-            let head = b"POST /?timeout=60s HTTP/1.1\r\ncontent-length: 2000000\r\n\r\n";
-            stream.write_all(&[&head[..], &[b' '; 10_000]].concat()).await.unwrap();
-            idle.push(stream);
-        }
-        proxy.wait_for_metric("buffered_bytes", 10 * 10_000).await;
-        proxy.review(&widget_of(1_500_000)).await;
-        assert!(!backend.take_calls()[0].sees_managed_fields());
-    }
+async fn a_sender_that_stalls_gives_its_share_back_and_loses_nothing() {
+    let webhook = Webhook::renaming();
+    let proxy = Proxy::in_process(&webhook, &[]);
+    let (mut stream, review) = (proxy.tls().await, widget_of(2_000_000));
+    let head = b"POST /?timeout=60s HTTP/1.1\r\ncontent-length: 2000000\r\n\r\n";
+    stream.write_all(&[&head[..], &review[..10_000]].concat()).await.unwrap();
+    proxy.wait_for_metric("buffered_bytes", 2_000_000).await;
+    skip_seconds(6).await;
+    proxy.wait_for_metric("passthrough_total reason=stalled", 1).await;
+    assert!(proxy.metric("buffered_bytes").await <= 10_000.0);
+
+    stream.write_all(&review[10_000..]).await.unwrap();
+    assert!(read_head(&mut stream).await.unwrap().starts_with("HTTP/1.1 200"));
+    assert!(webhook.take_call().body == review);
 }
 
 #[tokio::test]
@@ -101,9 +98,6 @@ async fn http2_streams_that_wait_for_budget_do_not_stall_their_connection() {
         large.spawn(send(widget_of(3 << 20)));
     }
     function.wait_for_calls(1).await;
-    for _ in 0..20 {
-        assert_eq!(patiently(send(widget_of(50_000))).await.unwrap().status(), 200);
-    }
     assert!(large.try_join_next().is_none());
     gate.open();
     for response in patiently(large.join_all()).await {
@@ -112,53 +106,30 @@ async fn http2_streams_that_wait_for_budget_do_not_stall_their_connection() {
 }
 
 #[tokio::test]
-async fn with_no_room_for_what_trimming_takes_the_review_is_shown_whole() {
-    let review = widget(Value::from_iter((0..20_000).map(|_| json!({"a": 1, "b": 2}))));
-    let held_by = async |budget: usize| {
-        let gate = Gate::default();
-        let webhook = gate.webhook();
-        let flags = [&format!("--memory-budget={budget}"), "--drop=/spec/*/a", "--no-resend"];
-        let proxy = Proxy::start(&webhook, &flags).await;
-        // On a pooled connection the trimmed copy is kept until the reply, for a retry.
-        proxy.review(&widget(1)).await;
-        webhook.take_call();
-        let answer = proxy.hold(review.clone()).await;
-        webhook.wait_for_calls(1).await;
-        let held = proxy.metric("buffered_bytes").await as usize;
-        gate.open();
-        assert_eq!(answer.await.unwrap().patch(), rename());
-        let is_whole = webhook.take_call().body == review;
-        assert_eq!(proxy.metric("passthrough_total reason=memory_budget").await == 1.0, is_whole);
-        proxy.wait_for_metric("buffered_bytes", 0).await;
-        (held, is_whole)
-    };
-    let (all, is_whole) = held_by(64 << 20).await;
-    assert!(all > 2 * review.len() && !is_whole);
-    // Room for the body alone, and then for all but the trimmed copy.
-    for room in [review.len(), all - 1000] {
-        let (held, is_whole) = held_by(room * 8 / 7 + 8).await;
-        assert!(held <= room && is_whole);
-    }
+async fn a_review_whose_hidden_fields_take_more_to_list_than_its_share_is_shown_whole() {
+    let review = widget(Value::from_iter((0..20_000).map(|_| json!({"a": 1}))));
+    let webhook = Webhook::renaming();
+    let proxy = Proxy::start(&webhook, &["--drop=/spec/*/a", "--no-resend"]).await;
+    assert_eq!(proxy.review(&review).await.patch(), rename());
+    assert!(webhook.take_call().body == review);
+    assert_eq!(proxy.metric("passthrough_total reason=memory_budget").await, 1.0);
+    proxy.wait_for_metric("buffered_bytes", 0).await;
 }
 
 #[tokio::test]
-async fn the_trees_that_a_mutator_opens_count_against_the_budget() {
-    let (opened, gate) = (Gate::default(), Gate::default());
-    let gates = (opened.clone(), gate.clone());
+async fn a_mutators_review_takes_a_share_for_its_trees_too() {
+    let gate = Gate::default();
+    let held = gate.clone();
     let mutator = move |request: hooktrim::Request| {
-        let (opened, gate) = gates.clone();
+        let gate = held.clone();
         async move {
-            assert_eq!(request.object.as_ref().unwrap().len("/spec")?, 100_001);
-            opened.open();
             gate.pass().await;
             Ok(request.allow())
         }
     };
     let proxy = Proxy::with_mutators(|webhook| webhook.route("/held", mutator));
-    let review = widget(format!("[{}1]", "1,".repeat(100_000)));
-    let answer = proxy.hold(review.clone()).await;
-    patiently(opened.pass()).await;
-    assert!(proxy.metric("buffered_bytes").await as usize > 10 * review.len());
+    let answer = proxy.hold(widget_of(200_000)).await;
+    proxy.wait_for_metric("buffered_bytes", 600_000).await;
     gate.open();
     assert_eq!(answer.await.unwrap().patch(), Value::Null);
     proxy.wait_for_metric("buffered_bytes", 0).await;

@@ -20,21 +20,21 @@ async fn meddle(mut request: Request) -> Result<Response, BoxError> {
 }
 
 #[tokio::test]
-async fn a_validator_sees_the_managers_and_sends_no_patch() {
+async fn a_validator_sees_everything_and_sends_no_patch() {
     let file = Mount::new(&[("rules.yaml", "version: 1\nrules: [{drop: [status]}]")]);
-    let keep = Rules::default().with_managed_fields(ManagedFields::Keep);
+    let owners = Rules::default().with_managed_fields(ManagedFields::Owners);
     let plain = Proxy::with_mutators(|webhook| {
         let webhook = webhook.route("/mutate", meddle).validate("/validate", meddle);
-        webhook.validate_with("/whole", meddle, keep)
+        webhook.validate_with("/owners", meddle, owners)
     });
     let with_file = Proxy::with_mutators(|it| {
         it.validate("/validate", meddle).rules_file(file.path("rules.yaml"))
     });
     for (proxy, path, seen) in [
         (&plain, "/mutate", Value::Null),
-        (&plain, "/validate", json!([{"manager": "kubectl", "fieldsV1": {}}])),
-        (&plain, "/whole", json!([{"manager": "kubectl", "fieldsV1": {"f:spec": {}}}])),
-        (&with_file, "/validate", json!([{"manager": "kubectl", "fieldsV1": {}}])),
+        (&plain, "/validate", json!([{"manager": "kubectl", "fieldsV1": {"f:spec": {}}}])),
+        (&plain, "/owners", json!([{"manager": "kubectl", "fieldsV1": {}}])),
+        (&with_file, "/validate", json!([{"manager": "kubectl", "fieldsV1": {"f:spec": {}}}])),
     ] {
         let answer = proxy.post(path, widget("1")).await;
         assert_eq!(answer.response()["warnings"], json!([seen.to_string()]), "{path}");

@@ -46,7 +46,8 @@ async fn one_review_shows_in_every_histogram() {
     }
     assert!(proxy.metric("patch_bytes_sum side=received").await > sent.len() as f64);
     let seconds = async |name| proxy.metric(&format!("{name}_duration_seconds_sum")).await;
-    let parts = seconds("upstream").await + seconds("overhead").await;
+    let waited = proxy.metric("queue_wait_seconds_sum").await;
+    let parts = waited + seconds("upstream").await + seconds("overhead").await;
     assert!(parts > 0.0 && (seconds("request").await - parts).abs() < 1e-6);
 }
 

@@ -6,14 +6,14 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use crate::support::*;
 
 #[tokio::test]
-async fn a_small_review_is_served_whole_and_a_large_one_trimmed() {
+async fn a_sampled_review_is_served_whole_and_its_dry_run_is_trimmed() {
     let webhook = Webhook::new(|call| reply(200, call.careless_answer()));
     let proxy = Proxy::start(&webhook, &["--verify-sample=1"]).await;
-    for (review, is_small) in [(pod(), true), (corpus("pod-create-200k"), false)] {
+    for review in [pod(), corpus("pod-create-200k")] {
         assert_eq!(checked(&proxy, &review).await.patch(), rename());
         let calls = webhook.take_calls();
         let [real, dry] = &calls[..] else { panic!("{} calls", calls.len()) };
-        assert_eq!((real.sees_managed_fields(), dry.sees_managed_fields()), (is_small, !is_small));
+        assert!(real.body == review && !dry.sees_managed_fields());
         assert_eq!(dry.head.uri, real.head.uri);
 
         let (real, dry) = (real.request(), dry.request());
@@ -45,23 +45,40 @@ async fn a_confirmed_difference_stops_hiding_for_that_path_and_kind_until_the_ru
     let (webhook, rules) = (denying_kubectl(), Mount::new(&[("rules", "version: 1")]));
     let proxy =
         Proxy::start(&webhook, &["--verify-sample=1", "--config", &rules.path("rules")]).await;
-    // Too large to be served whole as a sample.
-    let large = widget_of(100_000);
-    assert_eq!(checked(&proxy, &large).await.response()["allowed"], true);
+    checked(&proxy, &widget(1)).await;
     assert_eq!(proxy.metric("hiding_suspended path=/mutate kind=Widget").await, 1.0);
     proxy.wait_for_log("hiding is suspended").await;
 
+    // With nothing hidden there is nothing to check, so one call shows that it is suspended.
     webhook.take_calls();
-    assert_eq!(proxy.review(&large).await.response()["allowed"], false);
-    assert_eq!(webhook.take_call().body, large);
-    checked(&proxy, &corpus("pod-create-200k")).await;
-    assert!(!webhook.take_calls()[0].sees_managed_fields());
-    assert_eq!(proxy.post("/other", large.clone()).await.response()["allowed"], true);
+    assert_eq!(proxy.review(&widget(1)).await.response()["allowed"], false);
+    checked(&proxy, &pod()).await;
+    let is_widget = |call: &Call| call.request()["kind"]["kind"] == "Widget";
+    assert_eq!(webhook.take_calls().into_iter().filter(is_widget).count(), 1);
+    proxy.post("/other", widget(1)).await;
     proxy.wait_for_metric("hiding_suspended path=/other", 1).await;
 
     rules.swap(&[("rules", "version: 1\nrules: [{drop: [status]}]")]);
     proxy.wait_for_metric("hiding_suspended", 0).await;
-    assert_eq!(proxy.review(&large).await.response()["allowed"], true);
+    checked(&proxy, &widget(1)).await;
+}
+
+/// Row 43.
+#[tokio::test]
+async fn with_every_review_sampled_no_forbidden_object_passes() {
+    let webhook = denying_kubectl();
+    let proxy = Proxy::start(&webhook, &["--verify-sample=1", "--no-suspend"]).await;
+    for length in [8_000, 200_000] {
+        let review = widget_of(length);
+        let caller = async |_| {
+            let mut client = proxy.connect().await;
+            for _ in 0..4 {
+                assert_eq!(client.review(&review).await.response()["allowed"], false);
+            }
+        };
+        futures_util::future::join_all((0..16).map(caller)).await;
+    }
+    assert!(count(&proxy, "skipped").await > 0.0);
 }
 
 #[tokio::test]
@@ -69,7 +86,7 @@ async fn no_suspend_only_reports() {
     let webhook = denying_kubectl();
     let proxy = Proxy::start(&webhook, &["--verify-sample=1", "--no-suspend"]).await;
     for _ in 0..2 {
-        assert_eq!(checked(&proxy, &widget_of(100_000)).await.response()["allowed"], true);
+        assert_eq!(checked(&proxy, &widget(1)).await.response()["allowed"], false);
     }
     assert_eq!(
         (count(&proxy, "different").await, proxy.metric("hiding_suspended").await),
@@ -223,19 +240,15 @@ async fn an_ignored_place_does_not_count() {
 }
 
 #[tokio::test]
-async fn a_webhook_that_fails_on_one_view_of_a_large_review_is_unhidden_only_if_that_is_the_trimmed_one()
- {
-    for (fails_whole, result, suspended) in [(true, "failed", 0.0), (false, "different", 1.0)] {
-        let webhook = Webhook::new(move |call| {
-            if call.sees_managed_fields() == fails_whole { reply(500, "") } else { call.allow() }
-        });
-        let proxy = Proxy::start(&webhook, &["--verify-sample=1"]).await;
-        checked(&proxy, &widget_of(100_000)).await;
-        assert_eq!(
-            (count(&proxy, result).await, proxy.metric("hiding_suspended").await),
-            (1.0, suspended)
-        );
-    }
+async fn a_webhook_that_fails_on_the_trimmed_view_is_unhidden() {
+    let webhook =
+        Webhook::new(|call| if call.sees_managed_fields() { call.allow() } else { reply(500, "") });
+    let proxy = Proxy::start(&webhook, &["--verify-sample=1"]).await;
+    checked(&proxy, &widget_of(100_000)).await;
+    assert_eq!(
+        (count(&proxy, "different").await, proxy.metric("hiding_suspended").await),
+        (1.0, 1.0)
+    );
 }
 
 #[tokio::test]

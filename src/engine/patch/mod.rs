@@ -63,7 +63,6 @@ pub enum ResendReason {
 impl ResendReason {
     /// Whether the patch wrote to, read or moved what was hidden. A webhook that does so once is
     /// likely to do so again.
-    #[allow(dead_code, reason = "the choice of view is about to use it")]
     pub fn touches_hidden(self) -> bool {
         matches!(
             self,

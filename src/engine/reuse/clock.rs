@@ -4,31 +4,17 @@
 use std::ops::RangeInclusive;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use super::made_up::{Kind, MadeUp};
-
 const DAY: u64 = 86_400;
 /// How far the webhook's clock may be from ours.
 const SKEW: u64 = 3;
 
 /// Whether `text` seems to hold a moment of `call`, or an expiry counted from it. It errs towards
-/// yes, which only costs reuse.
-pub fn adds_current_time(
-    text: &[u8],
-    made_up: &[MadeUp],
-    call: RangeInclusive<SystemTime>,
-) -> bool {
+/// yes, which only delays reuse by a second.
+pub fn holds_current_time(text: &[u8], call: RangeInclusive<SystemTime>) -> bool {
     let seconds = |time: &SystemTime| time.duration_since(UNIX_EPOCH).map_or(0, |it| it.as_secs());
     let (start, now) = (seconds(call.start()).saturating_sub(SKEW), seconds(call.end()) + SKEW);
 
-    // A pod's own timestamp is only a quotation, unless it is so recent that it could be either.
-    let mut text = String::from_utf8_lossy(text).into_owned();
-    for time in made_up.iter().filter(|value| value.kind == Kind::Time) {
-        if humantime::parse_rfc3339(&time.text)
-            .is_ok_and(|it| !(start..=now).contains(&seconds(&it)))
-        {
-            text = text.replace(time.text.as_str(), "");
-        }
-    }
+    let text = String::from_utf8_lossy(text);
     // What stands between two separators in a row is empty, which keeps distant numbers apart.
     let numbers: Vec<_> = text.split(|it: char| !it.is_ascii_digit()).collect();
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use compact_str::CompactString;
-use serde_json::{Value, json};
+use serde_json::Value;
 use uuid::Uuid;
 
 use crate::engine::json::{Malformed, Reader};
@@ -33,7 +33,7 @@ pub(super) struct Found {
     pub(super) spans: Vec<Range<usize>>,
 }
 
-/// The request's uid first, and then a pod's own values. `text` is a trimmed review.
+/// The request's uid first, and then a pod's own values. `text` is a review.
 pub(super) fn find(text: &[u8], facts: &Facts) -> Result<Vec<Found>, Malformed> {
     let mut request = Request::default();
     fields(text, 0, |name, reader| match name {
@@ -180,18 +180,11 @@ fn is_generated(name: &[u8], base: &[u8]) -> bool {
     suffix.is_some_and(|suffix| suffix.len() == 5 && suffix.iter().all(is_random))
 }
 
-/// Whether this is the volume that the ServiceAccount admission plugin adds.
+/// Whether this is the volume that the ServiceAccount admission plugin adds. Distributions add
+/// sources of their own after the token.
 fn is_token_volume(volume: &[u8]) -> bool {
-    static SOURCES: std::sync::LazyLock<Value> = std::sync::LazyLock::new(|| {
-        let namespace = json!({"apiVersion": "v1", "fieldPath": "metadata.namespace"});
-        json!([
-            {"serviceAccountToken": {"expirationSeconds": 3607, "path": "token"}},
-            {"configMap": {"name": "kube-root-ca.crt", "items": [{"key": "ca.crt", "path": "ca.crt"}]}},
-            {"downwardAPI": {"items": [{"path": "namespace", "fieldRef": namespace}]}},
-        ])
-    });
     serde_json::from_slice::<Value>(volume)
-        .is_ok_and(|volume| volume["projected"]["sources"] == *SOURCES)
+        .is_ok_and(|volume| volume["projected"]["sources"][0]["serviceAccountToken"].is_object())
 }
 
 fn is_uuid(text: &[u8]) -> bool {

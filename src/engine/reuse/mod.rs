@@ -13,12 +13,13 @@
 
 mod clock;
 mod made_up;
+mod plain;
 mod question;
 mod template;
 #[cfg(test)]
 mod tests;
 
-pub use self::clock::adds_current_time;
 pub use self::made_up::MadeUp;
-pub use self::question::{Digest, Question};
-pub use self::template::Template;
+pub use self::plain::{NotPlain, plain_allow};
+pub use self::question::{Digest, MAX_QUESTION, Question};
+pub use self::template::{Agreement, Template};

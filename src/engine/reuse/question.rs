@@ -1,13 +1,13 @@
-//! A trimmed review, less the values that were made up for it.
+//! A review as the backend is shown it, less the values that were made up for it.
 
 use aws_lc_rs::digest::{Context, SHA256};
 use memchr::memmem;
 
 use super::made_up::{self, Found, MadeUp};
-use crate::engine::review::Review;
+use crate::engine::review::{Review, View};
 
 /// Bursts are of small objects, and a larger one would cost more to hash than a miss should.
-const MAX_TRIMMED: usize = 64_000;
+pub const MAX_QUESTION: usize = 64_000;
 
 /// SHA-256, so that no caller can make two questions collide.
 pub type Digest = [u8; 32];
@@ -21,11 +21,14 @@ pub struct Question {
 impl Question {
     /// `context` is all else that must be the same, such as the URL path and the caller's
     /// credentials. `None` if the answer to this review must not be kept.
-    pub fn of(review: &Review, context: &[&[u8]]) -> Option<Self> {
-        if review.facts().may_hold_credentials() || review.trimmed_len() > MAX_TRIMMED {
+    pub fn of(review: &Review, view: View, context: &[&[u8]]) -> Option<Self> {
+        if review.facts().may_hold_credentials() || review.len_in(view) > MAX_QUESTION {
             return None;
         }
-        let text = review.trimmed().concat();
+        let text = match view {
+            View::Trimmed => review.trimmed().concat().into(),
+            View::Whole | View::Original => review.original().clone(),
+        };
         let found = made_up::find(&text, review.facts()).ok()?;
 
         // A copy anywhere else came from the template, and an answer that quotes it would be unclear.

@@ -9,7 +9,7 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::engine::review::{Reply, Review};
+use crate::engine::review::{Reply, Review, View};
 use crate::engine::rules::{ManagedFields, Rules};
 
 fn burst(name: &str) -> Vec<String> {
@@ -27,7 +27,7 @@ fn read(text: impl Into<Vec<u8>>, managed_fields: ManagedFields) -> Option<Revie
 }
 
 fn question(text: &str) -> Question {
-    Question::of(&read(text, ManagedFields::Owners).unwrap(), &[]).unwrap()
+    Question::of(&read(text, ManagedFields::Owners).unwrap(), View::Trimmed, &[]).unwrap()
 }
 
 fn distinct_questions(reviews: &[String]) -> usize {
@@ -65,7 +65,14 @@ fn a_value_counts_unless_the_server_made_it_up() {
             r#""subResource":"binding","operation":"CREATE""#,
             20,
         ),
-        ("mutating", r#""expirationSeconds":3607"#, r#""expirationSeconds":3600"#, 20),
+        ("mutating", "serviceAccountToken", "secret", 20),
+        // Row 52: OpenShift's fourth source.
+        (
+            "mutating",
+            r#""metadata.namespace"}}]}}"#,
+            r#""metadata.namespace"}}]}},{"configMap":{"name":"openshift-service-ca.crt"}}"#,
+            1,
+        ),
         ("mutating", r#""volumes":["#, r#""volumes":[{"name":"kube-api-access-bcdfg"},"#, 20),
         ("mutating", token, "kube-api-access-x", 20),
         ("validating", r#""generateName":"replicaset"#, r#""generateName":"other"#, 20),
@@ -91,7 +98,9 @@ fn credentials_and_large_reviews_are_no_question() {
     let kinds = ["Secret", "TokenRequest", "TokenReview", ""]
         .map(|kind| pod.replace(r#""Pod""#, &format!("{kind:?}")));
     for text in kinds.into_iter().chain([large]) {
-        assert!(Question::of(&read(text, ManagedFields::Drop).unwrap(), &[]).is_none());
+        assert!(
+            Question::of(&read(text, ManagedFields::Drop).unwrap(), View::Trimmed, &[]).is_none()
+        );
     }
 }
 
@@ -99,7 +108,8 @@ fn credentials_and_large_reviews_are_no_question() {
 fn parts_of_the_context_cannot_run_into_each_other() {
     let review = read(burst("job-mutating").remove(0), ManagedFields::Drop).unwrap();
     let contexts: [&[&[u8]]; 4] = [&[b"ab", b"c"], &[b"a", b"bc"], &[b"abc"], &[b"abc", b""]];
-    let digests = contexts.map(|context| Question::of(&review, context).unwrap().digest);
+    let digests =
+        contexts.map(|context| Question::of(&review, View::Trimmed, context).unwrap().digest);
     assert_eq!(HashSet::from(digests).len(), 4);
 }
 
@@ -122,7 +132,9 @@ fn without_made_up(text: &[u8]) -> Option<Value> {
 fn every_visible_byte_counts_but_those_of_made_up_values() {
     let original = burst("replicaset-validating").remove(0);
     let trimmed = read(original, ManagedFields::Owners).unwrap().trimmed().concat();
-    let digest = |text: &[u8]| Some(Question::of(&read(text, ManagedFields::Owners)?, &[])?.digest);
+    let digest = |text: &[u8]| {
+        Some(Question::of(&read(text, ManagedFields::Owners)?, View::Trimmed, &[])?.digest)
+    };
     let (asked, meant) = (digest(&trimmed).unwrap(), without_made_up(&trimmed).unwrap());
     let check = |at: usize, byte: u8| {
         let mut changed = trimmed.clone();
@@ -158,7 +170,7 @@ fn a_template_quotes_each_request_its_own_values() {
         let review = read(text, ManagedFields::Drop).unwrap();
         (Reply::write(review.facts(), fields.as_bytes(), patch.to_string().as_bytes()), review)
     };
-    let made_up = |review: &Review| Question::of(review, &[]).unwrap().made_up;
+    let made_up = |review: &Review| Question::of(review, View::Trimmed, &[]).unwrap().made_up;
     let (reply, first) = answer(&reviews[0]);
     let template = Template { reply, made_up: made_up(&first) };
     for text in &reviews {
@@ -189,10 +201,8 @@ fn a_time_that_stood_for_two_values_cannot_be_swapped_for_two() {
 #[test]
 fn the_current_time_is_spotted_in_its_usual_forms() {
     let now = humantime::parse_rfc3339("2031-03-04T05:06:07Z").unwrap();
-    let created = |text: &str| [MadeUp { kind: made_up::Kind::Time, text: text.into() }];
-    let spotted = |text: &str, at| {
-        adds_current_time(text.as_bytes(), &created(at), now - Duration::from_secs(1)..=now)
-    };
+    let spotted =
+        |text: &str| clock::holds_current_time(text.as_bytes(), now - Duration::from_secs(1)..=now);
     for text in [
         "2031-03-04T05:06:07Z",
         "2031-03-03 21:06:06.5 -0800 PST",
@@ -208,15 +218,9 @@ fn the_current_time_is_spotted_in_its_usual_forms() {
         "1930367167",
         "1930367167123456789",
     ] {
-        assert!(spotted(text, "2031-03-04T05:06:07Z"), "{text}");
+        assert!(spotted(text), "{text}");
     }
-    for text in [
-        "2031-03-04T01:00:00Z",
-        "2019-07-01T10:00:00Z",
-        "proxy:v2031.3.4",
-        "10.0.0.1",
-        "1000660000 2147483647",
-    ] {
-        assert!(!spotted(text, "2031-03-04T01:00:00Z"), "{text}");
+    for text in ["2019-07-01T10:00:00Z", "proxy:v2031.3.4", "10.0.0.1", "1000660000 2147483647"] {
+        assert!(!spotted(text), "{text}");
     }
 }

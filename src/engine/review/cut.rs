@@ -198,7 +198,7 @@ impl<'r> Scope<'r> {
 fn built_in<'a>(rules: &Rules) -> Option<&'a RulePath> {
     match rules.managed_fields {
         ManagedFields::Drop => Some(&*MANAGED_FIELDS),
-        ManagedFields::Owners => Some(&*FIELD_SETS),
+        ManagedFields::Owners | ManagedFields::Auto => Some(&*FIELD_SETS),
         ManagedFields::Keep => None,
     }
 }

@@ -6,10 +6,10 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use serde::Serialize;
 
+use super::envelope::View;
 use super::envelope::{KIND, Review};
 use super::reply::encode_patch;
 use super::resend::Attempt;
-use super::rewrite::View;
 use super::status::Status;
 use crate::engine::json::{Kind, Node};
 use crate::engine::patch::{self, ResendReason};

@@ -11,6 +11,17 @@ use crate::engine::json::{Key, Malformed, Mark, Node, Reader, Text, marks, write
 use crate::engine::patch::Hidden;
 use crate::engine::rules::{ManagedFields, Rules, Subject};
 
+/// Which bytes a reply is the answer to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum View {
+    /// Without what the rules hide. The patch is made to go around that, and shrunk.
+    Trimmed,
+    /// All of them, and the patch is shrunk.
+    Whole,
+    /// All of them, and the reply is relayed as it is, but for what the rules protect.
+    Original,
+}
+
 pub struct Review {
     text: Arc<Text>,
     facts: Facts,
@@ -33,6 +44,8 @@ pub struct Facts {
     pub operation: CompactString,
     pub name: CompactString,
     pub namespace: CompactString,
+    /// Who asks for the write.
+    pub username: CompactString,
     pub dry_run: bool,
 }
 
@@ -124,6 +137,22 @@ impl Review {
 
     pub fn trimmed_len(&self) -> usize {
         self.original().len() - marks::removed_len(&self.marks)
+    }
+
+    /// The length of what a backend is sent.
+    pub fn len_in(&self, view: View) -> usize {
+        if view == View::Trimmed { self.trimmed_len() } else { self.original().len() }
+    }
+
+    /// The view to ask about first.
+    pub fn first_view(&self) -> View {
+        if self.hides_anything() { View::Trimmed } else { View::Whole }
+    }
+
+    /// The same review with all of managedFields shown, and the rest hidden as before.
+    pub fn with_managed_fields(&self) -> Self {
+        let rules = Arc::new(self.rules().clone().with_managed_fields(ManagedFields::Keep));
+        Self::read(self.original().clone(), |_| &rules).unwrap_or_else(|_| self.unhidden())
     }
 
     pub fn hides_anything(&self) -> bool {
@@ -218,6 +247,17 @@ fn node(text: &Arc<Text>, place: &Option<Range<usize>>) -> Option<Node> {
 }
 
 impl Facts {
+    /// What the start of a review says. The server sends the objects after the facts.
+    pub fn from_start(prefix: &[u8]) -> Self {
+        let mut facts = Self::default();
+        // The prefix is expected to break off.
+        let _ = Reader::new(prefix, 0).fields(|reader, key| match &*key.name {
+            "request" => reader.fields(|reader, key| read_fact(reader, &key.name, &mut facts)),
+            _ => reader.skip().map(drop),
+        });
+        facts
+    }
+
     /// Such a review is never kept, on disk or in memory. One that names no kind could be a Secret's.
     pub fn may_hold_credentials(&self) -> bool {
         matches!(self.kind.as_str(), "" | "Secret" | "TokenRequest" | "TokenReview")
@@ -315,6 +355,12 @@ fn read_fact(reader: &mut Reader<'_>, name: &str, facts: &mut Facts) -> Result<(
         "name" => read_text(reader, &mut facts.name),
         "namespace" => read_text(reader, &mut facts.namespace),
         "dryRun" => reader.raw().map(|value| facts.dry_run = value == b"true"),
+        "userInfo" if reader.peek() == Some(b'{') => {
+            reader.fields(|reader, key| match &*key.name {
+                "username" => read_text(reader, &mut facts.username),
+                _ => reader.skip().map(drop),
+            })
+        }
         "kind" if reader.peek() == Some(b'{') => reader.fields(|reader, key| match &*key.name {
             "group" => read_text(reader, &mut facts.group),
             "version" => read_text(reader, &mut facts.version),

@@ -12,12 +12,12 @@ mod status;
 pub use cut::Cuts;
 pub use decision::{Decision, Edit, Ruling};
 pub use envelope::Part;
-pub use envelope::{Facts, KIND, NotAReview, Review, announces_review};
+pub use envelope::{Facts, KIND, NotAReview, Review, View, announces_review};
 pub use reply::Reply;
 pub(super) use reply::Verdict;
 pub use request::{AdmissionRequest, Operation, User};
-pub use resend::{Attempt, ask_with_resend};
-pub use rewrite::{MAX_WORK_BYTES, PatchSize, Rewritten, View};
+pub use resend::Attempt;
+pub use rewrite::{MAX_WORK_BYTES, PatchSize, Rewritten};
 pub use status::{Cause, Status};
 
 pub use crate::engine::patch::ResendReason;

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
+use super::envelope::View;
 use super::envelope::{Facts, Review};
-use super::rewrite::View;
 use crate::engine::json::{Kind, Node};
 use crate::engine::{Error, ErrorKind};
 

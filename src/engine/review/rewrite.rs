@@ -3,16 +3,9 @@
 use bytes::Bytes;
 
 use super::reply::{Reply, Verdict};
-use super::{Cuts, Review};
+use super::{Cuts, Review, View};
 use crate::engine::json::{Malformed, Node, Reader, allowance};
 use crate::engine::patch::{self, Hidden, Op, ResendReason};
-
-/// Which bytes a reply is the answer to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum View {
-    Trimmed,
-    Original,
-}
 
 #[derive(Clone, Debug, Default)]
 pub struct Rewritten {
@@ -83,7 +76,7 @@ impl Review {
         view: View,
     ) -> Result<Rewritten, ResendReason> {
         match rewritten {
-            Err(_) if view == View::Original || !self.hides_anything() => {
+            Err(_) if view != View::Trimmed || !self.hides_anything() => {
                 Ok(Rewritten::unread(self))
             }
             rewritten => rewritten,

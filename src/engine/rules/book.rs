@@ -49,6 +49,11 @@ impl RuleBook {
         self.entries.iter().map(|(when, rules)| (when, &**rules))
     }
 
+    /// Whether any of the rules hide more than managedFields.
+    pub fn names_paths(&self) -> bool {
+        self.entries.iter().any(|(_, rules)| rules.names_paths())
+    }
+
     pub fn choose(&self, subject: Subject<'_>) -> &Arc<Rules> {
         let entry = self.entries.iter().find(|(when, _)| when.matches(subject));
         entry.map_or(&self.otherwise, |(_, rules)| rules)

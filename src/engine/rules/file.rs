@@ -112,6 +112,7 @@ enum ManagedFieldsForm {
     Drop,
     Owners,
     Keep,
+    Auto,
 }
 
 impl<'de> Deserialize<'de> for RulePath {

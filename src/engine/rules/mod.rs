@@ -52,6 +52,10 @@ pub enum ManagedFields {
     Owners,
     /// Hide none of it.
     Keep,
+    /// For logic that was not written for hooktrim. A server hides nothing until a route returns a
+    /// patch, and from then on does as under `Owners`, for as long as that changes no answer.
+    /// Without a server it is the same as `Owners`.
+    Auto,
 }
 
 impl Rules {
@@ -78,6 +82,11 @@ impl Rules {
     pub fn with_protect(mut self, path: &str) -> Result<Self, Error> {
         self.protect.push(path.parse()?);
         Ok(self)
+    }
+
+    /// Whether they hide more than managedFields.
+    pub(crate) fn names_paths(&self) -> bool {
+        !self.drop.is_empty() || !self.keep.is_empty()
     }
 }
 

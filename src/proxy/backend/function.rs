@@ -6,17 +6,14 @@ use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode, utf8_percent_encode};
 
-use super::Call;
+use super::call::Call;
 use super::reply::Reply;
-use super::webhook::{body_of, unpack};
+use super::resources::Resources;
 use crate::engine::json::{Kind, Node};
-use crate::engine::review::{
-    AdmissionRequest, Attempt, Decision, Edit, Part, Review, Ruling, Status, View,
-};
+use crate::engine::review::{AdmissionRequest, Decision, Edit, Part, Review, Ruling, Status, View};
 use crate::proxy::fault::{Fault, FunctionError};
-use crate::proxy::resources::{HEAVY_REPLY, Resources};
 use crate::proxy::upstream::Upstream;
-use crate::proxy::wire::BufferError;
+use crate::proxy::wire::{NotHeld, Withdrawal};
 
 pub(crate) struct Function {
     pub(crate) upstream: Upstream,
@@ -35,42 +32,41 @@ pub(crate) enum FunctionInput {
 
 impl Function {
     /// Holds no tree while it waits: they are built once the answer is in.
-    pub(super) async fn ask(&self, call: Call<'_>) -> Result<Attempt<Reply>, Fault> {
-        let head = head(&self.upstream, &call, &call.request().await?);
+    pub(super) async fn ask(
+        &self,
+        resources: &Resources,
+        call: &Call,
+        withdrawal: Withdrawal,
+    ) -> Result<Reply, Fault> {
+        let head = head(&self.upstream, call, &resources.request(call).await?);
         let part = match self.input {
             FunctionInput::Object => Part::Subject,
             FunctionInput::Request => Part::Request,
         };
         let is_absent = call.review.place(part).is_empty();
-        let body = if is_absent { Bytes::from("null").into() } else { body_of(&call, part)? };
-        let mut reply = self.upstream.send(&head, body, call.retry).await?;
+        let body =
+            if is_absent { Bytes::from("null").into() } else { resources.body(call, part)? };
+        let mut reply = self.upstream.send(&head, body.unless(withdrawal), resources.retry).await?;
 
         let status = reply.status();
         if ![StatusCode::OK, StatusCode::NO_CONTENT, StatusCode::FORBIDDEN].contains(&status) {
             return Err(FunctionError::Status(status.as_u16()).into());
         }
-        // It waits for room, since it cannot be relayed unread as a webhook's reply can.
-        let read = async {
-            let Resources { budget, max_body, .. } = call.resources;
-            let body = reply.body_mut().hold_reply_in_turn(budget, *max_body).await?;
-            unpack(reply.headers(), body, call.resources).await
-        };
-        let text = read.await.map_err(|error| match error {
-            BufferError::TooLarge => FunctionError::TooLarge(call.resources.max_body).into(),
-            BufferError::NoBudget => Fault::NoBudget,
-            BufferError::Broken(error) => Fault::BrokenReply(error),
+        let text = resources.hold(&mut reply).await.map_err(|why| match why {
+            NotHeld::TooLarge => FunctionError::TooLarge(resources.budget.max_body).into(),
+            NotHeld::NoRoom | NotHeld::Stalled => Fault::NoRoom,
+            NotHeld::Broken(error) => Fault::BrokenReply(error),
         })?;
-        let (heavy, view, warnings) =
-            (text.len() > HEAVY_REPLY, call.view, warnings(reply.headers()));
+        let (length, view, warnings) = (text.len(), call.view, warnings(reply.headers()));
         let decide = move |review: &Review| {
             let ruling = match status {
                 StatusCode::FORBIDDEN => Ruling::Deny(Status::new(403, message(&text))),
                 StatusCode::NO_CONTENT => Ruling::Allow { shown: None, edit: None },
                 _ => mutation(review, view, &text)?,
             };
-            Ok(Decision { warnings: warnings.clone(), ..ruling.into() })
+            Ok(Decision { warnings, ..ruling.into() })
         };
-        call.reply_with(heavy, decide, |error| FunctionError::NoPatch(error).into()).await
+        resources.reply(call, length, decide, |error| FunctionError::NoPatch(error).into()).await
     }
 }
 
@@ -97,7 +93,7 @@ fn warnings(headers: &HeaderMap) -> Vec<String> {
 }
 
 /// Made afresh, so that a client cannot pass off a header as one of the facts.
-fn head(function: &Upstream, call: &Call<'_>, request: &AdmissionRequest) -> Parts {
+fn head(function: &Upstream, call: &Call, request: &AdmissionRequest) -> Parts {
     let (mut head, ()) = http::Request::new(()).into_parts();
     (head.method, head.uri) = (Method::POST, function.url().clone());
     head.headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));

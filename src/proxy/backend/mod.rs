@@ -4,21 +4,21 @@ mod call;
 mod function;
 mod mutators;
 mod reply;
-mod webhook;
+mod resources;
+pub(crate) mod webhook;
 
 use std::sync::Arc;
 
-use http::request::Parts;
-use tokio::time::Instant;
-
-use self::call::Call;
+pub(crate) use self::call::{Call, Purpose};
 pub(crate) use self::function::{Function, FunctionInput};
 pub(crate) use self::mutators::{Fallback, Mutators};
 pub(crate) use self::reply::{Reply, ReplyText};
+pub(crate) use self::resources::Resources;
 use super::fault::Fault;
-use super::resources::Resources;
-use super::upstream::{Retry, Upstream};
-use crate::engine::review::{Attempt, Review, View};
+use super::queue::{Place, Queue};
+use super::upstream::Upstream;
+use super::wire::Withdrawal;
+use crate::engine::review::Part;
 
 pub(crate) enum Backend {
     /// It also gets everything that is not a review.
@@ -29,49 +29,56 @@ pub(crate) enum Backend {
 }
 
 /// A backend, with what it takes to call it.
-pub(crate) struct Caller {
+pub(crate) struct Callee {
     pub(crate) backend: Backend,
     pub(crate) resources: Resources,
-    /// Whether one review may reach the backend twice.
-    pub(crate) resend: bool,
+    pub(crate) queue: Option<Arc<Queue>>,
 }
 
-impl Caller {
-    /// Shows the backend one view of a review. `head` is the request's, less the hop-by-hop headers.
-    ///
-    /// A function or a mutator whose edit needs the hidden fields asks for a resend itself.
+impl Callee {
+    /// Shows the backend one view of a review. `place` is the call's in the queue, if there is one.
     pub(crate) async fn ask(
-        &self,
-        head: &Parts,
-        review: &Arc<Review>,
-        view: View,
-        deadline: Instant,
-    ) -> Result<Attempt<Reply>, Fault> {
-        let call = Call { head, review, view, retry: self.retry(), resources: &self.resources };
-        match &self.backend {
-            Backend::Webhook(upstream) => webhook::ask(upstream, call).await.map(Attempt::Done),
-            // Boxed, so that a webhook's requests do not pay for the size of these futures.
-            Backend::Function(function) => Box::pin(function.ask(call)).await,
-            Backend::Mutators(mutators) => Box::pin(mutators.ask(call, deadline)).await,
+        self: &Arc<Self>,
+        call: Call,
+        place: Option<&Arc<Place>>,
+    ) -> Result<Reply, Fault> {
+        match place {
+            Some(place) => place.run(|withdrawal| self.clone().send(call, withdrawal)).await,
+            None => Box::pin(self.clone().send(call, Withdrawal::default())).await,
         }
     }
 
-    /// Sends a webhook a review that has not been read.
-    pub(crate) async fn forward(&self, head: &Parts, review: bytes::Bytes) -> Result<Reply, Fault> {
-        let Backend::Webhook(upstream) = &self.backend else { return Err(Fault::NotFound) };
-        let response = upstream.send(head, review.into(), self.retry()).await?;
-        webhook::receive(response, &self.resources).await
+    /// As [`Callee::ask`], for a call of our own, which waits until no real one does.
+    pub(crate) async fn ask_when_idle(self: &Arc<Self>, call: Call) -> Result<Reply, Fault> {
+        let Some(queue) = &self.queue else { return self.ask(call, None).await };
+        let mut ticket = queue.ticket(&call.head, call.review.facts(), call.deadline, call.timeout);
+        ticket.yields = true;
+        self.ask(call, Some(&queue.enter(ticket).await)).await
     }
 
-    fn retry(&self) -> Retry {
-        if self.resend { Retry::Once } else { Retry::Never }
+    async fn send(self: Arc<Self>, call: Call, withdrawal: Withdrawal) -> Result<Reply, Fault> {
+        let resources = &self.resources;
+        match &self.backend {
+            Backend::Webhook(upstream) => {
+                let body = resources.body(&call, Part::Review)?.unless(withdrawal);
+                webhook::ask(upstream, resources, &call.head, body, call.view).await
+            }
+            // Boxed, so that a webhook's requests do not pay for the size of these futures.
+            Backend::Function(function) => {
+                Box::pin(function.ask(resources, &call, withdrawal)).await
+            }
+            Backend::Mutators(mutators) => Box::pin(mutators.ask(resources, &call)).await,
+        }
     }
 }
 
 impl Backend {
-    /// Whether a request can stream through to it unread.
-    pub(crate) fn takes_any_request(&self) -> bool {
-        matches!(self, Self::Webhook(_))
+    /// Only a webhook can be sent a request that streams through unread.
+    pub(crate) fn webhook(&self) -> Option<&Upstream> {
+        match self {
+            Self::Webhook(upstream) => Some(upstream),
+            Self::Function(_) | Self::Mutators(_) => None,
+        }
     }
 
     /// Whether anything answers at this URL path. If not, the client gets 404.
@@ -93,15 +100,6 @@ impl Backend {
             Self::Webhook(upstream) => Some(upstream),
             Self::Function(function) => Some(&function.upstream),
             Self::Mutators(_) => None,
-        }
-    }
-
-    /// The part of the memory budget to keep free for replies.
-    pub(crate) fn room_for_replies(&self, budget: usize) -> usize {
-        match self {
-            // It answers with the whole object, where the others send a patch.
-            Self::Function(_) => budget / 2,
-            _ => budget / 8,
         }
     }
 }

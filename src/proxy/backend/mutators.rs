@@ -9,9 +9,10 @@ use futures_util::future::BoxFuture;
 use http::{Request, Response};
 use hyper::body::Incoming;
 
-use super::Call;
+use super::call::Call;
 use super::reply::Reply;
-use crate::engine::review::{AdmissionRequest, Attempt, Decision};
+use super::resources::Resources;
+use crate::engine::review::{AdmissionRequest, Decision};
 use crate::proxy::fault::Fault;
 use crate::proxy::wire::{BoxError, Payload};
 
@@ -43,15 +44,11 @@ impl Mutators {
         self.fallback.as_ref().filter(|_| !self.serves(path))
     }
 
-    pub(super) async fn ask(
-        &self,
-        call: Call<'_>,
-        deadline: tokio::time::Instant,
-    ) -> Result<Attempt<Reply>, Fault> {
-        let mutate = self.by_path.get(call.head.uri.path()).ok_or(Fault::NotFound)?;
-        let mutation = catch_panic(mutate(call.request().await?, deadline.into_std()));
-        let (decision, _trees) = call.charged(mutation).await;
-        call.reply(decision.map_err(Fault::Mutator)?, |error| Fault::Mutator(error.into())).await
+    pub(super) async fn ask(&self, resources: &Resources, call: &Call) -> Result<Reply, Fault> {
+        let mutate = self.by_path.get(call.path()).ok_or(Fault::NotFound)?;
+        let mutation = mutate(resources.request(call).await?, call.deadline.into_std());
+        let decision = catch_panic(mutation).await.map_err(Fault::Mutator)?;
+        resources.reply(call, 0, |_| Ok(decision), |error| Fault::Mutator(error.into())).await
     }
 }
 

@@ -4,26 +4,39 @@ use bytes::Bytes;
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
 use http::{HeaderValue, Response};
 
-use crate::engine::review::ResendReason;
+use crate::engine::review::{ResendReason, View};
 use crate::proxy::wire::Payload;
 
 /// A reply that can still be relayed exactly as it came, and what it says.
 pub(crate) struct Reply {
     pub(crate) response: Response<Payload>,
     pub(crate) text: ReplyText,
+    /// What the backend was shown.
+    pub(crate) view: View,
 }
 
 #[derive(Clone)]
 pub(crate) enum ReplyText {
     /// The body of a success, unpacked.
     Read(Bytes),
-    /// A success whose body could not be held.
-    Unread(ResendReason),
+    /// A success that cannot stand for an answer to the whole review.
+    Unusable(ResendReason),
     /// Any other status. The API server takes no verdict from its body.
     HttpError,
 }
 
 impl Reply {
+    /// A reply that was made here, and did not come over HTTP.
+    pub(crate) fn new(text: ReplyText, view: View) -> Self {
+        let mut response = Response::new(Payload::default());
+        if let ReplyText::Read(body) = &text {
+            let json = HeaderValue::from_static("application/json");
+            response.headers_mut().insert(CONTENT_TYPE, json);
+            *response.body_mut() = body.clone().into();
+        }
+        Self { response, text, view }
+    }
+
     /// The reply as it came, or with `rewritten` for its body.
     pub(crate) fn into_response(self, rewritten: Option<Bytes>) -> Response<Payload> {
         let mut response = self.response;
@@ -33,13 +46,5 @@ impl Reply {
             *response.body_mut() = rewritten.into();
         }
         response
-    }
-}
-
-impl From<Bytes> for Reply {
-    fn from(review: Bytes) -> Self {
-        let mut response = Response::new(review.clone().into());
-        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        Self { response, text: ReplyText::Read(review) }
     }
 }

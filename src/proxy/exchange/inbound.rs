@@ -15,7 +15,10 @@ use tokio::runtime::Handle;
 
 use crate::proxy::wire::{BoxError, MAX_TIMEOUT, Payload, headers};
 
-/// How long before the deadline a wait for budget ends, so that its cause is the one reported.
+/// The API server says within this many bytes that a body is a review.
+pub(super) const ANNOUNCEMENT: usize = 256;
+
+/// How long before the deadline a wait for memory or a turn ends, so that its cause is reported.
 pub(super) const TIME_TO_ANSWER: Duration = Duration::from_millis(10);
 
 /// The time that the client has left, which the API server gives as `?timeout=10s`.

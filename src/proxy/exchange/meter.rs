@@ -7,8 +7,9 @@ use compact_str::CompactString;
 use http::Uri;
 use tracing::Span;
 
-use crate::engine::review::{ResendReason, Review, Rewritten};
+use crate::engine::review::{Review, Rewritten};
 use crate::engine::rules::mask_path;
+use crate::proxy::backend::{Call, Purpose};
 use crate::proxy::fault::Fault;
 use crate::proxy::sync::Locked;
 use crate::proxy::telemetry::{
@@ -35,8 +36,13 @@ struct State {
 
 impl Meter {
     pub(super) fn start(metrics: Arc<Metrics>, uri: Uri) -> Self {
-        let (duration, route, uid, review) = Default::default();
-        let state = State { outcome: Outcome::Cancelled, duration, route, uid, review };
+        let state = State {
+            outcome: Outcome::Cancelled,
+            duration: None,
+            route: None,
+            uid: CompactString::default(),
+            review: ReviewReport::default(),
+        };
         Self { metrics, uri, start: Instant::now(), state: Mutex::new(state) }
     }
 
@@ -49,13 +55,20 @@ impl Meter {
         self.state.locked().outcome = outcome;
     }
 
-    pub(super) fn trimmed(&self, review: &Review, took: Duration) {
+    pub(super) fn read(&self, review: &Review, took: Duration) {
         let (facts, mut state) = (review.facts(), self.state.locked());
         state.route = Some(self.metrics.route(RouteLabels::of(self.uri.path(), facts)));
         state.uid = prefix(&facts.uid, 64).into();
         state.review.trim = took;
         state.review.original_bytes = review.original().len();
         state.review.trimmed_bytes = review.trimmed_len();
+    }
+
+    /// Notes how much of the review its first call shows.
+    pub(super) fn shown(&self, call: &Call) {
+        if call.purpose == Purpose::First {
+            self.state.locked().review.trimmed_bytes = call.review.len_in(call.view);
+        }
     }
 
     /// The span that a mutator's own events fall inside. Its fields cost nothing unless it is enabled.
@@ -82,8 +95,13 @@ impl Meter {
         Stopwatch { start: Instant::now(), meter: self }
     }
 
-    pub(super) fn resending(&self, reason: ResendReason) {
-        let (reason, state) = (reason.reason(), self.state.locked());
+    /// Counts the time until the guard is dropped as spent in the queue.
+    pub(super) fn waiting(&self) -> Wait<'_> {
+        Wait { start: Instant::now(), meter: self, given_up: Some("caller_left") }
+    }
+
+    pub(super) fn resending(&self, reason: &'static str) {
+        let state = self.state.locked();
         self.metrics.resends(reason).increment(1);
         tracing::debug!(uid = state.uid.as_str(), reason, "asking again with the original review");
     }
@@ -111,7 +129,7 @@ impl Meter {
     pub(super) fn failed(&self, fault: &Fault) {
         let mut state = self.state.locked();
         state.outcome = match fault {
-            Fault::Timeout => Outcome::Timeout,
+            Fault::Timeout | Fault::NoTurn => Outcome::Timeout,
             Fault::BrokenRequest(_) => Outcome::Cancelled,
             _ if fault.status().is_client_error() => Outcome::Refused,
             _ => Outcome::Failed,
@@ -162,6 +180,21 @@ pub(super) struct Stopwatch<'a> {
 impl Drop for Stopwatch<'_> {
     fn drop(&mut self) {
         self.meter.state.locked().review.upstream += self.start.elapsed();
+    }
+}
+
+pub(super) struct Wait<'a> {
+    start: Instant,
+    meter: &'a Meter,
+    /// Why the review got no turn, unless it did.
+    pub(super) given_up: Option<&'static str>,
+}
+
+impl Drop for Wait<'_> {
+    fn drop(&mut self) {
+        let waited = self.start.elapsed();
+        self.meter.state.locked().review.waited = waited;
+        self.meter.metrics.waited(waited, self.given_up);
     }
 }
 

@@ -1,62 +1,64 @@
 //! `--observe`: be a plain proxy, and work out afterwards what hooktrim would have done.
 
 use bytes::Bytes;
+use http::Response;
 use tokio::sync::oneshot;
-use tokio::time::Instant;
 
-use super::{Answer, Exchange};
-use crate::engine::review::View;
-use crate::proxy::backend::ReplyText;
+use super::{Exchange, Passed, Stop, inbound};
+use crate::engine::review::{View, announces_review};
+use crate::proxy::backend::{Call, Reply, ReplyText, webhook};
 use crate::proxy::fault::Fault;
 use crate::proxy::telemetry::Outcome;
+use crate::proxy::wire::Payload;
 
 impl Exchange {
-    /// Relays a review and its reply as they are. The caller waits for nothing else.
-    pub(super) async fn observe(&self, text: Bytes) -> Answer {
+    /// Relays a request, whose `body` is `text`, and its reply. The caller waits for nothing else.
+    pub(super) async fn observe(
+        &self,
+        body: Payload,
+        text: Bytes,
+    ) -> Result<Response<Payload>, Fault> {
+        // Reading it is left for later, unless only that can tell whether it is a review.
+        if !announces_review(&text[..text.len().min(inbound::ANNOUNCEMENT)])
+            && let Err(Stop::Pass(why)) = self.read(text.clone()).await
+        {
+            return self.pass_through(body, why).await;
+        }
+        let callee = &self.proxy.callee;
+        let upstream = callee.backend.webhook().ok_or(Fault::NotFound)?;
+
         // Started first, so that a call that fails or is cancelled still gets its labels.
         let (replied, reply) = oneshot::channel();
-        let (exchange, review) = (self.clone(), text.clone());
-        let asked = Instant::now();
-        tokio::spawn(async move { exchange.account(review, asked, reply.await.ok()).await });
+        let exchange = self.clone();
+        tokio::spawn(async move { exchange.account(text, reply.await.ok()).await });
 
-        let waiting = self.meter.upstream();
-        let reply = self.proxy.caller.forward(&self.head, text).await?;
-        drop(waiting);
+        let stopwatch = self.meter.upstream();
+        let reply =
+            webhook::ask(upstream, &callee.resources, &self.head, body, View::Original).await?;
+        drop(stopwatch);
         self.meter.stop();
         let _ = replied.send(reply.text.clone());
         Ok(reply.into_response(None).map(|body| body.until(self.deadline)))
     }
 
-    /// Feeds the metrics, the verifier, the store of answers and the recorder.
-    async fn account(
-        &self,
-        text: Bytes,
-        asked: Instant,
-        reply: Option<ReplyText>,
-    ) -> Result<(), Fault> {
+    /// Takes the review down the usual path, with `reply` standing in for each call.
+    async fn account(&self, text: Bytes, reply: Option<ReplyText>) {
         self.meter.stop();
-        let ((review, _index), reply) = match (self.trim(text).await?, reply) {
-            (Ok(review), Some(reply)) => (review, reply),
-            (Ok(_), None) => return Ok(()),
-            (Err(why), _) => {
-                self.proxy.metrics.passthrough(why.reason()).increment(1);
-                self.meter.set_outcome(Outcome::Passthrough);
-                return Ok(());
+        match (self.read(text).await, reply) {
+            (Ok(call), Some(reply)) => {
+                let replay =
+                    |call: Call| std::future::ready(Ok(Reply::new(reply.clone(), call.view)));
+                if let Err(fault) = self.admit(call, replay).await {
+                    self.meter.failed(&fault);
+                }
             }
-        };
-        if let Some(sample) = self.proxy.verifier.as_ref().and_then(|it| it.sample(&review)) {
-            sample.check(self.head.clone(), View::Original, reply.clone());
+            (Err(Stop::Pass(why)), _) => self.count_passed(why),
+            (Ok(_), None) | (Err(Stop::Fail(_)), _) => {}
         }
-        let first = self.rewrite(&review, reply.clone(), View::Trimmed).await?.done().ok();
-        if let Some(lookup) = self.proxy.answers.lookup(&self.head, &review, asked) {
-            self.learn(lookup, &review, first.as_ref().map(|rewritten| (&reply, rewritten)))
-                .await?;
-        }
-        let would_be = match first {
-            Some(rewritten) => rewritten,
-            None => self.rewrite(&review, reply, View::Original).await?.done()?,
-        };
-        self.answered(&review, &would_be);
-        Ok(())
+    }
+
+    fn count_passed(&self, why: Passed) {
+        self.proxy.metrics.passthrough(why.reason()).increment(1);
+        self.meter.set_outcome(Outcome::Passthrough);
     }
 }

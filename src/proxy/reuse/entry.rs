@@ -1,7 +1,7 @@
-//! The life of one question's answer.
+//! The life of one question's stored allow.
 //!
-//! It is earned by three calls that agree. From then on it is reused, and renewed by a real call
-//! whenever half of its time is up. One call that disagrees stops it.
+//! Three calls that agree earn it. From then on it is reused, and a real call renews it after 4
+//! reuses, then after 8, 16 and so on, and whenever half of its time is up.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,29 +9,34 @@ use std::time::Duration;
 use quick_cache::Weighter;
 use tokio::time::Instant;
 
+use super::fate::Fate;
 use crate::engine::reuse::{Digest, MadeUp, Question, Template};
 
 /// What an entry takes besides its reply, rounded up.
 pub(super) const ENTRY_OVERHEAD: usize = 1 << 10;
 
 const CALLS_TO_EARN: usize = 3;
-/// A question whose answers varied is tried again once it has not been asked for this long.
-const STOPPED_FOR: Duration = Duration::from_secs(600);
+const FIRST_REUSES: u32 = 4;
 
 pub(super) struct Entry {
     /// The first answer. Later ones only vouch for it, so no later caller can slip text into it.
     pub(super) template: Arc<Template>,
+    /// When that came.
+    answered: Instant,
+    /// When the latest call that gave this answer was sent. Its age counts from then.
+    pub(super) vouched: Instant,
+    max_age: Duration,
     /// The made-up values of the calls that count towards earning it.
     calls: Vec<Vec<MadeUp>>,
     /// The quoted values whose swap a real call has borne out. Any other may be a coincidence.
     confirmed: Vec<usize>,
     /// Since when it may be reused.
     earned: Option<Instant>,
-    pub(super) is_stopped: bool,
-    /// From then on, the next request goes to the backend.
+    /// The reuses since the last renewal, and how many it is trusted for.
+    reuses: u32,
+    trusted_for: u32,
+    /// From then on, the next request renews it.
     renew: Instant,
-    /// Counted from when the latest call that gave this answer was sent.
-    pub(super) expires: Instant,
 }
 
 impl Entry {
@@ -40,63 +45,68 @@ impl Entry {
         Self {
             calls: vec![template.made_up.clone()],
             template: Arc::new(template),
+            answered: Instant::now(),
+            vouched: sent,
+            max_age,
             confirmed: Vec::new(),
             earned: None,
-            is_stopped: false,
+            reuses: 0,
+            trusted_for: FIRST_REUSES,
             renew: sent + max_age / 2,
-            expires: sent + max_age,
         }
     }
 
-    /// The answer that a new one has to agree with, if there is one.
-    pub(super) fn current(&self) -> Option<Arc<Template>> {
-        (!self.is_stopped && Instant::now() < self.expires).then(|| self.template.clone())
+    pub(super) fn is_alive(&self, now: Instant) -> bool {
+        now < self.vouched + self.max_age
     }
 
-    /// The answer and its confirmed swaps, unless the request that came at `now` has to call.
-    pub(super) fn offer(
-        &mut self,
-        now: Instant,
-        max_age: Duration,
-    ) -> Option<(Arc<Template>, Vec<usize>)> {
-        if now >= self.expires {
-            return None;
+    /// The answer and its confirmed swaps, or why the request that came at `now` has to call.
+    pub(super) fn offer(&mut self, now: Instant) -> Result<(Arc<Template>, Vec<usize>), Fate> {
+        if !self.is_alive(now) {
+            return Err(Fate::New);
         }
-        if self.is_stopped {
-            self.expires = now + STOPPED_FOR;
-            return None;
+        if self.earned.is_none_or(|earned| now < earned) {
+            return Err(Fate::Unproven);
         }
-        self.earned.filter(|&earned| earned <= now)?;
-        if now >= self.renew {
+        let is_used_up = self.reuses == self.trusted_for;
+        if is_used_up {
+            self.reuses = 0;
+            self.trusted_for = self.trusted_for.saturating_mul(2);
+        }
+        if is_used_up || now >= self.renew {
             // Others go on reusing meanwhile. If this call is lost, there is time for another.
-            self.renew = now + max_age / 4;
-            return None;
+            self.renew = now + self.max_age / 4;
+            return Err(Fate::Renewal);
         }
-        Some((self.template.clone(), self.confirmed.clone()))
+        self.reuses += 1;
+        Ok((self.template.clone(), self.confirmed.clone()))
     }
 
-    /// Notes that a call, sent at `sent`, gave the same answer.
+    /// Notes that a call, sent at `sent`, gave the same answer. If that `holds_time`, calls within
+    /// one second would agree on it, and it would still be wrong for the next.
     pub(super) fn confirm(
         &mut self,
         question: &Question,
         swapped: Vec<usize>,
         sent: Instant,
-        max_age: Duration,
+        holds_time: bool,
     ) {
         self.confirmed.extend(swapped);
         self.confirmed.sort_unstable();
         self.confirmed.dedup();
-        if self.earned.is_none() && self.calls.iter().all(|it| question.has_other_names_than(it)) {
+        if self.calls.len() < CALLS_TO_EARN
+            && self.calls.iter().all(|earlier| question.has_other_names_than(earlier))
+        {
             self.calls.push(question.made_up.clone());
-            self.earned = (self.calls.len() >= CALLS_TO_EARN).then(Instant::now);
         }
-        if !self.is_stopped && sent + max_age > self.expires {
-            (self.renew, self.expires) = (sent + max_age / 2, sent + max_age);
+        let is_steady = !holds_time || sent > self.answered + Duration::from_secs(1);
+        if self.calls.len() == CALLS_TO_EARN && is_steady {
+            self.earned.get_or_insert_with(Instant::now);
         }
-    }
-
-    pub(super) fn stop(&mut self) {
-        (self.is_stopped, self.expires) = (true, Instant::now() + STOPPED_FOR);
+        if sent > self.vouched {
+            self.vouched = sent;
+            self.renew = sent + self.max_age / 2;
+        }
     }
 }
 

@@ -1,25 +1,31 @@
-//! Keeps answers for a short while, and gives them again to the same question.
+//! Keeps plain allows for a short while, and gives them again to the same question.
 
 mod entry;
+mod fate;
+mod stops;
 
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
-use http::header::AUTHORIZATION;
-use http::request::Parts;
+use http::header::{AUTHORIZATION, HOST};
 use metrics::Counter;
 use quick_cache::unsync::Cache;
 use tokio::time::Instant;
 
 use self::entry::{ByReply, ENTRY_OVERHEAD, Entry};
+use self::fate::Fate;
+use self::stops::Stops;
+use super::backend::{Call, Purpose, Reply, ReplyText};
+use super::fault::Fault;
 use super::sync::Locked;
 use super::telemetry::Metrics;
-use super::wire::{Budget, Buffer, Claim};
-use crate::engine::compare::Answer;
-use crate::engine::reuse::{Digest, Question, Template, adds_current_time};
-use crate::engine::review::{Reply, Review, Rewritten, View};
+use super::wire::{Budget, Buffer};
+use super::work::Work;
+use crate::engine::reuse::{
+    Agreement, Digest, MAX_QUESTION, NotPlain, Question, Template, plain_allow,
+};
+use crate::engine::review::View;
 
 /// Room for a positional diff of the largest review that is kept.
 const MAX_REPLY: usize = 256 << 10;
@@ -31,228 +37,263 @@ pub(crate) struct ClientCertificate(pub(crate) Arc<[u8]>);
 pub(crate) struct Store {
     /// For the reviews whose rules do not say.
     max_age: Option<Duration>,
-    entries: Mutex<Cache<Digest, Entry, ByReply>>,
-    /// Part of every question, so that a call that outlives a reload stores nothing of use.
-    epoch: AtomicU64,
+    /// Call the backend all the same, and only count what reuse would do.
+    observe: bool,
+    state: Mutex<State>,
     budget: Arc<Budget>,
     metrics: Arc<Metrics>,
-    counters: OnceLock<[Counter; 5]>,
+    counters: [OnceLock<Counter>; Fate::COUNT],
 }
 
-/// One review's dealings with the store. It is counted when it is dropped.
-pub(crate) struct Lookup {
-    store: Arc<Store>,
-    review: Arc<Review>,
-    question: Question,
-    max_age: Duration,
-    asked: Instant,
-    /// The reply to give instead of calling the backend.
-    pub(crate) reused: Option<Bytes>,
-    result: Outcome,
+struct State {
+    entries: Cache<Digest, Entry, ByReply>,
+    stops: Stops,
+    /// Part of every question, so that a call that outlives a reload stores nothing of use.
+    epoch: u64,
 }
-
-#[derive(Clone, Copy)]
-enum Outcome {
-    Hit,
-    Miss,
-    Varied,
-    WouldHit,
-    WouldBeWrong,
-}
-
-const LABELS: [&str; 5] = ["hit", "miss", "varied", "would_hit", "would_be_wrong"];
 
 impl Store {
     /// It takes at most a sixteenth of the budget.
     pub(crate) fn new(
         max_age: Option<Duration>,
+        observe: bool,
         budget: Arc<Budget>,
         metrics: Arc<Metrics>,
-    ) -> Arc<Self> {
-        let capacity = budget.largest_review() / 16;
+    ) -> Self {
+        let capacity = budget.reviews.size() / 16;
         let entries = Cache::with_weighter(capacity / ENTRY_OVERHEAD + 1, capacity as u64, ByReply);
-        let (epoch, counters) = Default::default();
-        Arc::new(Self { max_age, entries: Mutex::new(entries), epoch, budget, metrics, counters })
+        let state = Mutex::new(State { entries, stops: Stops::default(), epoch: 0 });
+        Self { max_age, observe, state, budget, metrics, counters: Default::default() }
     }
 
-    /// What the store has for a review that came at `asked`. `None` if reuse does not apply to it.
-    pub(crate) fn lookup(
-        self: &Arc<Self>,
-        head: &Parts,
-        review: &Arc<Review>,
-        asked: Instant,
-    ) -> Option<Lookup> {
-        let mut lookup = self.bypass(head, review, asked)?;
-        let Lookup { question, max_age, .. } = &lookup;
-        let usable = self
-            .entries
-            .locked()
-            .get_mut(&question.digest)
-            .and_then(|mut it| it.offer(asked, *max_age));
-        lookup.reused = usable.and_then(|(template, confirmed)| {
-            let filled = template.fill(review.facts(), &question.made_up)?;
-            filled.swapped.iter().all(|index| confirmed.contains(index)).then_some(filled.reply)
-        });
-        if lookup.reused.is_some() {
-            lookup.result = Outcome::Hit;
+    /// Answers from the store, or else through `ask`, whose reply the store learns from.
+    pub(crate) async fn ask<F: Future<Output = Result<Reply, Fault>>>(
+        &self,
+        call: Call,
+        work: &Work,
+        ask: impl FnOnce(Call) -> F,
+    ) -> Result<Reply, Fault> {
+        let Some(mut lookup) = self.look_up(&call) else { return ask(call).await };
+        if !self.observe
+            && let Some(reused) = lookup.reused.take()
+        {
+            lookup.fate = Some(Fate::Hit);
+            return Ok(Reply::new(ReplyText::Read(reused), call.view));
         }
-        Some(lookup)
-    }
-
-    /// As [`Store::lookup`], for a review that goes to the backend whatever the store has.
-    pub(crate) fn bypass(
-        self: &Arc<Self>,
-        head: &Parts,
-        review: &Arc<Review>,
-        asked: Instant,
-    ) -> Option<Lookup> {
-        let max_age = review.rules().reuse.or(self.max_age).filter(|age| !age.is_zero())?;
-        let epoch = self.epoch.load(Ordering::Relaxed).to_le_bytes();
-        let certificate = head.extensions.get::<ClientCertificate>().map_or(&[][..], |it| &it.0);
-        // The API server sends no query but the time that it has left.
-        let query = head.uri.query().filter(|it| !it.starts_with("timeout=") || it.contains('&'));
-        let mut context = vec![
-            &epoch,
-            head.uri.path().as_bytes(),
-            query.unwrap_or_default().as_bytes(),
-            certificate,
-        ];
-        context.extend(head.headers.get_all(AUTHORIZATION).iter().map(|value| value.as_bytes()));
-        let question = Question::of(review, &context)?;
-
-        let (store, review) = (self.clone(), review.clone());
-        Some(Lookup {
-            store,
-            review,
-            question,
-            max_age,
-            asked,
-            reused: None,
-            result: Outcome::Miss,
-        })
+        // Boxed, so that requests without reuse do not pay for the size of these futures.
+        let reply = Box::pin(ask(call)).await;
+        lookup.fate = Some(
+            Box::pin(lookup.learn(reply.as_ref().ok().map(|reply| reply.text.clone()), work)).await,
+        );
+        reply
     }
 
     pub(crate) fn clear(&self) {
-        self.epoch.fetch_add(1, Ordering::Relaxed);
-        self.entries.locked().clear();
+        let mut state = self.state.locked();
+        state.epoch += 1;
+        state.entries.clear();
+        state.stops.lift(None);
     }
 
-    /// Gives the memory of expired answers back.
+    /// Gives the memory of expired answers back, and lifts the stops whose time is up.
     pub(crate) fn sweep(&self) {
-        let now = Instant::now();
-        self.entries.locked().retain(|_, entry| now < entry.expires);
+        let (mut state, now) = (self.state.locked(), Instant::now());
+        state.entries.retain(|_, entry| entry.is_alive(now));
+        state.stops.lift(Some(now));
     }
-}
 
-impl Lookup {
-    /// Takes the backend's own reply to the trimmed review and what was made of it, or `None` if it
-    /// gave no usable one.
-    ///
-    /// Only `--observe` calls the backend after a hit. That tells whether the hit would have been
-    /// right, and the store learns nothing, as it would not have.
-    pub(crate) fn learn(mut self, reply: Option<(Bytes, Rewritten)>) {
-        if let Some(reused) = &self.reused {
-            let is_right =
-                reply.is_some_and(|(reply, _)| self.is_same(reused, &reply, View::Trimmed));
-            self.result = if is_right { Outcome::WouldHit } else { Outcome::WouldBeWrong };
-            return;
-        }
-        let Some((reply, rewritten)) =
-            reply.filter(|(reply, rewritten)| self.can_keep(reply, rewritten))
-        else {
-            return self.forget();
+    /// `None` if the store has nothing to do with this call.
+    fn look_up(&self, call: &Call) -> Option<Box<Lookup<'_>>> {
+        let max_age = call.review.rules().reuse.or(self.max_age)?;
+        let view = match call.purpose {
+            _ if max_age.is_zero() => return None,
+            Purpose::Resend(_) => return None,
+            Purpose::First => call.view,
+            Purpose::Sample => View::Trimmed,
         };
-        let Some(template) = self.earlier_or_insert(&reply) else { return };
-        let Some(swapped) = self.agrees_with(&template, &reply, View::Trimmed) else { return };
-        // Not asked of a first answer, since most questions never come again.
-        if self.is_fleeting(rewritten.body.as_ref().unwrap_or(&reply)) {
-            return self.forget();
+        let question = self.question(call, view).map_err(|fate| self.count(fate)).ok()?;
+        let (reused, missed) = match self.offer(call, &question) {
+            Ok(reply) => (Some(reply), Fate::Hit),
+            Err(missed) => (None, missed),
+        };
+        let call = call.clone();
+        Some(Box::new(Lookup {
+            store: self,
+            call,
+            view,
+            question,
+            max_age,
+            reused,
+            missed,
+            fate: None,
+        }))
+    }
+
+    fn question(&self, call: &Call, view: View) -> Result<Question, Fate> {
+        let (head, review) = (&call.head, &call.review);
+        let state = self.state.locked();
+        if state.stops.covers(call) {
+            return Err(Fate::Stopped);
         }
-        if let Some(mut entry) = self.store.entries.locked().get_mut(&self.question.digest)
-            && Arc::ptr_eq(&entry.template, &template)
-        {
-            entry.confirm(&self.question, swapped, self.asked, self.max_age);
+        let epoch = state.epoch.to_le_bytes();
+        drop(state);
+
+        let certificate = head.extensions.get::<ClientCertificate>().map_or(&[][..], |it| &it.0);
+        let host = head.headers.get(HOST).map_or(&[][..], |host| host.as_bytes());
+        let mut query = head.uri.query().unwrap_or_default();
+        // The API server sends no query but the time that it has left.
+        if query.starts_with("timeout=") && !query.contains('&') {
+            query = "";
+        }
+        let mut context = vec![&epoch, host, call.path().as_bytes(), query.as_bytes(), certificate];
+        context.extend(head.headers.get_all(AUTHORIZATION).iter().map(|value| value.as_bytes()));
+        match Question::of(review, view, &context) {
+            Some(question) => Ok(question),
+            None if review.facts().may_hold_credentials() => Err(Fate::Credentials),
+            None if review.len_in(view) > MAX_QUESTION => Err(Fate::TooLarge),
+            None => Err(Fate::Error),
         }
     }
 
-    /// Takes the reply to a sampled review. It can stop reuse, but earns nothing, since it may be
-    /// to the whole view.
-    pub(crate) fn audit(mut self, reply: &[u8], view: View) {
-        let earlier =
-            self.store.entries.locked().get(&self.question.digest).and_then(Entry::current);
-        if let Some(template) = earlier {
-            self.agrees_with(&template, reply, view);
+    /// The stored answer, made out to this review.
+    fn offer(&self, call: &Call, question: &Question) -> Result<Bytes, Fate> {
+        if call.purpose == Purpose::Sample {
+            return Err(Fate::Sampled);
+        }
+        let (template, confirmed) = match self.state.locked().entries.get_mut(&question.digest) {
+            Some(mut entry) => entry.offer(call.arrived())?,
+            None => return Err(Fate::New),
+        };
+        match template.fill(call.review.facts(), &question.made_up) {
+            Some(filled) if filled.swapped.iter().all(|swap| confirmed.contains(swap)) => {
+                Ok(filled.reply)
+            }
+            _ => Err(Fate::Unproven),
         }
     }
 
-    /// The swaps that `reply` bears out, if the template gives the same answer. If it gives
-    /// another, reuse stops.
-    fn agrees_with(&mut self, template: &Template, reply: &[u8], view: View) -> Option<Vec<usize>> {
-        let expected = template.fill(self.review.facts(), &self.question.made_up)?;
-        if self.is_same(&expected.reply, reply, view) {
-            return Some(expected.swapped);
-        }
-        self.result = Outcome::Varied;
-        self.store.entries.locked().get_mut(&self.question.digest)?.stop();
-        None
-    }
-
-    /// The answer to compare `reply` with. If there is none, `reply` becomes it.
-    fn earlier_or_insert(&self, reply: &[u8]) -> Option<Arc<Template>> {
-        let mut entries = self.store.entries.locked();
-        if let Some(entry) =
-            entries.get(&self.question.digest).filter(|it| Instant::now() < it.expires)
-        {
-            return entry.current();
-        }
-        let mut copy =
-            Buffer::with_room(&self.store.budget, reply.len() + ENTRY_OVERHEAD, Claim::Review)?;
-        copy.append(reply, MAX_REPLY).ok()?;
-        let template = Template { reply: copy.freeze(), made_up: self.question.made_up.clone() };
-        let entry = Entry::new(template, self.asked, self.max_age);
-        entries.insert(self.question.digest, entry);
-        None
-    }
-
-    /// The earlier answer must not be given again either, since the backend no longer gives it.
-    fn forget(&self) {
-        self.store.entries.locked().remove_if(&self.question.digest, |entry| !entry.is_stopped);
-    }
-
-    fn can_keep(&self, reply: &[u8], rewritten: &Rewritten) -> bool {
-        reply.len() <= MAX_REPLY
-            && rewritten.allowed.is_some_and(|allowed| allowed || !tells_of_trouble(reply))
-    }
-
-    /// Looks at the minimal patch, which leaves out what the webhook only repeated.
-    fn is_fleeting(&self, sent: &[u8]) -> bool {
-        let now = SystemTime::now();
-        let call = now - self.asked.elapsed()..=now;
-        let text = Reply::read(sent)
-            .and_then(|it| Ok([it.other_fields(), it.patch()?.unwrap_or_default()].concat()));
-        tells_of_trouble(sent)
-            || text.map_or(true, |text| adds_current_time(&text, &self.question.made_up, call))
-    }
-
-    fn is_same(&self, reused: &[u8], reply: &[u8], view: View) -> bool {
-        let answers = (
-            Answer::read(&self.review, View::Trimmed, reused),
-            Answer::read(&self.review, view, reply),
-        );
-        matches!(answers, (Ok(reused), Ok(real)) if reused.differences(&real).is_empty())
-    }
-}
-
-/// A 5xx code is about the webhook's own trouble, which may be over at once, whatever the verdict.
-fn tells_of_trouble(reply: &[u8]) -> bool {
-    let reply: serde_json::Value = serde_json::from_slice(reply).unwrap_or_default();
-    reply["response"]["status"]["code"].as_u64().is_some_and(|code| code >= 500)
-}
-
-impl Drop for Lookup {
-    fn drop(&mut self) {
-        let Store { counters, metrics, .. } = &*self.store;
-        counters.get_or_init(|| LABELS.map(|label| metrics.reuse(label)))[self.result as usize]
+    fn count(&self, fate: Fate) {
+        let (result, reason) = fate.labels();
+        self.counters[fate as usize]
+            .get_or_init(|| self.metrics.reuse(result, reason))
             .increment(1);
+    }
+}
+
+/// One review's dealings with the store. It is counted when it is dropped.
+struct Lookup<'a> {
+    store: &'a Store,
+    call: Call,
+    /// The view that the question is about. A sampled call is shown more than that.
+    view: View,
+    question: Question,
+    max_age: Duration,
+    /// What the store had for it, or else why it had nothing.
+    reused: Option<Bytes>,
+    missed: Fate,
+    /// Unset if the call ran out of time.
+    fate: Option<Fate>,
+}
+
+impl Lookup<'_> {
+    /// Takes the backend's own reply, or `None` if it gave none.
+    async fn learn(&self, reply: Option<ReplyText>, work: &Work) -> Fate {
+        let (text, plain) = match reply {
+            Some(ReplyText::Read(text)) => {
+                let plain = plain_allow(&text, self.call.review.facts());
+                (text, plain)
+            }
+            Some(ReplyText::Unusable(_)) => (Bytes::new(), Err(NotPlain::Unusable)),
+            Some(ReplyText::HttpError) | None => (Bytes::new(), Err(NotPlain::NoVerdict)),
+        };
+        let fate = match plain {
+            Ok(()) if text.len() > MAX_REPLY => Fate::TooLarge,
+            Ok(()) => self.missed,
+            Err(NotPlain::Denied) => Fate::Denied,
+            Err(NotPlain::Warning) => Fate::Warning,
+            Err(NotPlain::Unusable) => Fate::Resend,
+            Err(NotPlain::NoVerdict) => Fate::Error,
+        };
+        // Only `--observe` calls the backend after a hit. The store would have learned nothing.
+        let is_trial = self.reused.is_some();
+        if fate == Fate::Error && !is_trial {
+            self.forget();
+            return fate;
+        }
+
+        let is_storable = matches!(fate, Fate::New | Fate::Unproven | Fate::Renewal);
+        let Some(stored) = self.stored_or_insert(is_storable.then_some(&text)) else {
+            return if is_trial { Fate::WouldHit } else { fate };
+        };
+        let agreement = self.compare(stored.clone(), plain.ok().map(|()| text), work).await;
+        match agreement {
+            Agreement::Same { .. } if is_trial => return Fate::WouldHit,
+            _ if is_trial => return Fate::WouldBeWrong,
+            Agreement::Same { swapped, holds_time } => {
+                let entries = &mut self.store.state.locked().entries;
+                if let Some(mut entry) = entries.get_mut(&self.question.digest)
+                    && Arc::ptr_eq(&entry.template, &stored)
+                {
+                    entry.confirm(&self.question, swapped, self.call.arrived(), holds_time);
+                }
+            }
+            Agreement::Different => {
+                self.store.state.locked().stops.add(&self.call, &self.store.metrics);
+                return Fate::Varied;
+            }
+            Agreement::StoredIsUnusable => {
+                self.forget();
+                return Fate::Resend;
+            }
+            Agreement::Unknown => {}
+        }
+        fate
+    }
+
+    /// The stored answer to the question. If there is none, `reply` becomes it.
+    fn stored_or_insert(&self, reply: Option<&Bytes>) -> Option<Arc<Template>> {
+        let Self { store, question, .. } = self;
+        let mut state = store.state.locked();
+        if let Some(entry) = state.entries.get(&question.digest)
+            && entry.is_alive(Instant::now())
+        {
+            return Some(entry.template.clone());
+        }
+        let reply = reply?;
+        let share = store.budget.reviews.try_take(reply.len() + ENTRY_OVERHEAD)?;
+        let reply = Buffer::join(&store.budget, [&reply[..]], reply.len(), share)?;
+        let template = Template { reply, made_up: question.made_up.clone() };
+        state
+            .entries
+            .insert(question.digest, Entry::new(template, self.call.arrived(), self.max_age));
+        None
+    }
+
+    /// `reply` is the backend's, if that is a plain allow.
+    async fn compare(&self, stored: Arc<Template>, reply: Option<Bytes>, work: &Work) -> Agreement {
+        let bytes = self.call.work_with(stored.reply.len() + reply.as_ref().map_or(0, Bytes::len));
+        let (call, view, made_up) = (self.call.clone(), self.view, self.question.made_up.clone());
+        let now = SystemTime::now();
+        let span = now - call.arrived().elapsed()..=now;
+        let compare = move || {
+            let reply = reply.as_deref().map(|reply| (reply, call.view));
+            stored.compare(&call.review, view, &made_up, reply, span)
+        };
+        work.run(bytes, compare).await.unwrap_or(Agreement::Unknown)
+    }
+
+    fn forget(&self) {
+        self.store.state.locked().entries.remove(&self.question.digest);
+    }
+}
+
+impl Drop for Lookup<'_> {
+    fn drop(&mut self) {
+        if self.fate.is_none() {
+            // In a queue, the calls that time out are older than those that earned the answer.
+            let is_in_doubt = |entry: &Entry| entry.vouched <= self.call.arrived();
+            self.store.state.locked().entries.remove_if(&self.question.digest, is_in_doubt);
+        }
+        self.store.count(self.fate.unwrap_or(Fate::Error));
     }
 }

@@ -89,7 +89,7 @@ pub(super) async fn check(
     }
     let (twin, repeat) = match served {
         View::Trimmed => (&first_trimmed, &first_whole),
-        View::Original => (&first_whole, &first_trimmed),
+        View::Whole | View::Original => (&first_whole, &first_trimmed),
     };
     if other.has_verdict() == repeat.has_verdict() {
         varying.extend(runs.compare(&other, repeat).await?);

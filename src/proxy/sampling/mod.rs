@@ -8,4 +8,4 @@ mod verify;
 pub(crate) use self::record::MAX_BYTES as MAX_RECORDED_BYTES;
 pub(crate) use self::record::Recorder;
 pub(crate) use self::record::Recording;
-pub(crate) use self::verify::{Sample, Verifier};
+pub(crate) use self::verify::Verifier;

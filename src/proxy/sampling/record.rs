@@ -25,7 +25,7 @@ use crate::proxy::atomic_file::{self, Readers};
 use crate::proxy::reload::FileError;
 use crate::proxy::sync::Locked;
 use crate::proxy::telemetry::{Metrics, Outcome, throttled};
-use crate::proxy::wire::{Budget, Charge};
+use crate::proxy::wire::{Budget, Share};
 
 pub(crate) struct Recorder {
     /// How many reviews of each class there have been.
@@ -84,13 +84,7 @@ impl Recorder {
     }
 
     /// Never waits.
-    pub(crate) fn offer(
-        &self,
-        path: &str,
-        review: &Review,
-        outcome: Outcome,
-        budget: &Arc<Budget>,
-    ) {
+    pub(crate) fn offer(&self, path: &str, review: &Review, outcome: Outcome, budget: &Budget) {
         let facts = review.facts();
         if facts.may_hold_credentials() {
             return;
@@ -105,7 +99,7 @@ impl Recorder {
             format!("{kind}-{operation}-{}-{:08x}-{slot:02}.json", outcome.label(), class as u32);
         let recording = Recording { path: path.into(), outcome: outcome.label().into(), count };
         let text = review.original().clone();
-        let queued = budget.charge(text.len()).map(|copy| (name, text, recording, copy));
+        let queued = budget.reviews.try_take(text.len()).map(|copy| (name, text, recording, copy));
         if queued.is_none_or(|queued| self.queue.try_send(queued).is_err()) {
             self.metrics.recordings("skipped").increment(1);
         }
@@ -127,7 +121,7 @@ impl Recorder {
 }
 
 /// A file's name, its review, what to add to that, and the room for the copy that is written.
-type Queued = (String, Bytes, Recording, Charge);
+type Queued = (String, Bytes, Recording, Share);
 
 const SLOTS: u64 = 16;
 const MAX_FILES: usize = 1000;

@@ -2,8 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use http::request::Parts;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout_at};
 use tracing::Instrument;
 use uuid::Uuid;
@@ -11,108 +10,119 @@ use uuid::Uuid;
 use super::check::{DryRuns, Finding, Observation, check};
 use super::findings::Findings;
 use crate::engine::compare::{self, Answer, Difference, Differences, NoAnswer};
-use crate::engine::review::{Attempt, Review, View};
+use crate::engine::review::{Review, View};
 use crate::engine::rules::RulePath;
-use crate::proxy::backend::{Caller, ReplyText};
+use crate::proxy::backend::{Call, Callee, Purpose, Reply, ReplyText};
 use crate::proxy::config::VerifyConfig;
 use crate::proxy::fault::Fault;
-use crate::proxy::resources::Computed;
 use crate::proxy::sync::Locked;
 use crate::proxy::telemetry::{Metrics, RouteLabels, throttled};
-use crate::proxy::wire::{Buffer, Charge, Claim, MAX_TIMEOUT};
+use crate::proxy::wire::MAX_TIMEOUT;
 
-/// Up to this size, a caller hardly notices that a sampled review goes to the webhook whole.
-const MAX_SERVED_WHOLE: usize = 64_000;
 /// Checks at once. An untrimmed review can be a hundred times the webhook's usual work.
 const SLOTS: usize = 2;
+/// A check keeps several answers, each with a dry run's copy of the review and the trees of a patch.
+const COPIES: usize = 8;
 
 pub(crate) struct Verifier {
-    config: VerifyConfig,
+    /// Without it, nothing is sampled.
+    config: Option<VerifyConfig>,
     slots: Arc<Semaphore>,
     findings: Mutex<Findings>,
-    caller: Arc<Caller>,
+    callee: Arc<Callee>,
     metrics: Arc<Metrics>,
-}
-
-/// A review that will be checked once it has been answered.
-pub(crate) struct Sample {
-    verifier: Arc<Verifier>,
-    review: Arc<Review>,
-    epoch: u64,
-    _slot: OwnedSemaphorePermit,
 }
 
 impl Verifier {
     pub(crate) fn new(
-        config: VerifyConfig,
-        caller: Arc<Caller>,
+        config: Option<VerifyConfig>,
+        callee: Arc<Callee>,
         metrics: Arc<Metrics>,
     ) -> Arc<Self> {
-        // Present from the start, so that an alert on an increase sees the first one.
-        for result in ["same", "different", "varies", "inconclusive", "resend", "skipped", "failed"]
-        {
-            metrics.verifications(result).increment(0);
+        if config.is_some() {
+            // Present from the start, so that an alert on an increase sees the first one.
+            for result in
+                ["same", "different", "varies", "inconclusive", "resend", "skipped", "failed"]
+            {
+                metrics.verifications(result).increment(0);
+            }
         }
         let slots = Arc::new(Semaphore::new(SLOTS));
-        Arc::new(Self { config, slots, findings: Mutex::default(), caller, metrics })
+        Arc::new(Self { config, slots, findings: Mutex::default(), callee, metrics })
     }
 
-    /// Whether nothing may be hidden from reviews of this kind at this URL path.
-    pub(crate) fn is_suspended(&self, path: &str, kind: &str) -> bool {
-        self.findings.locked().is_suspended(path, kind)
+    /// Asks through `ask`. A sampled review is served whole, so that even a webhook that waves dry
+    /// runs through shows what it would have denied, and is then checked in the background.
+    pub(crate) async fn ask<F: Future<Output = Result<Reply, Fault>>>(
+        self: &Arc<Self>,
+        mut call: Call,
+        ask: impl FnOnce(Call) -> F,
+    ) -> Result<Reply, Fault> {
+        let mut sampled_in = None;
+        if let Some(config) = &self.config
+            && call.view == View::Trimmed
+        {
+            let findings = self.findings.locked();
+            if findings.is_suspended(call.path(), &call.review.facts().kind) {
+                call.view = View::Whole;
+            } else if fastrand::f64() < config.fraction {
+                call = call.with(View::Whole, Purpose::Sample);
+                sampled_in = Some((findings.epoch, call.clone()));
+            }
+        }
+        let reply = ask(call).await?;
+        if let Some((epoch, call)) = sampled_in {
+            Sample { verifier: self.clone(), call, epoch }.check(reply.text.clone());
+        }
+        Ok(reply)
     }
 
     /// Forgets all findings, since they were about other rules.
     pub(crate) fn rules_changed(&self) {
         self.findings.locked().clear();
     }
+}
 
-    pub(crate) fn sample(self: &Arc<Self>, review: &Arc<Review>) -> Option<Sample> {
-        if !review.hides_anything() || fastrand::f64() >= self.config.fraction {
-            return None;
-        }
-        let Ok(slot) = self.slots.clone().try_acquire_owned() else {
-            self.metrics.verifications("skipped").increment(1);
-            return None;
-        };
-        let epoch = self.findings.locked().epoch;
-        Some(Sample { verifier: self.clone(), review: review.clone(), epoch, _slot: slot })
-    }
+/// A review that has been answered whole.
+struct Sample {
+    verifier: Arc<Verifier>,
+    call: Call,
+    epoch: u64,
 }
 
 impl Sample {
-    /// The view to answer the caller from. With the whole one as the real call, even a webhook that
-    /// waves dry runs through shows what it would have denied.
-    pub(crate) fn view(&self) -> View {
-        if self.review.original().len() <= MAX_SERVED_WHOLE {
-            View::Original
-        } else {
-            View::Trimmed
+    /// Compares `reply` with dry runs in the background, if there is a slot and memory for that.
+    fn check(self, reply: ReplyText) {
+        let Verifier { slots, callee, metrics, .. } = &*self.verifier;
+        let metrics = metrics.clone();
+        let mut bytes = self.call.review.original().len();
+        if let ReplyText::Read(text) = &reply {
+            bytes += text.len();
         }
-    }
-
-    /// Compares `reply`, the answer to `served`, with dry runs in the background.
-    pub(crate) fn check(self, head: Parts, served: View, reply: ReplyText) {
+        let (Ok(slot), Some(share)) = (
+            slots.clone().try_acquire_owned(),
+            callee.resources.budget.reviews.try_take(COPIES * bytes),
+        ) else {
+            return metrics.verifications("skipped").increment(1);
+        };
         let check = async move {
-            let result = self.run(&head, served, reply).await.unwrap_or("skipped");
-            let metrics = self.verifier.metrics.clone();
+            let result = self.run(reply).await.unwrap_or("skipped");
             // The slot is free by the time that the count shows the check as done.
-            drop(self);
+            drop((self, share, slot));
             metrics.verifications(result).increment(1);
         };
         tokio::spawn(check.in_current_span());
     }
 
-    async fn run(&self, head: &Parts, served: View, reply: ReplyText) -> Option<&'static str> {
+    async fn run(&self, reply: ReplyText) -> Option<&'static str> {
         let Verifier { findings, config, metrics, .. } = &*self.verifier;
-        let facts = self.review.facts();
+        let (head, facts) = (&self.call.head, self.call.review.facts());
         let scope = (head.uri.path().into(), facts.kind.clone());
         let known = findings.locked().varying(&scope);
 
-        let runs = Runs { sample: self, head, trees: Mutex::default() };
-        let real = runs.observe(self.review.clone(), served, reply).await?;
+        let real = self.observe(self.call.review.clone(), View::Original, reply).await?;
         let mut varying = known.clone();
-        let finding = check(&runs, served, &real, &mut varying).await?;
+        let finding = check(self, View::Original, &real, &mut varying).await?;
 
         let route = metrics.route(RouteLabels::of(head.uri.path(), facts));
         let (path, kind, operation) = (&*route.path, &*route.kind, &*route.operation);
@@ -156,7 +166,7 @@ impl Sample {
         }
         let mut findings = findings.locked();
         if findings.epoch == self.epoch {
-            if must_stop && config.suspend && !findings.is_suspended(&scope.0, &scope.1) {
+            if must_stop && config.as_ref()?.suspend && !findings.is_suspended(&scope.0, &scope.1) {
                 findings.suspend(scope.clone(), metrics.hiding_suspended(path, kind));
                 tracing::warn!(path, kind, "hiding is suspended until the rules change");
             }
@@ -166,73 +176,65 @@ impl Sample {
         }
         Some(result)
     }
-}
 
-struct Runs<'a> {
-    sample: &'a Sample,
-    head: &'a Parts,
-    /// For all that the check has built so far, since it keeps answers from one call to the next.
-    trees: Mutex<Vec<Charge>>,
-}
-
-impl Runs<'_> {
     async fn observe(
         &self,
         review: Arc<Review>,
         view: View,
         reply: ReplyText,
     ) -> Option<Observation> {
-        Some(match reply {
+        let answer = match reply {
             ReplyText::Read(text) => {
-                match self.compute(move || Answer::read(&review, view, &text)).await? {
-                    Ok(answer) => Observation::Answer(answer),
-                    Err(NoAnswer::Unusable(reason)) if view == View::Trimmed => {
-                        Observation::Resend(reason)
-                    }
-                    Err(_) => Observation::NoVerdict,
-                }
+                self.compute(move || Answer::read(&review, view, &text)).await?
             }
-            ReplyText::HttpError => Observation::NoVerdict,
-            ReplyText::Unread(_) => return None,
+            ReplyText::Unusable(reason) => Err(NoAnswer::Unusable(reason)),
+            ReplyText::HttpError => Err(NoAnswer::Refused),
+        };
+        Some(match answer {
+            Ok(answer) => Observation::Answer(answer),
+            Err(NoAnswer::Unusable(reason)) if view == View::Trimmed => Observation::Resend(reason),
+            Err(_) => Observation::NoVerdict,
         })
     }
 
-    /// Off the threads that serve sockets, since no caller waits for it. `None` if the budget has
-    /// no room for the result.
-    async fn compute<T: Send + 'static>(&self, work: impl Fn() -> T + Send + 'static) -> Option<T> {
-        let resources = &self.sample.verifier.caller.resources;
-        let Computed { result, bytes, .. } = resources.compute(true, work).await.ok()?;
-        let charge = resources.budget.charge(bytes)?;
-        self.trees.locked().push(charge);
-        result
+    /// Off the threads that serve sockets, since no caller waits for it.
+    async fn compute<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Option<T> {
+        self.verifier.callee.resources.work.run_in_pool(work).await.ok()
     }
 }
 
-impl DryRuns for Runs<'_> {
+impl DryRuns for Sample {
     async fn ask(&self, view: View) -> Option<Observation> {
-        let (caller, review) = (&self.sample.verifier.caller, self.sample.review.clone());
-        let budget = caller.resources.budget.clone();
+        let real = self.call.review.clone();
         let dry_run = self.compute(move || {
-            let length = review.original().len() + 128;
-            let mut copy = Buffer::with_room(&budget, length, Claim::Review)?;
-            copy.append(&review.as_dry_run(&Uuid::new_v4().to_string()), usize::MAX).ok()?;
-            let rules = Arc::new(review.rules().clone());
-            Review::read(copy.freeze(), |_| &rules).ok().map(Arc::new)
+            let rules = Arc::new(real.rules().clone());
+            Review::read(real.as_dry_run(&Uuid::new_v4().to_string()), |_| &rules)
         });
-        let dry_run = dry_run.await??;
+        let review = Arc::new(dry_run.await?.ok()?);
         let deadline = Instant::now() + MAX_TIMEOUT;
-        match timeout_at(deadline, caller.ask(self.head, &dry_run, view, deadline)).await {
-            Ok(Ok(Attempt::Done(reply))) => self.observe(dry_run, view, reply.text).await,
-            Ok(Ok(Attempt::Resend(reason))) => Some(Observation::Resend(reason)),
-            Ok(Err(Fault::NoRoomToTrim)) => None,
-            Ok(Err(_)) | Err(_) => Some(Observation::Unreachable),
+        let call = Call {
+            review: review.clone(),
+            view,
+            deadline,
+            timeout: MAX_TIMEOUT,
+            ..self.call.clone()
+        };
+        match timeout_at(deadline, self.verifier.callee.ask_when_idle(call)).await {
+            Ok(Ok(reply)) => self.observe(review, view, reply.text).await,
+            Ok(Err(_)) => Some(Observation::Unreachable),
+            // Under overload a dry run may get no turn, which says nothing about hiding.
+            Err(_) => None,
         }
     }
 
     async fn compare(&self, left: &Observation, right: &Observation) -> Option<Differences> {
         let (left, right) = (left.clone(), right.clone());
         let mut differences = self.compute(move || left.differences(&right)).await?;
-        differences.retain(|place| !is_ignored(place, &self.sample.verifier.config.ignore));
+        let ignored = &self.verifier.config.as_ref()?.ignore;
+        differences.retain(|place| !is_ignored(place, ignored));
         Some(differences)
     }
 }

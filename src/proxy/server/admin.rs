@@ -88,7 +88,7 @@ async fn readiness(shared: &Shared) -> Result<(), String> {
 }
 
 async fn metrics(shared: Arc<Shared>) -> Response<Payload> {
-    shared.metrics.buffered_bytes.set(shared.proxy.buffered_bytes() as f64);
+    shared.proxy.update_gauges();
     // With many series this takes milliseconds.
     let Ok(text) = tokio::task::spawn_blocking(move || render(&shared)).await else {
         return plain_text(StatusCode::INTERNAL_SERVER_ERROR, "cannot render the metrics");

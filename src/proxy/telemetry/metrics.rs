@@ -20,6 +20,7 @@ pub(crate) struct Report {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct ReviewReport {
     pub(crate) upstream: Duration,
+    pub(crate) waited: Duration,
     pub(crate) trim: Duration,
     pub(crate) rewrite: Option<Duration>,
     pub(crate) original_bytes: usize,
@@ -31,6 +32,7 @@ pub(crate) struct ReviewReport {
 pub(crate) struct Metrics {
     upstream_duration: Histogram,
     overhead_duration: Histogram,
+    queue_wait: Histogram,
     trim_duration: Histogram,
     patch_duration: Histogram,
     original_bytes: Histogram,
@@ -56,6 +58,7 @@ impl Metrics {
         Self {
             upstream_duration: registry.histogram(UPSTREAM_DURATION, &[]),
             overhead_duration: registry.histogram(OVERHEAD_DURATION, &[]),
+            queue_wait: registry.histogram(QUEUE_WAIT, &[]),
             trim_duration: registry.histogram(STAGE_DURATION, &[("stage", "trim")]),
             patch_duration: registry.histogram(STAGE_DURATION, &[("stage", "patch")]),
             original_bytes: registry.histogram(REVIEW_BYTES, &[("view", "original")]),
@@ -97,8 +100,36 @@ impl Metrics {
         self.registry.gauge(HIDING_SUSPENDED, &[("path", path), ("kind", kind)])
     }
 
-    pub(crate) fn reuse(&self, result: &'static str) -> Counter {
-        self.registry.counter(REUSE, &[("result", result)])
+    /// How many routes `--managed-fields auto` has in this state.
+    pub(crate) fn routes_in(&self, state: &'static str) -> Gauge {
+        self.registry.gauge(ROUTES, &[("state", state)])
+    }
+
+    pub(crate) fn reuse(&self, result: &'static str, reason: &'static str) -> Counter {
+        self.registry.counter(REUSE, &[("result", result), ("reason", reason)])
+    }
+
+    /// Takes the labels of a [`Route`].
+    pub(crate) fn reuse_stopped(&self, path: &str, kind: &str) -> Gauge {
+        self.registry.gauge(REUSE_STOPPED, &[("path", path), ("kind", kind)])
+    }
+
+    /// Notes a review's time in the queue, and why it got no turn if it did not.
+    pub(crate) fn waited(&self, time: Duration, given_up: Option<&'static str>) {
+        self.queue_wait.record(time);
+        if let Some(reason) = given_up {
+            self.registry.counter(QUEUE_GIVEN_UP, &[("reason", reason)]).increment(1);
+        }
+    }
+
+    pub(crate) fn set_load(&self, limit: usize, in_flight: usize, waiting: usize) {
+        self.registry.gauge(CONCURRENCY_LIMIT, &[]).set(limit as f64);
+        self.registry.gauge(CALLS_IN_FLIGHT, &[]).set(in_flight as f64);
+        self.registry.gauge(QUEUE_LENGTH, &[]).set(waiting as f64);
+        // Present from the start, so that an alert on an increase sees the first one.
+        for reason in ["deadline", "caller_left"] {
+            self.registry.counter(QUEUE_GIVEN_UP, &[("reason", reason)]).increment(0);
+        }
     }
 
     pub(crate) fn recordings(&self, result: &'static str) -> Counter {
@@ -145,7 +176,7 @@ impl Metrics {
         route.duration(outcome, register).record(duration);
         let Some(review) = review else { return };
         self.upstream_duration.record(review.upstream);
-        self.overhead_duration.record(duration.saturating_sub(review.upstream));
+        self.overhead_duration.record(duration.saturating_sub(review.upstream + review.waited));
         self.trim_duration.record(review.trim);
         self.original_bytes.record(review.original_bytes as f64);
         self.trimmed_bytes.record(review.trimmed_bytes as f64);
@@ -190,8 +221,19 @@ const UPSTREAM_DURATION: Family =
     Family("hooktrim_upstream_duration_seconds", "A review's time in the webhook or mutator.");
 const OVERHEAD_DURATION: Family = Family(
     "hooktrim_overhead_duration_seconds",
-    "A review's time outside the webhook or mutator, receiving it included.",
+    "A review's time outside the queue and the webhook or mutator, receiving it included.",
 );
+const QUEUE_WAIT: Family =
+    Family("hooktrim_queue_wait_seconds", "A review's time waiting for its turn at the webhook.");
+const QUEUE_LENGTH: Family = Family("hooktrim_queue_length", "Reviews that wait for their turn.");
+const QUEUE_GIVEN_UP: Family =
+    Family("hooktrim_queue_given_up_total", "Reviews whose turn did not come in time.");
+const CONCURRENCY_LIMIT: Family =
+    Family("hooktrim_concurrency_limit", "The most calls at once, or 0 while there is no limit.");
+const CALLS_IN_FLIGHT: Family =
+    Family("hooktrim_calls_in_flight", "Calls that the webhook has been sent and not answered.");
+const ROUTES: Family =
+    Family("hooktrim_routes", "Routes by what --managed-fields auto does with their reviews.");
 const STAGE_DURATION: Family =
     Family("hooktrim_stage_duration_seconds", "Time to trim a review or to rewrite its patch.");
 const REVIEW_BYTES: Family =
@@ -217,6 +259,10 @@ const HIDING_SUSPENDED: Family = Family(
 const REUSE: Family = Family(
     "hooktrim_reuse_total",
     "Reviews to which reuse applies, by where the answer came from.",
+);
+const REUSE_STOPPED: Family = Family(
+    "hooktrim_reuse_stopped",
+    "1 while nothing is reused, since the webhook's answer varied.",
 );
 const RECORDINGS: Family = Family("hooktrim_recordings_total", "Reviews chosen for recording.");
 const CERTIFICATE_EXPIRY: Family =

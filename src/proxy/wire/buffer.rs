@@ -6,114 +6,114 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use memmap2::MmapMut;
 
-use super::budget::{Grant, Growth};
-use super::{Budget, BufferError, Charge, Claim, SMALL_BODY};
+use super::budget::Map;
+use super::{Budget, NotHeld, SMALL_BODY, Share};
+
+/// What memory is wanted for.
+#[derive(Clone, Copy)]
+pub(crate) enum Claim {
+    /// Takes `copies` times its length. With no room for that, it `waits` or goes without.
+    Review { copies: usize, waits: bool },
+    /// Waits for other replies to go, which they do as soon as they are rewritten.
+    Reply,
+}
 
 pub(crate) struct Buffer {
     store: Store,
     length: usize,
-    /// The length that it is expected to reach, or 0 if that is unknown.
-    expected: usize,
-    claim: Claim,
-    charge: Charge,
-    /// Its place in the line, once it has had to wait.
-    ticket: Option<u64>,
+    capacity: usize,
+    share: Share,
+    budget: Arc<Budget>,
 }
 
 enum Store {
     Heap(Vec<u8>),
-    Mapped(MmapMut),
+    Mapped(Map),
 }
 
+/// A reply of this size is less than its connection buffers anyway, and takes no share.
+const SHORT_REPLY: usize = 16 << 10;
+
 impl Buffer {
-    /// An empty buffer, which is charged as it fills.
-    pub(crate) fn new(budget: &Arc<Budget>, expected: usize, claim: Claim) -> Self {
-        let (store, charge) = (Store::Heap(Vec::new()), Charge::new(budget.clone()));
-        Self { store, length: 0, expected, claim, charge, ticket: None }
-    }
-
-    /// A buffer with room for `length` bytes, if the budget has that now.
-    pub(crate) fn with_room(budget: &Arc<Budget>, length: usize, claim: Claim) -> Option<Self> {
-        let mut buffer = Self::new(budget, length, claim);
-        buffer.make_room(length).ok()?;
-        Some(buffer)
-    }
-
-    /// Adds `bytes`, up to a length of `limit`. After an error its content is as it was.
-    pub(crate) fn append(&mut self, bytes: &[u8], limit: usize) -> Result<(), BufferError> {
-        let end = self.length + bytes.len();
-        if end > limit {
-            return Err(BufferError::TooLarge);
+    /// An empty buffer for a body of `length`, with its share of the budget.
+    ///
+    /// A body of unknown length gets a quarter of its room, and gives back what it does not fill.
+    pub(crate) async fn reserve(
+        budget: &Arc<Budget>,
+        length: Option<usize>,
+        claim: Claim,
+    ) -> Result<Self, NotHeld> {
+        let Budget { reviews, replies, max_body, .. } = &**budget;
+        let room = if matches!(claim, Claim::Reply) { replies } else { reviews };
+        let capacity = length.unwrap_or(*max_body.min(&(room.size() / 4)));
+        if capacity > *max_body {
+            return Err(NotHeld::TooLarge);
         }
-        self.make_room(end)?;
+        let share = match claim {
+            Claim::Review { copies, waits } => {
+                // A review that fits the room at all may have it to itself.
+                let bytes = capacity.saturating_mul(copies).min(room.size()).max(capacity);
+                if waits { room.take(bytes).await } else { room.try_take(bytes) }
+            }
+            Claim::Reply if capacity <= SHORT_REPLY => Some(Share::default()),
+            Claim::Reply => match room.try_take(capacity).or_else(|| reviews.try_take(capacity)) {
+                Some(share) => Some(share),
+                None => room.take(capacity).await,
+            },
+        };
+        share.and_then(|share| Self::new(budget, capacity, share)).ok_or(NotHeld::NoRoom)
+    }
+
+    /// The `pieces`, which have `length` bytes, as one. `share` is what is not paid for yet.
+    pub(crate) fn join<'a>(
+        budget: &Arc<Budget>,
+        pieces: impl IntoIterator<Item = &'a [u8]>,
+        length: usize,
+        share: Share,
+    ) -> Option<Bytes> {
+        let mut buffer = Self::new(budget, length, share)?;
+        for piece in pieces {
+            buffer.append(piece).ok()?;
+        }
+        Some(buffer.freeze())
+    }
+
+    /// After an error its content is as it was.
+    pub(crate) fn append(&mut self, bytes: &[u8]) -> Result<(), NotHeld> {
+        let end = self.length + bytes.len();
+        if end > self.budget.max_body {
+            return Err(NotHeld::TooLarge);
+        }
+        if end > self.capacity {
+            return Err(NotHeld::NoRoom);
+        }
         match &mut self.store {
             Store::Heap(heap) => heap.extend_from_slice(bytes),
-            Store::Mapped(map) => map[self.length..end].copy_from_slice(bytes),
+            Store::Mapped(map) => {
+                map.bytes[self.length..end].copy_from_slice(bytes);
+                map.resident = map.resident.max(end);
+            }
         }
         self.length = end;
         Ok(())
     }
 
-    /// Waits until `more` bytes can be added. Past the expected length it does not wait, since
-    /// others have not left room for that.
-    pub(crate) async fn wait_for_room(&mut self, more: usize) -> Result<(), BufferError> {
-        let end = self.length + more;
-        let Some(growth) = self.growth(end).filter(|_| end <= self.expected) else { return Ok(()) };
-        let (map, before) = (growth.map, self.charge.bytes());
-        let grant = self.charge.grow_in_turn(growth, &mut self.ticket).await;
-        self.settle(map, grant, before)
-    }
-
     pub(crate) fn freeze(mut self) -> Bytes {
-        self.charge.finish();
+        if let Store::Mapped(map) = &self.store {
+            self.share.shrink(map.resident, self.capacity);
+        }
         Bytes::from_owner(self)
     }
 
-    fn make_room(&mut self, end: usize) -> Result<(), BufferError> {
-        let Some(growth) = self.growth(end) else { return Ok(()) };
-        let before = self.charge.bytes();
-        let grant = self.charge.grow(&growth).ok_or(BufferError::NoBudget)?;
-        self.settle(growth.map, grant, before)
-    }
-
-    /// What it takes to hold `end` bytes, if anything.
-    fn growth(&self, end: usize) -> Option<Growth> {
-        let capacity = match &self.store {
-            Store::Heap(_) => SMALL_BODY,
-            Store::Mapped(map) => map.len(),
+    fn new(budget: &Arc<Budget>, capacity: usize, share: Share) -> Option<Self> {
+        let store = if capacity <= SMALL_BODY {
+            Store::Heap(Vec::with_capacity(capacity))
+        } else {
+            Store::Mapped(budget.map(size_class(capacity))?)
         };
-        let next = if end <= self.expected { self.expected } else { end.saturating_mul(2) };
-        let map = (end > capacity).then(|| size_class(next));
-        let (total, claim) = (end.max(self.expected), self.claim);
-        let growth = Growth { bytes: end, total, claim, ticket: None, map };
-        (map.is_some() || end > self.charge.bytes()).then_some(growth)
-    }
-
-    /// Moves to a map of `capacity`, if one is given. `resident` is what the present store takes.
-    fn settle(
-        &mut self,
-        capacity: Option<usize>,
-        Grant(spare): Grant,
-        resident: usize,
-    ) -> Result<(), BufferError> {
-        let Some(capacity) = capacity else {
-            if let Store::Heap(heap) = &mut self.store {
-                heap.reserve(self.expected.min(SMALL_BODY).saturating_sub(heap.len()));
-            }
-            return Ok(());
-        };
-        let mut map = spare.or_else(|| new_map(capacity)).ok_or(BufferError::NoBudget)?;
-        map[..self.length].copy_from_slice(self.as_ref());
-        self.replace_store(Store::Mapped(map), resident);
-        Ok(())
-    }
-
-    fn replace_store(&mut self, store: Store, resident: usize) {
-        if let Store::Mapped(map) = std::mem::replace(&mut self.store, store) {
-            self.charge.keep_spare(map, resident);
-        }
+        budget.release_spares();
+        Some(Self { store, length: 0, capacity, share, budget: budget.clone() })
     }
 }
 
@@ -121,23 +121,17 @@ impl AsRef<[u8]> for Buffer {
     fn as_ref(&self) -> &[u8] {
         match &self.store {
             Store::Heap(heap) => heap,
-            Store::Mapped(map) => &map[..self.length],
+            Store::Mapped(map) => &map.bytes[..self.length],
         }
     }
 }
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        self.replace_store(Store::Heap(Vec::new()), self.charge.bytes());
+        if let Store::Mapped(map) = std::mem::replace(&mut self.store, Store::Heap(Vec::new())) {
+            self.budget.keep_spare(map);
+        }
     }
-}
-
-fn new_map(capacity: usize) -> Option<MmapMut> {
-    let map = MmapMut::map_anon(capacity).ok()?;
-    // With huge pages the first byte would take 2 MiB. A kernel that has none refuses this.
-    #[cfg(target_os = "linux")]
-    let _ = map.advise(memmap2::Advice::NoHugePage);
-    Some(map)
 }
 
 /// Rounds a length up by at most an eighth, so that similar bodies share maps.

@@ -6,9 +6,9 @@ pub(crate) mod headers;
 mod payload;
 mod socket;
 
-pub(crate) use self::budget::{Budget, Charge, Claim};
-pub(crate) use self::buffer::Buffer;
-pub(crate) use self::payload::{Late, Payload};
+pub(crate) use self::budget::{Budget, Share};
+pub(crate) use self::buffer::{Buffer, Claim};
+pub(crate) use self::payload::{Late, Payload, Withdrawal};
 pub(crate) use self::socket::Socket;
 
 /// The most that hyper buffers for a connection in each direction, and so the largest head.
@@ -23,12 +23,11 @@ pub(crate) type BoxError = Box<dyn std::error::Error + Send + Sync>;
 pub(crate) const SMALL_BODY: usize = 64 << 10;
 
 /// Why a body was not held whole. Unless it broke, the payload can still be streamed.
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum BufferError {
-    #[error("the body is too large")]
+#[derive(Debug)]
+pub(crate) enum NotHeld {
     TooLarge,
-    #[error("the memory budget is full")]
-    NoBudget,
-    #[error("the body broke off")]
-    Broken(#[from] BoxError),
+    NoRoom,
+    /// Its sender has paused, and must not keep memory from others meanwhile.
+    Stalled,
+    Broken(BoxError),
 }

@@ -4,16 +4,18 @@ use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use bytes::Bytes;
 use http::HeaderMap;
 use http_body::{Body, Frame, SizeHint};
 use http_body_util::BodyExt;
 use http_body_util::combinators::UnsyncBoxBody;
-use tokio::time::{Instant, Sleep};
+use tokio::time::{Instant, Sleep, timeout};
 
-use super::{BoxError, Budget, Buffer, BufferError, Claim, SMALL_BODY};
+use super::{BoxError, Budget, Buffer, Claim, NotHeld, SMALL_BODY};
 
 /// The part of a body that has arrived, and the stream of the rest.
 #[derive(Default)]
@@ -23,6 +25,18 @@ pub(crate) struct Payload {
     rest: Option<UnsyncBoxBody<Bytes, BoxError>>,
     trailers: Option<Box<HeaderMap>>,
     deadline: Option<Pin<Box<Sleep>>>,
+    /// Set until the first byte is taken.
+    withdrawal: Option<Withdrawal>,
+}
+
+/// Keeps a body from being sent, if it has not begun to be.
+#[derive(Clone, Default)]
+pub(crate) struct Withdrawal(Arc<AtomicBool>);
+
+impl Withdrawal {
+    pub(crate) fn withdraw(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
 }
 
 /// The error of a body that was still streaming at its deadline.
@@ -45,6 +59,10 @@ impl Payload {
         self
     }
 
+    pub(crate) fn unless(self, withdrawal: Withdrawal) -> Self {
+        Self { withdrawal: Some(withdrawal), ..self }
+    }
+
     pub(crate) fn has_arrived(&self) -> bool {
         self.rest.is_none()
     }
@@ -55,6 +73,7 @@ impl Payload {
             arrived: self.arrived.clone(),
             arrived_len: self.arrived_len,
             trailers: self.trailers.clone(),
+            withdrawal: self.withdrawal.clone(),
             ..Self::default()
         })
     }
@@ -83,73 +102,38 @@ impl Payload {
         Ok(start.slice(..length.min(start.len())))
     }
 
-    /// Reads all of the body, at most `limit` bytes, into one buffer from the budget. The payload
-    /// keeps those bytes too.
+    /// Reads all of the body into one buffer from the budget. The payload keeps those bytes too.
     pub(crate) async fn hold(
         &mut self,
         budget: &Arc<Budget>,
         claim: Claim,
-        limit: usize,
-    ) -> Result<Bytes, BufferError> {
-        let expected = self.length().unwrap_or(0);
-        if expected > limit {
-            return Err(BufferError::TooLarge);
-        }
-        self.hold_in(Buffer::new(budget, expected, claim), limit, false).await
-    }
-
-    /// As `hold` for a reply, but waits for other replies to go if that will make room for it.
-    pub(crate) async fn hold_reply_in_turn(
-        &mut self,
-        budget: &Arc<Budget>,
-        limit: usize,
-    ) -> Result<Bytes, BufferError> {
-        match self.length().filter(|&length| length <= limit.min(budget.room_for_replies())) {
-            Some(length) => {
-                self.hold_in(Buffer::new(budget, length, Claim::Reply), limit, true).await
-            }
-            None => self.hold(budget, Claim::Reply, limit).await,
-        }
-    }
-
-    /// As `hold` for a review, but waits where the budget has no room, unless it never will.
-    pub(crate) async fn hold_in_turn(
-        &mut self,
-        budget: &Arc<Budget>,
-        limit: usize,
-    ) -> Result<Bytes, BufferError> {
-        match self.length() {
-            Some(length) if length > limit => return Err(BufferError::TooLarge),
-            Some(length) if length > budget.largest_review() => return Err(BufferError::NoBudget),
-            Some(length) => self.peek(length.min(EARNEST)).await?,
+    ) -> Result<Bytes, NotHeld> {
+        if self.length().is_none() {
             // Most chunked bodies turn out to be small.
-            None => self.peek(SMALL_BODY).await?,
-        };
-        // A guess of all the room would have to wait until nothing else is held.
-        let expected = self.length().unwrap_or(limit.min(budget.largest_review() / 2));
-        self.hold_in(Buffer::new(budget, expected, Claim::Review), limit, true).await
-    }
-
-    async fn hold_in(
-        &mut self,
-        mut buffer: Buffer,
-        limit: usize,
-        waits: bool,
-    ) -> Result<Bytes, BufferError> {
-        let mut error = None;
-        while let Some(chunk) = self.next_chunk().await? {
-            if waits {
-                buffer.wait_for_room(chunk.len()).await?;
-            }
-            if let Err(cause) = buffer.append(&chunk, limit) {
-                error = Some(cause);
-                self.put_back(chunk);
-                break;
-            }
+            self.peek(SMALL_BODY).await.map_err(NotHeld::Broken)?;
         }
+        let mut buffer = Buffer::reserve(budget, self.length(), claim).await?;
+        let filled = self.fill(&mut buffer, claim).await;
         let held = buffer.freeze();
         self.put_back(held.clone());
-        error.map_or(Ok(held), Err)
+        filled.map(|()| held)
+    }
+
+    async fn fill(&mut self, buffer: &mut Buffer, claim: Claim) -> Result<(), NotHeld> {
+        loop {
+            let next = match claim {
+                Claim::Review { .. } => {
+                    timeout(STALL, self.next_chunk()).await.or(Err(NotHeld::Stalled))?
+                }
+                // Nothing would be gained by giving up on a reply before its deadline.
+                Claim::Reply => self.next_chunk().await,
+            };
+            let Some(chunk) = next.map_err(NotHeld::Broken)? else { return Ok(()) };
+            if let Err(why) = buffer.append(&chunk) {
+                self.put_back(chunk);
+                return Err(why);
+            }
+        }
     }
 
     async fn next_chunk(&mut self) -> Result<Option<Bytes>, BoxError> {
@@ -207,6 +191,9 @@ impl Body for Payload {
         if self.deadline.as_mut().is_some_and(|deadline| deadline.as_mut().poll(cx).is_ready()) {
             return Poll::Ready(Some(Err(Late.into())));
         }
+        if self.withdrawal.take().is_some_and(|withdrawal| withdrawal.0.load(Ordering::Relaxed)) {
+            return Poll::Ready(Some(Err("the caller has left".into())));
+        }
         Poll::Ready(match ready!(self.poll_chunk(cx))? {
             Some(chunk) => Some(Ok(Frame::data(chunk))),
             None => self.trailers.take().map(|trailers| Ok(Frame::trailers(*trailers))),
@@ -224,8 +211,8 @@ impl Body for Payload {
     }
 }
 
-/// A body gets a place in the line only with this much of it sent, so that an idle one has none.
-const EARNEST: usize = 8 << 10;
+/// The API server sends a review as fast as it is read.
+const STALL: Duration = Duration::from_secs(5);
 
 #[cfg(test)]
 mod tests {
@@ -262,13 +249,13 @@ mod tests {
             let whole = chunks.concat();
             let mut payload =
                 if joined { Payload::from_iter(chunks) } else { Payload::streaming(Chunked(chunks.into())) };
-            let budget = Budget::new(budget, budget / 8);
-            tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async {
+            let budget = Budget::new(budget, budget / 4, limit);
+            tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap().block_on(async {
                 assert_eq!(payload.peek(peeked).await.unwrap(), whole[..peeked.min(whole.len())]);
-                match payload.hold(&budget, Claim::Review, limit).await {
+                match payload.hold(&budget, Claim::Review { copies: 1, waits: false }).await {
                     Ok(held) => assert!(held == whole && whole.len() <= limit),
-                    Err(BufferError::TooLarge) => assert!(whole.len() > limit),
-                    Err(other) => assert!(matches!(other, BufferError::NoBudget)),
+                    Err(NotHeld::TooLarge) => assert!(whole.len() > limit),
+                    Err(other) => assert!(matches!(other, NotHeld::NoRoom)),
                 }
                 assert!(payload.collect().await.unwrap().to_bytes() == whole);
             });

@@ -12,7 +12,8 @@ use crate::proxy::rule_source::RuleSource;
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "What to hide")]
 pub(super) struct RuleArgs {
-    /// What becomes of metadata.managedFields, where no --config file says [default: drop]
+    /// What becomes of metadata.managedFields, where no --config file says [default: drop, but
+    /// auto for serve --upstream]
     #[arg(long, value_name = "MODE", env = "HOOKTRIM_MANAGED_FIELDS")]
     managed_fields: Option<ManagedFieldsMode>,
 
@@ -47,16 +48,18 @@ pub(super) struct RuleArgs {
 impl RuleArgs {
     /// The rules as they are now, for a command that has no log. Prints any warnings about them.
     pub(super) fn book(self) -> Result<Arc<RuleBook>, FileError> {
-        let book = self.source()?.current();
+        let book = self.source(ManagedFields::Drop)?.current();
         print_warnings(&book);
         Ok(book)
     }
 
     /// The rules, which follow their file if they came from one.
-    pub(super) fn source(self) -> Result<RuleSource, FileError> {
+    pub(super) fn source(self, default: ManagedFields) -> Result<RuleSource, FileError> {
         let Self { managed_fields, drop, keep, protect, config } = self;
         let managed_fields = match managed_fields {
-            None | Some(ManagedFieldsMode::Drop) => ManagedFields::Drop,
+            None => default,
+            Some(ManagedFieldsMode::Auto) => ManagedFields::Auto,
+            Some(ManagedFieldsMode::Drop) => ManagedFields::Drop,
             Some(ManagedFieldsMode::Owners) => ManagedFields::Owners,
             Some(ManagedFieldsMode::Keep) => ManagedFields::Keep,
         };
@@ -78,9 +81,11 @@ pub(super) fn print_warnings(book: &RuleBook) {
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 enum ManagedFieldsMode {
-    /// Hide all of it
+    /// Empty each fieldsV1 only where the webhook returns patches, and stop if that changes an answer
+    Auto,
+    /// Hide all of it. Only for logic that never reads it
     Drop,
-    /// Hide only each entry's fieldsV1, so that policies can still read the managers
+    /// Empty each fieldsV1. This speeds up a policy engine, if no policy reads fieldsV1 or the object's size
     Owners,
     /// Hide none of it
     Keep,

@@ -39,19 +39,29 @@ pub struct Proxy {
 }
 
 impl Proxy {
+    /// Hides all of managedFields from the first review on, unless `flags` name another mode.
     pub async fn start(webhook: &Webhook, flags: &[&str]) -> Self {
         let authority = Authority::new();
         let certs = Mount::new(&authority.issue("localhost").files());
         Self::start_with(authority.pem(), certs, webhook, flags).await
     }
 
+    /// With nothing but `flags` set.
+    pub async fn by_default(webhook: &Webhook, flags: &[&str]) -> Self {
+        let authority = Authority::new();
+        let certs = Mount::new(&authority.issue("localhost").files());
+        Self::start_by(hooktrim(), authority.pem(), certs, webhook, flags).await
+    }
+
     pub async fn before_function(function: &Webhook, flags: &[&str]) -> Self {
         let url = format!("--function={}/run?a=b", function.url());
-        Self::start(function, &[&[url.as_str()], flags].concat()).await
+        Self::by_default(function, &[&[url.as_str()], flags].concat()).await
     }
 
     pub async fn start_with(ca: String, certs: Mount, webhook: &Webhook, flags: &[&str]) -> Self {
-        Self::start_by(hooktrim(), ca, certs, webhook, flags).await
+        let mut command = hooktrim();
+        command.env("HOOKTRIM_MANAGED_FIELDS", "drop");
+        Self::start_by(command, ca, certs, webhook, flags).await
     }
 
     /// `command` runs hooktrim with the arguments that are added to it.
@@ -91,6 +101,9 @@ impl Proxy {
         let certs = Mount::new(&authority.issue("localhost").files());
         let mut arguments = serve_flags(&certs, &webhook.url());
         arguments.extend(flags.iter().map(|&flag| flag.to_owned()));
+        if !flags.iter().any(|flag| flag.starts_with("--managed-fields")) {
+            arguments.push("--managed-fields=drop".to_owned());
+        }
         let (address, admin) = hooktrim::cli::spawn_server(arguments).unwrap();
         Self { address, admin, ca: authority.pem(), certs, process: None }
     }

@@ -14,11 +14,12 @@ use humantime::format_duration;
 use super::Exit;
 use super::logs::LogArgs;
 use super::rules::RuleArgs;
-use crate::engine::rules::{RulePath, parse_reuse_period};
+use crate::engine::rules::{ManagedFields, RulePath, parse_reuse_period};
 use crate::proxy::backend::{Backend, Function, FunctionInput};
 use crate::proxy::config::{
     self, AdminConfig, Config, ExchangeConfig, VerifyConfig, parse_fraction, parse_size,
 };
+use crate::proxy::queue::MaxConcurrency;
 use crate::proxy::server::Server;
 use crate::proxy::tls::{ClientTlsConfig, IdentitySource, KeyPairFiles, ServerTlsConfig};
 use crate::proxy::upstream::{Upstream, UpstreamConfig};
@@ -58,11 +59,14 @@ impl Serve {
 
     fn into_config(self) -> anyhow::Result<Config> {
         let Self { listeners, backend, rules, evidence, limits, .. } = self;
+        // A function is written for hooktrim, and a webhook is not.
+        let is_function = backend.function.is_some();
+        let managed_fields = if is_function { ManagedFields::Drop } else { ManagedFields::Auto };
         let exchange = ExchangeConfig {
             resend: !backend.no_resend,
             reuse: backend.reuse,
             backend: backend.into_backend(listeners.wait_for_certs)?,
-            rules: rules.source()?,
+            rules: rules.source(managed_fields)?,
             observe: evidence.observe,
             verify: evidence.verify_sample.map(|fraction| VerifyConfig {
                 fraction,
@@ -71,6 +75,7 @@ impl Serve {
                 suspend: !evidence.no_suspend && !evidence.observe,
             }),
             record: evidence.record,
+            max_concurrency: limits.max_concurrency,
             max_body: limits.max_body,
             memory_budget: limits.memory_budget,
         };
@@ -216,12 +221,12 @@ struct BackendArgs {
 
     /// Never send a request twice, for a webhook with side effects.
     ///
-    /// Where hooktrim would ask again with the untrimmed review, it answers 502. The dry runs of
-    /// --verify-sample are still sent.
+    /// Where hooktrim would ask again with the untrimmed review, it answers 502, so
+    /// `--managed-fields auto` hides nothing. The dry runs of --verify-sample are still sent.
     #[arg(long, env = "HOOKTRIM_NO_RESEND", value_parser = BoolishValueParser::new())]
     no_resend: bool,
 
-    /// Answer a burst of identical reviews from memory, with answers up to this old, such as 10s.
+    /// Answer a burst of identical reviews from memory, with allows up to this old, such as 10s.
     ///
     /// A minute at most. Not for a webhook that counts, allocates or spreads, or for a policy whose
     /// changes must apply sooner. Try it with --observe first. A --config file's `reuse` overrides it.
@@ -262,14 +267,14 @@ impl BackendArgs {
 struct EvidenceArgs {
     /// Change nothing in either direction, and report in the metrics what would be saved.
     ///
-    /// Not with --function.
+    /// No review waits for a turn either. Not with --function.
     #[arg(long, env = "HOOKTRIM_OBSERVE", value_parser = BoolishValueParser::new())]
     #[arg(conflicts_with = "function")]
     observe: bool,
 
     /// Compare the answers to the whole and the trimmed view for this fraction of reviews.
     ///
-    /// The second view is sent as a dry run. Once hiding is shown to change an answer, it stops
+    /// The caller gets the answer to the whole one, and the other is sent as a dry run. Once hiding is shown to change an answer, it stops
     /// for that URL path and kind, until the rules change or the process restarts.
     #[arg(long, value_name = "FRACTION", env = "HOOKTRIM_VERIFY_SAMPLE")]
     #[arg(value_parser = parse_fraction)]
@@ -296,6 +301,13 @@ struct EvidenceArgs {
 #[derive(Args)]
 #[command(next_help_heading = "Limits")]
 struct LimitArgs {
+    /// The most calls to have in flight at the webhook: auto, a number, or off.
+    ///
+    /// Further reviews wait their turn, fairly by namespace and caller. With `auto` there is no
+    /// limit until the webhook is overloaded. Use 1 for one that serves a connection at a time.
+    #[arg(long, value_name = "LIMIT", env = "HOOKTRIM_MAX_CONCURRENCY", default_value = "auto")]
+    max_concurrency: MaxConcurrency,
+
     /// Answer 413 to a larger review. Other traffic streams through at any size.
     #[arg(long, value_name = "SIZE", env = "HOOKTRIM_MAX_BODY")]
     #[arg(default_value = mebibytes(config::DEFAULT_MAX_BODY), value_parser = parse_size)]

@@ -8,14 +8,15 @@ use super::*;
 use crate::api::environment::Environment;
 
 /// Those that need an upstream, or a subscriber of ours.
-const NOT_READ: [&str; 5] = ["UPSTREAM", "FUNCTION", "TLS_DIR", "OBSERVE", "LOG_"];
+const NOT_READ: [&str; 6] =
+    ["MAX_CONCURRENCY", "UPSTREAM", "FUNCTION", "TLS_DIR", "OBSERVE", "LOG_"];
 
 /// Each variable is given each of these, so it meets both good and bad values.
 #[rustfmt::skip]
 const VALUES: &[&str] = &[
     "", " ", "0", "1", "2", "-1", "0.5", "NaN", "1.2", "1.3", "y", "YES", "t", "True", "on", "n", "no", "F",
     "false", "off", "0s", "10s", "1m 1s", "64MiB", "3 kB", "127.0.0.1:1", "[::1]:0", "localhost:1", "drop",
-    "owners", "keep", "Keep", "status", "/a/*/b,last-applied", "/a,", "/a, /b", "/a~2",
+    "auto", "owners", "keep", "Keep", "status", "/a/*/b,last-applied", "/a,", "/a, /b", "/a~2",
 ];
 
 type Variables = BTreeMap<String, String>;
@@ -67,7 +68,7 @@ fn variable(argument: &Arg) -> Option<String> {
 
 /// Passes the values as flags, since threads share the environment. clap parses both alike.
 fn by_serve(variables: &Variables) -> Result<String, String> {
-    let mut flags = vec!["--upstream=http://127.0.0.1:1".to_owned()];
+    let mut flags = vec!["--function=http://127.0.0.1:1".to_owned()];
     let command = command().mut_args(|argument| {
         let Some(value) = variable(&argument).and_then(|name| variables.get(&name)) else {
             return argument.env(None);
@@ -102,6 +103,7 @@ fn describe(config: Config) -> String {
         reuse,
         verify,
         record,
+        max_concurrency: _,
         max_body,
         memory_budget,
     } = exchange;

@@ -1,0 +1,163 @@
+//! How many calls may be in flight.
+//!
+//! Under `auto` there is no limit until [`Onset`] sees overload. A [`Search`] then looks for the
+//! fewest calls that keep the backend's throughput, until no call has had to wait for a while.
+
+use std::num::NonZeroUsize;
+use std::str::FromStr;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::onset::{Ending, Onset, Sample};
+use super::search::Search;
+
+/// The value of `--max-concurrency`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum MaxConcurrency {
+    Auto,
+    Fixed(NonZeroUsize),
+    Off,
+}
+
+impl FromStr for MaxConcurrency {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text {
+            "auto" => Ok(Self::Auto),
+            "off" => Ok(Self::Off),
+            _ => text.parse().map(Self::Fixed).or(Err("expected auto, off or a number above zero")),
+        }
+    }
+}
+
+pub(super) struct Limit {
+    state: State,
+    onset: Onset,
+    /// The mean time of recent calls, in seconds.
+    recent_seconds: f64,
+}
+
+enum State {
+    Fixed(usize),
+    Unlimited,
+    Limited(Limited),
+}
+
+struct Limited {
+    /// The limit in force. It comes down to the search's target only as calls end, so that twice
+    /// the limit still leaves room beside the calls that were sent earlier.
+    limit: usize,
+    search: Search,
+    /// The limit rests on a silence alone, and no answer has borne it out yet.
+    is_unproven: bool,
+    since: Instant,
+    last_wait: Instant,
+}
+
+/// A limit that has held no call back for this long is lifted.
+const LIFETIME: Duration = Duration::from_secs(10);
+
+impl Limit {
+    pub(super) fn new(max: MaxConcurrency) -> Option<Self> {
+        let state = match max {
+            MaxConcurrency::Auto => State::Unlimited,
+            MaxConcurrency::Fixed(limit) => State::Fixed(limit.get()),
+            MaxConcurrency::Off => return None,
+        };
+        Some(Self { state, onset: Onset::default(), recent_seconds: 0.0 })
+    }
+
+    pub(super) fn current(&self) -> Option<usize> {
+        match &self.state {
+            State::Fixed(limit) | State::Limited(Limited { limit, .. }) => Some(*limit),
+            State::Unlimited => None,
+        }
+    }
+
+    pub(super) fn may_be_passed(&self) -> bool {
+        !matches!(self.state, State::Fixed(_))
+    }
+
+    /// How long before its deadline a call should be sent. Calls vary, a CPU quota stops a
+    /// container for up to 100 ms at a time, and the API server started its clock before we did.
+    pub(super) fn time_needed(&self) -> Duration {
+        Duration::from_secs_f64(2.0 * self.recent_seconds + 0.15)
+    }
+
+    pub(super) fn expire(&mut self, waiting: usize, now: Instant) {
+        let State::Limited(limited) = &mut self.state else { return };
+        if waiting > 0 {
+            limited.last_wait = now;
+        } else if now - limited.last_wait > LIFETIME {
+            self.lift();
+        }
+    }
+
+    /// Notes that a call has come, while `in_flight` others are out.
+    pub(super) fn arriving(&mut self, in_flight: usize, timeout: Duration, now: Instant) {
+        if matches!(self.state, State::Unlimited) && self.onset.is_swamped(in_flight, timeout, now)
+        {
+            self.impose(in_flight, self.onset.calls_to_keep_busy(None), true, now);
+        }
+    }
+
+    /// Notes how a call went. `in_flight` others are out, and some more wait if it `is_full`.
+    pub(super) fn learn(&mut self, sample: &Sample, in_flight: usize, is_full: bool) {
+        let mut is_typical = sample.ending != Ending::Abandoned;
+        match &mut self.state {
+            State::Fixed(_) => {}
+            State::Unlimited => {
+                if self.onset.shows_overload(sample) {
+                    let target = self.onset.calls_to_keep_busy(Some(sample));
+                    return self.impose(in_flight, target, false, sample.ended);
+                }
+            }
+            State::Limited(limited) => {
+                let is_older = sample.sent < limited.since;
+                if limited.is_unproven && sample.ending != Ending::Abandoned {
+                    limited.is_unproven = false;
+                    // The calls were only dear, or only some of them hang.
+                    if sample.ending == Ending::InTime && in_flight > limited.search.target() {
+                        self.onset.shows_overload(sample);
+                        return self.lift();
+                    }
+                    limited.search =
+                        Search::new(self.onset.calls_to_keep_busy(Some(sample)), sample.ended);
+                }
+                if is_full {
+                    limited.last_wait = sample.ended;
+                }
+                limited.search.learn(sample, is_full);
+                is_typical &= !is_older;
+            }
+        }
+        if is_typical {
+            self.recent_seconds += (sample.seconds - self.recent_seconds) / 8.0;
+        }
+    }
+
+    /// Moves the limit towards the search's target. `within` calls are in flight within the limit.
+    pub(super) fn follow_down(&mut self, within: usize) {
+        if let State::Limited(limited) = &mut self.state {
+            limited.limit = limited.limit.min(within).max(limited.search.target());
+        }
+    }
+
+    fn impose(&mut self, in_flight: usize, target: usize, is_unproven: bool, now: Instant) {
+        let search = Search::new(target, now);
+        let limit = in_flight.max(search.target());
+        tracing::info!(in_flight, "the webhook is overloaded; further calls wait their turn");
+        // The latest calls were slowed down, and those sent from now on will not be.
+        self.recent_seconds = 2.0 * self.onset.usual_seconds();
+        self.onset.start_over();
+        self.state =
+            State::Limited(Limited { limit, search, is_unproven, since: now, last_wait: now });
+    }
+
+    fn lift(&mut self) {
+        tracing::info!("the webhook keeps up again; calls no longer wait");
+        self.state = State::Unlimited;
+    }
+}
