@@ -129,7 +129,9 @@ class Cluster:
 
 
 @contextmanager
-def start_cluster(authority: Authority | None = None, token_volumes: bool = False) -> Iterator[Cluster]:
+def start_cluster(
+    authority: Authority | None = None, token_volumes: bool = False, flags: Sequence[str] = ()
+) -> Iterator[Cluster]:
     """With `token_volumes` the ServiceAccount plugin is on, and gives each pod a volume with a made-up name."""
     plugins = [] if token_volumes else ["--disable-admission-plugins=ServiceAccount"]
     with tempfile.TemporaryDirectory(prefix="hooktrim-cluster-") as name:
@@ -137,7 +139,7 @@ def start_cluster(authority: Authority | None = None, token_volumes: bool = Fals
         authority = authority or Authority(directory / "authority")
         with (
             _start_etcd(directory / "etcd") as etcd,
-            spawn([*_apiserver_command(directory, authority, etcd, address, token), *plugins]) as server,
+            spawn([*_apiserver_command(directory, authority, etcd, address, token), *plugins, *flags]) as server,
         ):
             api = Api(address, authority.client_context(), token)
             paths = ("/readyz", "/api/v1/namespaces/default")

@@ -1,55 +1,59 @@
-"""Python's own HTTPServer, which with HTTP/1.1 serves one connection at a time."""
+"""Row 35: Python's own HTTPServer, which with HTTP/1.1 serves one connection at a time."""
 
-import json
-import ssl
-import time
+import shutil
 from concurrent.futures import ThreadPoolExecutor
-from http.server import BaseHTTPRequestHandler, HTTPServer
-from urllib.request import urlopen
+from contextlib import closing
 
 import pytest
 
-from harness.process import free_address, serving
+from harness.certs import Authority
+from harness.process import free_address
 from harness.proxy import start_hooktrim
-from harness.scripted import Script
-from harness.tools import corpus_review
+from picky import TRIMMED, WHOLE, Webhook, connect, server_context, start_picky, warnings_for_a_pod
+
+# More than the server's backlog holds.
+PROBES = 12
 
 
-class Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-
-    def do_POST(self):
-        review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        time.sleep(0.2)
-        body = json.dumps(Script().answer(review)).encode()
-        self.send_response(200)
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
+@pytest.fixture
+def authority(tmp_path):
+    return Authority(tmp_path / "authority")
 
 
-@pytest.mark.parametrize("scheme", ["http", "https"])
-def test_four_reviews_at_once_are_answered_and_the_proxy_stays_ready(certs, running, scheme):
+@pytest.mark.parametrize(("scheme", "search"), [("http", False), ("https", False), ("https", True)])
+@pytest.mark.parametrize(("callers", "limit"), [(1, "auto"), (4, "1")])
+def test_calls_are_answered_and_the_proxy_stays_ready(authority, running, scheme, search, callers, limit):
     address = free_address()
-    server = HTTPServer(address, Handler)
-    if scheme == "https":
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.load_cert_chain(certs / "tls.crt", certs / "tls.key")
-        server.socket = context.wrap_socket(server.socket, server_side=True)
-    running(serving(server))
-    proxy = running(start_hooktrim(certs, f"--upstream={scheme}://{address}"))
-    trust = ssl.create_default_context(cafile=certs / "ca.crt")
-    trust.check_hostname = False
+    running(start_picky(Webhook(server_context(authority.pair) if scheme == "https" else None, serial=True), address))
+    flags = (f"--upstream={scheme}://{address}", f"--max-concurrency={limit}", "--managed-fields=drop")
+    proxy = running(start_hooktrim(authority.pair, *flags, search=search))
+    with ThreadPoolExecutor(callers) as pool:
+        for _ in range(PROBES):
+            answers = [pool.submit(warnings_for_a_pod, authority.ca, proxy.address) for _ in range(callers)]
+            assert proxy.ready()
+            assert [answer.result() for answer in answers] == [TRIMMED] * callers
 
-    def is_allowed():
-        with urlopen(f"https://{proxy.address}/?timeout=20s", corpus_review("pod-create"), context=trust) as reply:
-            return json.load(reply)["response"]["allowed"]
 
-    with ThreadPoolExecutor(4) as pool:
-        for _ in range(2):
-            answers = [pool.submit(is_allowed) for _ in range(4)]
-            # More probes than the server's backlog holds, during the calls and after them.
-            for _ in range(12):
-                assert proxy.ready()
-                time.sleep(0.25)
-            assert [answer.result() for answer in answers] == [True] * 4
+def test_under_tls_dir_a_renewal_is_seen_though_our_connection_occupies_the_webhook(authority, running, tmp_path):
+    address, webhook, mount = free_address(), Webhook(server_context(authority.pair), serial=True), tmp_path / "mount"
+    mount.mkdir()
+    running(start_picky(webhook, address))
+    proxy = running(start_hooktrim(mount, f"--upstream=https://{address}", "--managed-fields=drop", search=True))
+    # An idle connection, such as the API server keeps, occupies the webhook too.
+    with closing(connect(authority.ca, proxy.address)):
+        assert all(proxy.ready() for _ in range(PROBES))
+    assert warnings_for_a_pod(authority.ca, proxy.address) == WHOLE
+
+    shutil.copytree(authority.pair, mount / "secret")
+    proxy.process.wait_until(lambda: proxy.metric("hooktrim_certificate_matched"), "a match")
+    assert warnings_for_a_pod(authority.ca, proxy.address) == TRIMMED
+
+    webhook.tls = server_context(authority.issue(tmp_path / "renewed"))
+
+    def is_renewal_seen():
+        assert warnings_for_a_pod(authority.ca, proxy.address) in (TRIMMED, WHOLE)
+        assert proxy.ready()
+        return not proxy.metric("hooktrim_certificate_matched")
+
+    proxy.process.wait_until(is_renewal_seen, "the renewal")
+    assert webhook.errors == []

@@ -301,7 +301,6 @@ async fn a_stale_pooled_connection_is_retried_once_on_a_fresh_one() {
         let webhook = answers_once_a_connection(abruptly, 1);
         let proxy = Proxy::start(&webhook, &[]).await;
         assert_eq!(proxy.review(&pod()).await.patch(), rename());
-        proxy.wait_for_metric("upstream_idle_connections", 1).await;
         proxy.review(&pod()).await.assert_fault(502, "no HTTP reply");
     }
 }
@@ -311,7 +310,6 @@ async fn what_is_not_a_review_never_reaches_the_webhook_twice() {
     let webhook = answers_once_a_connection(false, usize::MAX);
     let proxy = Proxy::start(&webhook, &[]).await;
     assert_eq!(proxy.review(&pod()).await.patch(), rename());
-    proxy.wait_for_metric("upstream_idle_connections", 1).await;
     // A second try would get a new connection, and so an answer.
     let conversion = str::from_utf8(&pod()).unwrap().replace("AdmissionReview", "ConversionReview");
     proxy.post("/convert", conversion).await.assert_fault(502, "no HTTP reply");
@@ -322,27 +320,28 @@ async fn no_resend_forbids_that_retry() {
     let webhook = answers_once_a_connection(false, usize::MAX);
     let proxy = Proxy::start(&webhook, &["--no-resend"]).await;
     assert_eq!(proxy.review(&pod()).await.patch(), rename());
-    proxy.wait_for_metric("upstream_idle_connections", 1).await;
     proxy.review(&pod()).await.assert_fault(502, "no HTTP reply");
 }
 
 #[tokio::test]
 async fn a_connection_that_the_webhook_closed_while_idle_is_not_used() {
-    let gate = Gate::default();
-    let closing = gate.clone();
+    let (closing, closed) = (Gate::default(), Gate::default());
+    let gates = (closing.clone(), closed.clone());
     let webhook = Webhook::down().accepting(move |mut stream, _| {
-        let closing = closing.clone();
+        let (closing, closed) = gates.clone();
         async move {
             let call = read_call(&mut stream).await.unwrap();
             stream.write_all(&http_reply(&call.careless_answer())).await.unwrap();
             closing.pass().await;
+            stream.shutdown().await.unwrap();
+            read_until_closed(&mut stream).await;
+            closed.open();
         }
     });
     let proxy = Proxy::start(&webhook, &["--no-resend"]).await;
     proxy.review(&pod()).await;
-    proxy.wait_for_metric("upstream_idle_connections", 1).await;
-    gate.open();
-    proxy.wait_for_metric("upstream_idle_connections", 0).await;
+    closing.open();
+    closed.pass().await;
     assert_eq!(proxy.review(&pod()).await.patch(), rename());
 }
 

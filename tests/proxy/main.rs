@@ -24,6 +24,6 @@ mod startup;
 mod telemetry;
 mod tls_dir;
 mod transparency;
-mod upstream_protocols;
+mod upstream_pool;
 mod upstream_tls;
 mod verification;

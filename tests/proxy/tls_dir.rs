@@ -111,20 +111,117 @@ async fn a_renewal_fails_nothing_whether_the_webhook_or_the_files_go_first() {
         _ = load => {}
     }
     let log = proxy.wait_for_log("relaying").await;
-    assert_eq!(log.matches("no matching pair").count(), 1, "{log}");
+    assert_eq!(log.matches("cannot stand in").count(), 1, "{log}");
 }
 
 #[tokio::test]
-async fn a_failed_handshake_with_the_webhook_changes_nothing() {
+async fn a_broken_connection_to_the_webhook_changes_nothing() {
+    let authority = Authority::new();
+    let pair = authority.issue("localhost");
+    let (tls, is_broken) = (TlsAcceptor::from(Arc::new(pair.server_config(None))), Gate::default());
+    let (broke, mut breaks) = tokio::sync::mpsc::unbounded_channel();
+    let gate = is_broken.clone();
+    let webhook = Webhook::down().with_tls(pair.server_config(None)).accepting(move |stream, _| {
+        let (tls, is_broken, broke) = (tls.clone(), gate.clone(), broke.clone());
+        async move {
+            tokio::select! {
+                biased;
+                () = is_broken.pass() => drop(broke.send(())),
+                _ = async { read_until_closed(&mut tls.accept(stream).await.ok()?).await.pop() } => {}
+            }
+        }
+    });
+    let proxy = start(&authority, Mount::new(&pair.files()), &webhook, &[]).await;
+    proxy.wait_until_ready().await;
+    proxy.served_leaf().await;
+    proxy.wait_for_log("name=").await;
+    is_broken.open();
+    for _ in 0..2 {
+        patiently(breaks.recv()).await;
+    }
+    assert_eq!(proxy.served_leaf().await, pair.leaf());
+    assert_eq!(proxy.metric("certificate_matched").await, 1.0);
+}
+
+#[tokio::test]
+async fn a_new_connection_starts_a_look() {
     let authority = Authority::new();
     let pair = authority.issue("localhost");
     let presented = Renewable::new(&pair);
     let proxy = start(&authority, Mount::new(&pair.files()), &presented.webhook(), &[]).await;
     proxy.wait_until_ready().await;
-    presented.withdraw();
-    presented.wait_for_handshakes(2).await;
-    assert_eq!(proxy.served_leaf().await, pair.leaf());
-    assert_eq!(proxy.metric("certificate_matched").await, 1.0);
+    proxy.served_leaf().await;
+    let mut seen_at_once = 0;
+    for _ in 0..5 {
+        // The last of these is a timed look, so the next is a second away.
+        presented.wait_for_handshakes(2).await;
+        let renewed = authority.issue("localhost");
+        presented.renew(&renewed);
+        seen_at_once += usize::from(proxy.served_leaf().await == renewed.leaf());
+        proxy.certs.swap(&renewed.files());
+    }
+    // On a busy machine a look can take longer than a connection waits.
+    assert!(seen_at_once >= 3, "{seen_at_once}");
+}
+
+#[tokio::test]
+async fn a_webhook_that_asks_for_a_client_certificate_is_relayed_to_unless_we_have_one() {
+    let authority = Authority::new();
+    let (pair, client) = (authority.issue("localhost"), authority.issue("client"));
+    let webhook = Webhook::down()
+        .with_tls(pair.server_config(Some(&authority)))
+        .answering(async |call| call.patch(rename()));
+    let own = Mount::new(&client.files());
+    let (certificate, key) = (own.path("tls.crt"), own.path("tls.key"));
+    for (flags, stands_in) in [
+        (&[][..], false),
+        // The flag is wrong here, which the webhook's refusal shows.
+        (&["--no-client-auth"], false),
+        (&["--upstream-cert", &certificate, "--upstream-key", &key], true),
+    ] {
+        let proxy = start(&authority, Mount::new(&pair.files()), &webhook, flags).await;
+        proxy.wait_until_ready().await;
+        let stream = handshake(proxy.address, client_config(&proxy.ca, Some(&client))).await;
+        assert_eq!(is_trimmed(&mut Client::over(stream.unwrap()).await, &webhook).await, stands_in);
+        if !stands_in {
+            proxy.wait_for_log("it requires a client certificate").await;
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_relayed_connection_that_stays_busy_is_reported_once() {
+    let authority = Authority::new();
+    let pair = authority.issue("localhost");
+    let webhook = Renewable::new(&pair).webhook();
+    let mut proxy = start(&authority, Mount::new(&[]), &webhook, &["--drain-delay=0s"]).await;
+    proxy.wait_until_ready().await;
+    let (mut early, mut late) = (proxy.connect().await, proxy.connect().await);
+    for _ in 0..20 {
+        assert!(!is_trimmed(&mut early, &webhook).await);
+    }
+    proxy.certs.swap(&pair.files());
+    proxy.wait_for_metric("certificate_matched", 1).await;
+    for _ in 0..20 {
+        assert!(!is_trimmed(&mut late, &webhook).await);
+    }
+    drop((early, late));
+    proxy.signal("TERM");
+    let (_, log) = proxy.exit().await;
+    assert_eq!(log.matches("restart the pod").count(), 1, "{log}");
+}
+
+#[tokio::test]
+async fn what_is_not_a_hello_that_we_can_read_is_relayed() {
+    let authority = Authority::new();
+    let pair = authority.issue("localhost");
+    let webhook = Renewable::new(&pair).webhook();
+    let proxy = start(&authority, Mount::new(&pair.files()), &webhook, &[]).await;
+    proxy.wait_until_ready().await;
+    let mut plain = tokio::net::TcpStream::connect(proxy.address).await.unwrap();
+    plain.write_all(b"GET / HTTP/1.1\r\n\r\n").await.unwrap();
+    read_until_closed(&mut plain).await;
+    assert_eq!(proxy.metric("tcp_relays_total").await, 1.0);
 }
 
 #[tokio::test]

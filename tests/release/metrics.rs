@@ -30,7 +30,6 @@ const SERIES: Series = &[
     ("counter", "handshake_failures_total"),
     ("gauge", "certificate_expiry_timestamp_seconds file=serving"),
     ("gauge", "connections"),
-    ("gauge", "upstream_idle_connections"),
     ("gauge", "buffered_bytes"),
     ("gauge", "build_info"),
 ];

@@ -17,25 +17,25 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_rustls::TlsAcceptor;
-use tokio_rustls::server::TlsStream;
+use tokio_rustls::server::{StartHandshake, TlsStream};
 
+use super::hello::Hello;
 use super::{Shared, wakes};
 use crate::proxy::reuse::ClientCertificate;
 use crate::proxy::telemetry::{Causes, Open, throttled};
 use crate::proxy::tls;
+use crate::proxy::upstream::AskedName;
 use crate::proxy::wire::{HTTP_BUFFER, MAX_TIMEOUT, Socket};
 
 pub(super) async fn serve(stream: TcpStream, peer: SocketAddr, shared: Arc<Shared>) {
-    if let Some(tls_dir) = shared.tls_dir.as_ref().filter(|tls_dir| tls_dir.is_relaying()) {
-        return tls_dir.relay(stream, peer);
-    }
     let _open = Open::count(&shared.metrics.connections);
     let handshake = tokio::select! {
-        handshake = Box::pin(handshake(stream, &shared)) => handshake,
+        handshake = Box::pin(timeout(HANDSHAKE_TIMEOUT, handshake(stream, peer, &shared))) => handshake,
         () = shared.closing.cancelled() => return,
     };
-    let stream = match handshake {
-        Ok(stream) => stream,
+    let mut stream = match handshake.unwrap_or_else(|late| Err(late.into())) {
+        Ok(Some(stream)) => stream,
+        Ok(None) => return,
         // A TCP probe, which connects and leaves.
         Err(error) if is_departure(&error) => return,
         Err(error) => {
@@ -43,6 +43,7 @@ pub(super) async fn serve(stream: TcpStream, peer: SocketAddr, shared: Arc<Share
             return throttled!(warn, %peer, %error, "TLS handshake failed");
         }
     };
+    stream.get_mut().1.set_buffer_limit(Some(tls::SEND_BUFFER));
     // Spread, so that connections that opened together do not all close together.
     let max_age = shared.max_connection_age.min(FOREVER).mul_f64(0.9 + 0.2 * fastrand::f64());
     let served = match stream.get_ref().1.alpn_protocol() {
@@ -64,12 +65,26 @@ const MAX_STREAMS: u32 = 250;
 
 const FOREVER: Duration = Duration::from_secs(365 * 24 * 3600);
 
-async fn handshake(stream: TcpStream, shared: &Shared) -> io::Result<TlsStream<Socket>> {
-    let config = shared.tls.current().ok_or_else(|| io::Error::other("no certificate yet"))?;
-    let accept = TlsAcceptor::from(config).accept(Socket::new(stream));
-    let mut stream = timeout(HANDSHAKE_TIMEOUT, accept).await??;
-    stream.get_mut().1.set_buffer_limit(Some(tls::SEND_BUFFER));
-    Ok(stream)
+/// There is no stream if the connection is relayed to the webhook.
+async fn handshake(
+    mut stream: TcpStream,
+    peer: SocketAddr,
+    shared: &Shared,
+) -> io::Result<Option<TlsStream<Socket>>> {
+    let config = || shared.tls.current().ok_or_else(|| io::Error::other("no certificate yet"));
+    let Some(tls_dir) = &shared.tls_dir else {
+        return Ok(Some(TlsAcceptor::from(config()?).accept(Socket::new(stream)).await?));
+    };
+    let hello = Hello::read(&mut stream).await?;
+    let Some(pair) = tls_dir.choose_pair(&hello).await? else {
+        tls_dir.relay(stream, hello, peer);
+        return Ok(None);
+    };
+    let mut config = Arc::unwrap_or_clone(config()?);
+    config.cert_resolver = pair.resolver();
+    let accepted = hello.parsed.map_err(io::Error::other)?;
+    let start = StartHandshake::from_parts(accepted, Socket::new(stream));
+    Ok(Some(start.into_stream(Arc::new(config)).await?))
 }
 
 /// An old connection is never just closed: its next reply asks the client to reconnect.
@@ -80,10 +95,10 @@ async fn serve_http1(
 ) -> hyper::Result<()> {
     let retires = Instant::now() + max_age;
     let has_asked = &AtomicBool::new(false);
-    let certificate = &client_certificate(&stream);
+    let client = &Client::of(&stream, shared);
     let service = service_fn(|request| async move {
         has_asked.store(true, Relaxed);
-        let mut response = shared.proxy.exchange(with_client(request, certificate)).await;
+        let mut response = shared.proxy.exchange(client.mark(request)).await;
         if (shared.draining.is_cancelled() || Instant::now() >= retires)
             && response.status() != StatusCode::SWITCHING_PROTOCOLS
         {
@@ -115,10 +130,10 @@ async fn serve_http2(
     max_age: Duration,
 ) -> hyper::Result<()> {
     let has_asked = &AtomicBool::new(false);
-    let certificate = client_certificate(&stream);
+    let client = Client::of(&stream, shared);
     let service = service_fn(|request| {
         has_asked.store(true, Relaxed);
-        let request = with_client(request, &certificate);
+        let request = client.mark(request);
         let shared = shared.clone();
         async move { Ok::<_, Infallible>(shared.proxy.exchange(request).await) }
     });
@@ -160,18 +175,31 @@ async fn wind_down(
     }
 }
 
-fn client_certificate(stream: &TlsStream<Socket>) -> Option<ClientCertificate> {
-    Some(ClientCertificate(stream.get_ref().1.peer_certificates()?.first()?.as_ref().into()))
+/// What a client's handshake said, which each of its requests carries as extensions.
+struct Client {
+    certificate: Option<ClientCertificate>,
+    name: Option<AskedName>,
 }
 
-fn with_client<B>(
-    mut request: http::Request<B>,
-    by: &Option<ClientCertificate>,
-) -> http::Request<B> {
-    if let Some(certificate) = by {
-        request.extensions_mut().insert(certificate.clone());
+impl Client {
+    fn of(stream: &TlsStream<Socket>, shared: &Shared) -> Self {
+        let tls = stream.get_ref().1;
+        let leaf = tls.peer_certificates().and_then(<[_]>::first);
+        Self {
+            certificate: leaf.map(|leaf| ClientCertificate(leaf.as_ref().into())),
+            name: if shared.tls_dir.is_some() { AskedName::parse(tls.server_name()) } else { None },
+        }
     }
-    request
+
+    fn mark<B>(&self, mut request: http::Request<B>) -> http::Request<B> {
+        if let Some(certificate) = &self.certificate {
+            request.extensions_mut().insert(certificate.clone());
+        }
+        if let Some(name) = &self.name {
+            request.extensions_mut().insert(name.clone());
+        }
+        request
+    }
 }
 
 fn is_departure(error: &io::Error) -> bool {

@@ -4,6 +4,7 @@
 
 mod admin;
 mod connection;
+mod hello;
 mod listen;
 mod relay;
 mod signal;

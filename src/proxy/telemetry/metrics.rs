@@ -45,7 +45,6 @@ pub(crate) struct Metrics {
     pub(crate) unprotected: Counter,
     pub(crate) connections: Gauge,
     pub(crate) handshake_failures: Counter,
-    pub(crate) upstream_idle_connections: Gauge,
     pub(crate) buffered_bytes: Gauge,
     routes: Routes,
     registry: Registry,
@@ -71,7 +70,6 @@ impl Metrics {
             unprotected: registry.counter(UNPROTECTED, &[]),
             connections: registry.gauge(CONNECTIONS, &[]),
             handshake_failures: registry.counter(HANDSHAKE_FAILURES, &[]),
-            upstream_idle_connections: registry.gauge(UPSTREAM_IDLE_CONNECTIONS, &[]),
             buffered_bytes: registry.gauge(BUFFERED_BYTES, &[]),
             routes: Routes::default(),
             registry,
@@ -273,11 +271,11 @@ const CERTIFICATE_NOT_BEFORE: Family = Family(
 );
 const CERTIFICATE_MATCHED: Family = Family(
     "hooktrim_certificate_matched",
-    "1 while the pair in use has the webhook's certificate.",
+    "1 while hooktrim stands in for the webhook, with its certificate.",
 );
 const TCP_RELAYS: Family = Family(
     "hooktrim_tcp_relays_total",
-    "Connections relayed to the webhook for want of a matching pair.",
+    "Connections relayed to the webhook because hooktrim could not stand in.",
 );
 const TCP_RELAYS_OPEN: Family =
     Family("hooktrim_tcp_relays_open", "Relayed connections that are open.");
@@ -287,8 +285,6 @@ const RELOAD_FAILURES: Family =
 const CONNECTIONS: Family = Family("hooktrim_connections", "Open connections from clients.");
 const HANDSHAKE_FAILURES: Family =
     Family("hooktrim_handshake_failures_total", "Clients that began a TLS handshake and failed.");
-const UPSTREAM_IDLE_CONNECTIONS: Family =
-    Family("hooktrim_upstream_idle_connections", "Pooled connections to the upstream.");
 const BUFFERED_BYTES: Family =
     Family("hooktrim_buffered_bytes", "Bytes that count against the memory budget.");
 const BUILD_INFO: Family = Family("hooktrim_build_info", "The version that is running.");

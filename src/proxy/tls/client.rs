@@ -1,14 +1,16 @@
 //! TLS towards a webhook.
 
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
-use rustls::client::Resumption;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::{ResolvesClientCert, Resumption};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
+use rustls::sign::CertifiedKey;
 use rustls::{ClientConfig, DigitallySignedStruct, Error, SignatureScheme};
 
 use super::pem::{self, Identity, KeyPairFiles, Roots};
@@ -55,13 +57,17 @@ impl ClientTls {
         self.config.locked().clone()
     }
 
-    /// The settings for reading a server's certificate, whoever signed it. A resumed session
-    /// would show the certificate of an earlier one.
-    pub(crate) fn for_inspection(&self) -> Option<Arc<ClientConfig>> {
+    /// The settings for one handshake that shows what the server presents and asks for now. A
+    /// resumed session would show neither.
+    pub(crate) fn for_a_look(&self) -> Option<(Arc<ClientConfig>, Arc<ObservedIdentity>)> {
         let mut config = Arc::unwrap_or_clone(self.current()?);
         config.resumption = Resumption::disabled();
-        config.dangerous().set_certificate_verifier(Arc::new(ServerVerifier::new(None)));
-        Some(Arc::new(config))
+        let identity = Arc::new(ObservedIdentity {
+            inner: config.client_auth_cert_resolver,
+            was_asked_for: AtomicBool::new(false),
+        });
+        config.client_auth_cert_resolver = identity.clone();
+        Some((Arc::new(config), identity))
     }
 
     /// Looks at the files again, blocking, and says whether the settings changed.
@@ -90,6 +96,34 @@ impl ClientTls {
         };
         config.alpn_protocols = vec![b"http/1.1".to_vec()];
         Some(Arc::new(config))
+    }
+}
+
+/// Our client certificate, or the lack of one, with a note of whether the server asked for it.
+#[derive(Debug)]
+pub(crate) struct ObservedIdentity {
+    inner: Arc<dyn ResolvesClientCert>,
+    was_asked_for: AtomicBool,
+}
+
+impl ObservedIdentity {
+    pub(crate) fn was_asked_for(&self) -> bool {
+        self.was_asked_for.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn was_missed(&self) -> bool {
+        self.was_asked_for() && !self.inner.has_certs()
+    }
+}
+
+impl ResolvesClientCert for ObservedIdentity {
+    fn resolve(&self, issuers: &[&[u8]], schemes: &[SignatureScheme]) -> Option<Arc<CertifiedKey>> {
+        self.was_asked_for.store(true, Ordering::Relaxed);
+        self.inner.resolve(issuers, schemes)
+    }
+
+    fn has_certs(&self) -> bool {
+        self.inner.has_certs()
     }
 }
 

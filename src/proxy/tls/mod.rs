@@ -13,8 +13,8 @@ mod verify;
 pub(crate) use self::client::{ClientTls, ClientTlsConfig};
 #[cfg(feature = "testing")]
 pub(crate) use self::generate::{Generated, generate};
-pub(crate) use self::pem::KeyPairFiles;
-pub(crate) use self::server::{IdentitySource, ServerTls, ServerTlsConfig};
+pub(crate) use self::pem::{Identity, KeyPairFiles};
+pub(crate) use self::server::{IdentitySource, ServerTls, ServerTlsConfig, TlsDirConfig};
 pub(crate) use self::{directory::find_pair, validity::Validity};
 
 /// The most encrypted bytes that wait for one socket, and so the size of a large write.

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use rustls::server::ParsedCertificate;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{CertificateError, Error, InconsistentKeys, RootCertStore};
 
@@ -43,11 +44,18 @@ impl Identity {
         &self.key.cert
     }
 
+    pub(crate) fn is_valid_for(&self, name: &ServerName<'_>) -> bool {
+        let Some(Ok(leaf)) = self.chain().first().map(ParsedCertificate::try_from) else {
+            return false;
+        };
+        rustls::client::verify_server_name(&leaf, name).is_ok()
+    }
+
     pub(super) fn watch(files: &KeyPairFiles, wait: bool) -> Result<Watched<Self>, FileError> {
         Watched::load(vec![files.certificate.clone(), files.key.clone()], Self::parse, wait)
     }
 
-    pub(super) fn resolver(&self) -> Arc<SingleCertAndKey> {
+    pub(crate) fn resolver(&self) -> Arc<SingleCertAndKey> {
         Arc::new(self.key.clone().into())
     }
 

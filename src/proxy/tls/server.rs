@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use rustls::server::WebPkiClientVerifier;
+use rustls::server::{ResolvesServerCert, ResolvesServerCertUsingSni, WebPkiClientVerifier};
 use rustls::{ServerConfig, SupportedProtocolVersion};
 
 use super::pem::{self, Identity, KeyPairFiles, Roots};
@@ -27,7 +27,13 @@ pub(crate) enum IdentitySource {
     Files(KeyPairFiles),
     Memory(Arc<Identity>),
     /// Among the files here: the pair with the certificate that the webhook presents.
-    Directory(PathBuf),
+    Directory(TlsDirConfig),
+}
+
+pub(crate) struct TlsDirConfig {
+    pub(crate) dir: PathBuf,
+    /// The webhook needs no client certificate, even if it asks for one.
+    pub(crate) no_client_auth: bool,
 }
 
 impl From<KeyPairFiles> for ServerTlsConfig {
@@ -43,58 +49,53 @@ impl From<KeyPairFiles> for ServerTlsConfig {
 
 /// The serving identity and the roots for client certificates, as the files now have them.
 pub(crate) struct ServerTls {
-    /// Without these, the identity is given at the start, or by `set_identity`.
-    identity_files: Option<Watched<Identity>>,
+    identity: ServingIdentity,
     client_roots: Option<Watched<Roots>>,
     versions: &'static [&'static SupportedProtocolVersion],
-    current: Mutex<Current>,
+    current: Mutex<Option<Arc<ServerConfig>>>,
 }
 
-#[derive(Default)]
-struct Current {
-    identity: Option<Arc<Identity>>,
-    config: Option<Arc<ServerConfig>>,
+enum ServingIdentity {
+    Files(Watched<Identity>),
+    Fixed(Arc<dyn ResolvesServerCert>),
 }
 
 impl ServerTls {
     pub(crate) fn load(config: &ServerTlsConfig) -> Result<Self, FileError> {
         let wait = config.wait_for_files;
-        let (identity_files, in_memory) = match &config.identity {
-            IdentitySource::Files(files) => (Some(Identity::watch(files, wait)?), None),
-            IdentitySource::Memory(identity) => (None, Some(identity.clone())),
-            IdentitySource::Directory(_) => (None, None),
+        let identity = match &config.identity {
+            IdentitySource::Files(files) => ServingIdentity::Files(Identity::watch(files, wait)?),
+            IdentitySource::Memory(identity) => ServingIdentity::Fixed(identity.resolver()),
+            // It is empty, since each connection is given its own pair.
+            IdentitySource::Directory(_) => {
+                ServingIdentity::Fixed(Arc::new(ResolvesServerCertUsingSni::new()))
+            }
         };
-        let client_roots = config.client_ca.clone().map(|file| Roots::watch(file, wait));
-        let tls = Self {
-            identity_files,
-            client_roots: client_roots.transpose()?,
-            versions: config.versions,
-            current: Mutex::default(),
+        let client_roots = match &config.client_ca {
+            Some(file) => Some(Roots::watch(file.clone(), wait)?),
+            None => None,
         };
-        tls.rebuild(tls.identity_files.as_ref().and_then(Watched::current).or(in_memory));
+        let tls =
+            Self { identity, client_roots, versions: config.versions, current: Mutex::default() };
+        *tls.current.locked() = tls.build();
         Ok(tls)
     }
 
     /// The settings for a new connection, unless some file is still awaited.
     pub(crate) fn current(&self) -> Option<Arc<ServerConfig>> {
-        self.current.locked().config.clone()
+        self.current.locked().clone()
     }
 
     /// Looks at the files again, blocking.
     pub(crate) fn refresh(&self, metrics: &Metrics) {
-        let identity = pem::refresh(self.identity_files.as_ref(), "serving", metrics);
+        let identity = match &self.identity {
+            ServingIdentity::Files(files) => pem::refresh(Some(files), "serving", metrics),
+            ServingIdentity::Fixed(_) => false,
+        };
         let roots = pem::refresh(self.client_roots.as_ref(), "client_ca", metrics);
         if identity || roots {
-            self.rebuild(self.identity_files.as_ref().and_then(Watched::current));
+            *self.current.locked() = self.build();
         }
-    }
-
-    pub(crate) fn identity(&self) -> Option<Arc<Identity>> {
-        self.current.locked().identity.clone()
-    }
-
-    pub(crate) fn set_identity(&self, identity: Arc<Identity>) {
-        self.rebuild(Some(identity));
     }
 
     pub(crate) fn verifies_clients(&self) -> bool {
@@ -102,13 +103,11 @@ impl ServerTls {
     }
 
     /// A new config has a new session cache, so no resumption outlives the old roots.
-    fn rebuild(&self, new_identity: Option<Arc<Identity>>) {
-        let mut current = self.current.locked();
-        current.identity = new_identity.or(current.identity.take());
-        current.config = current.identity.as_ref().and_then(|identity| self.build(identity));
-    }
-
-    fn build(&self, identity: &Identity) -> Option<Arc<ServerConfig>> {
+    fn build(&self) -> Option<Arc<ServerConfig>> {
+        let identity = match &self.identity {
+            ServingIdentity::Files(files) => files.current()?.resolver(),
+            ServingIdentity::Fixed(identity) => identity.clone(),
+        };
         let clients = match &self.client_roots {
             Some(roots) => Arc::new(ClientVerifier::new(roots.current()?)?),
             None => WebPkiClientVerifier::no_client_auth(),
@@ -117,7 +116,7 @@ impl ServerTls {
             .with_protocol_versions(self.versions)
             .expect(HAS_BOTH_VERSIONS)
             .with_client_cert_verifier(clients)
-            .with_cert_resolver(identity.resolver());
+            .with_cert_resolver(identity);
         // HTTP/1.1 first: it is all that the API server speaks to a Service, and it is faster.
         config.alpn_protocols = vec![b"http/1.1".to_vec(), b"h2".to_vec(), b"http/1.0".to_vec()];
         config.ignore_client_order = true;

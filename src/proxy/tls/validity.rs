@@ -11,7 +11,7 @@ use crate::proxy::telemetry::Metrics;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Validity {
     pub(super) not_before: UnixTime,
-    pub(super) not_after: UnixTime,
+    pub(crate) not_after: UnixTime,
 }
 
 impl Validity {

@@ -1,23 +1,28 @@
 //! Where the upstream is, and how it is dialled.
 
-use std::io::ErrorKind;
-use std::net::IpAddr;
+use std::io::{self, ErrorKind};
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
 use std::time::Duration;
 
-use http::{HeaderValue, Request, Uri};
+use http::header::{CONTENT_LENGTH, HOST, TRANSFER_ENCODING};
+use http::request::Parts;
+use http::uri::{self, Authority, Scheme};
+use http::{HeaderValue, Method, Request, Uri};
+use http_body::Body;
+use rustls::ClientConfig;
 use rustls::pki_types::{CertificateDer, ServerName};
-use tokio::io::{AsyncReadExt, AsyncWriteExt, copy, sink};
+use tokio::io::{AsyncWriteExt, copy, sink};
 use tokio::net::TcpStream;
-use tokio::sync::OnceCell;
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
-use super::connection::Connection;
 use super::error::{SetupError, UpstreamError};
 use super::stream::Stream;
+use crate::proxy::telemetry::Metrics;
 use crate::proxy::tls::{self, ClientTls, ClientTlsConfig};
-use crate::proxy::wire::{Payload, Socket};
+use crate::proxy::wire::{MAX_TIMEOUT, Payload, Socket};
 
 #[derive(Clone, Debug)]
 pub(crate) struct UpstreamConfig {
@@ -27,6 +32,8 @@ pub(crate) struct UpstreamConfig {
     pub(crate) server_name: Option<String>,
     /// Allows plain HTTP and unverified TLS beyond loopback.
     pub(crate) insecure: bool,
+    /// It is the webhook of this sidecar, at whatever address, and is treated as one on loopback.
+    pub(crate) same_pod: bool,
     /// Missing TLS files are awaited, and are no error.
     pub(crate) wait_for_files: bool,
 }
@@ -38,25 +45,49 @@ impl UpstreamConfig {
             tls: ClientTlsConfig::default(),
             server_name: None,
             insecure: false,
+            same_pod: false,
             wait_for_files: false,
         }
     }
 }
 
-pub(super) struct Target {
-    pub(super) url: Uri,
-    pub(super) host_header: HeaderValue,
-    pub(super) loopback: bool,
-    pub(super) tls: Option<TargetTls>,
-    host: String,
-    port: u16,
-    /// Whether a server that offers HTTP/2 speaks HTTP/1.1 too, once that is known.
-    speaks_both: OnceCell<bool>,
+/// The server name that a client asked a sidecar for. In a request's extensions, it has the
+/// webhook asked for that name too.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct AskedName(pub(crate) Arc<ServerName<'static>>);
+
+impl AskedName {
+    pub(crate) fn parse(server_name: Option<&str>) -> Option<Self> {
+        let name = ServerName::try_from(server_name?.to_ascii_lowercase()).ok()?;
+        Some(Self(Arc::new(name)))
+    }
 }
 
-pub(super) struct TargetTls {
-    pub(super) files: ClientTls,
+/// What the upstream showed in one handshake.
+#[derive(Clone, Default)]
+pub(crate) struct Presented {
+    /// The leaf first. Without TLS it is empty.
+    pub(crate) chain: Vec<CertificateDer<'static>>,
+    /// It asked for a client certificate, and we have none.
+    pub(crate) misses_client_certificate: bool,
+}
+
+pub(super) struct Target {
+    pub(super) url: Uri,
+    authority: Authority,
+    host_header: HeaderValue,
+    /// On loopback, or in the same pod.
+    is_local: bool,
+    tls: Option<TargetTls>,
+    host: String,
+    port: u16,
+}
+
+struct TargetTls {
+    files: ClientTls,
     name: ServerName<'static>,
+    /// The name was configured, so that no client's takes its place.
+    is_name_fixed: bool,
 }
 
 impl Target {
@@ -81,8 +112,13 @@ impl Target {
         if host.is_empty() {
             return Err(FORM);
         }
-        let loopback = is_loopback(&host);
-        let exposed = !loopback && !config.insecure;
+        // An IPv6 address may be followed by its zone.
+        let address = host.split('%').next().unwrap_or_default();
+        if authority.as_str().starts_with('[') && address.parse::<IpAddr>().is_err() {
+            return Err(SetupError::Url("brackets must hold an IP address"));
+        }
+        let is_local = config.same_pod || is_loopback(&host);
+        let exposed = !is_local && !config.insecure;
 
         let ClientTlsConfig { ca, identity } = &config.tls;
         let tls = if https {
@@ -91,7 +127,8 @@ impl Target {
             }
             let name = config.server_name.as_ref().unwrap_or(&host);
             let name = name.clone().try_into().map_err(|_| SetupError::ServerName(name.clone()))?;
-            Some(TargetTls { files: ClientTls::load(&config.tls, config.wait_for_files)?, name })
+            let files = ClientTls::load(&config.tls, config.wait_for_files)?;
+            Some(TargetTls { files, name, is_name_fixed: config.server_name.is_some() })
         } else if ca.is_some() || identity.is_some() || config.server_name.is_some() {
             return Err(SetupError::TlsUnused);
         } else if exposed {
@@ -99,100 +136,126 @@ impl Target {
         } else {
             None
         };
-        let host_header = authority.as_str().parse().map_err(|_| FORM)?;
-        Ok(Self { url, host_header, loopback, tls, host, port, speaks_both: OnceCell::new() })
-    }
-
-    /// Speaks HTTP/1.1 wherever the server does, as kube-apiserver would, and else HTTP/2.
-    pub(super) async fn connect(&self) -> Result<Connection, UpstreamError> {
-        let Some(tls) = &self.tls else {
-            return Ok(Connection::http1(Stream::new(self.dial().await?)).await?);
+        // A manifest says `[$(POD_IP)]` for both families, but IPv4 has no brackets in a Host.
+        let authority = match host.parse() {
+            Ok(IpAddr::V4(address)) if authority.as_str().starts_with('[') => {
+                SocketAddr::from((address, port)).to_string().parse().map_err(|_| FORM)?
+            }
+            _ => authority.clone(),
         };
-        if self.speaks_both.get() != Some(&true) {
-            let stream = self.handshake(tls, &[HTTP_1, HTTP_2]).await?;
-            if stream.get_ref().1.alpn_protocol() != Some(HTTP_2) {
-                return Ok(Connection::http1(Stream::new(stream)).await?);
-            }
-            let http2 = Connection::http2(Stream::new(stream)).await?;
-            if !*self.speaks_both.get_or_init(|| self.answers_http1(tls)).await {
-                return Ok(http2);
-            }
-        }
-        Ok(Connection::http1(Stream::new(self.handshake(tls, &[HTTP_1]).await?)).await?)
+        let host_header = authority.as_str().parse().map_err(|_| FORM)?;
+        Ok(Self { url, authority, host_header, is_local, tls, host, port })
     }
 
-    /// Connects and leaves.
-    pub(super) async fn probe(&self) -> Result<(), UpstreamError> {
-        let Some(tls) = &self.tls else { return self.dial().await.map(drop) };
-        let both = self.speaks_both.get() == Some(&true);
-        let mut stream =
-            self.handshake(tls, if both { &[HTTP_1] } else { &[HTTP_1, HTTP_2] }).await?;
-        let _ = stream.shutdown().await;
-        // In TLS 1.3 a server refuses a client's certificate only after the handshake.
-        match timeout(Duration::from_millis(50), stream.read_u8()).await {
-            Ok(Err(error)) if error.kind() == ErrorKind::InvalidData => {
-                Err(UpstreamError::Handshake(error))
+    /// A request with `head`'s method, path, query and headers, framed for `body`.
+    pub(super) fn request(&self, head: &Parts, body: Payload) -> Request<Payload> {
+        let mut headers = head.headers.clone();
+        match body.size_hint().exact() {
+            Some(0) if !matches!(head.method, Method::POST | Method::PUT | Method::PATCH) => {
+                headers.remove(CONTENT_LENGTH);
             }
-            _ => Ok(()),
+            Some(length) => {
+                headers.insert(CONTENT_LENGTH, length.into());
+            }
+            None => {
+                headers.remove(CONTENT_LENGTH);
+                // hyper would leave out the body of a GET.
+                headers.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
+            }
         }
+        // A sidecar stands in for its webhook under one name. A remote host has its own.
+        if !self.is_local || !headers.contains_key(HOST) {
+            headers.insert(HOST, self.host_header.clone());
+        }
+
+        // hyper-util pools by scheme and authority, and sends neither.
+        let mut uri = uri::Parts::default();
+        uri.scheme = Some(Scheme::HTTP);
+        uri.authority = Some(self.authority.clone());
+        uri.path_and_query = head.uri.path_and_query().cloned();
+
+        let mut request = Request::new(body);
+        *request.method_mut() = head.method.clone();
+        // Only a CONNECT has no path.
+        *request.uri_mut() = Uri::from_parts(uri).unwrap_or_else(|_| head.uri.clone());
+        *request.headers_mut() = headers;
+        request
     }
 
-    /// The chain that the server presents on `stream`, unverified.
-    pub(super) async fn certificate_chain(
-        &self,
-        stream: TcpStream,
-    ) -> Result<Vec<CertificateDer<'static>>, UpstreamError> {
-        let tls = self.tls.as_ref().ok_or(UpstreamError::NoTlsFiles)?;
-        let connector =
-            TlsConnector::from(tls.files.for_inspection().ok_or(UpstreamError::NoTlsFiles)?);
-        let connector = connector.with_alpn(vec![HTTP_1.to_vec(), HTTP_2.to_vec()]);
-        let handshake = connector.connect(tls.name.clone(), Socket::new(stream));
-        let mut stream = handshake.await.map_err(UpstreamError::Handshake)?;
+    pub(super) async fn connect(&self, name: Option<&AskedName>) -> Result<Stream, UpstreamError> {
+        let Some(tls) = &self.tls else {
+            return Ok(Stream::new(Socket::new(self.connect_tcp().await?)));
+        };
+        let config = tls.files.current().ok_or(UpstreamError::NoTlsFiles)?;
+        // The pool finishes a handshake whose call has gone, so the call's deadline is no bound.
+        let handshake = timeout(MAX_TIMEOUT, self.handshake(tls, config, name));
+        let mut stream = handshake.await.map_err(|_| UpstreamError::timed_out())??;
+        stream.get_mut().1.set_buffer_limit(Some(tls::SEND_BUFFER));
+        Ok(Stream::new(stream))
+    }
+
+    /// Connects as a call would, and leaves.
+    pub(super) async fn look(&self, name: Option<&AskedName>) -> Result<Presented, UpstreamError> {
+        let Some(tls) = &self.tls else {
+            self.connect_tcp().await?;
+            return Ok(Presented::default());
+        };
+        let (config, client) = tls.files.for_a_look().ok_or(UpstreamError::NoTlsFiles)?;
+        let refused = |error| {
+            if !client.was_missed() {
+                return UpstreamError::Handshake(error);
+            }
+            let cause = io::Error::new(ErrorKind::InvalidData, "it requires a client certificate");
+            UpstreamError::Handshake(cause.into())
+        };
+        let mut stream = match self.handshake(tls, config, name).await {
+            Err(UpstreamError::Handshake(error)) => return Err(refused(error)),
+            stream => stream?,
+        };
         let chain = stream.get_ref().1.peer_certificates().unwrap_or_default().to_vec();
+
         // Closing with session tickets unread would be a reset, which servers log.
-        let _ = stream.shutdown().await;
-        let _ = timeout(Duration::from_secs(1), copy(&mut stream, &mut sink())).await;
-        Ok(chain)
+        let farewell = tokio::spawn(timeout(Duration::from_millis(500), async move {
+            let _ = stream.shutdown().await;
+            copy(&mut stream, &mut sink()).await
+        }));
+        // In TLS 1.3 a server refuses a client's certificate only after the handshake.
+        if client.was_asked_for()
+            && let Ok(Ok(Err(error))) = farewell.await
+            && error.kind() == ErrorKind::InvalidData
+        {
+            return Err(refused(error.into()));
+        }
+        Ok(Presented { chain, misses_client_certificate: client.was_missed() })
     }
 
     pub(super) async fn connect_tcp(&self) -> Result<TcpStream, UpstreamError> {
-        TcpStream::connect((self.host.as_str(), self.port)).await.map_err(UpstreamError::Connect)
+        match timeout(MAX_TIMEOUT, TcpStream::connect((self.host.as_str(), self.port))).await {
+            Ok(connected) => connected.map_err(|error| UpstreamError::Connect(error.into())),
+            Err(_) => Err(UpstreamError::timed_out()),
+        }
     }
 
-    /// ALPN alone cannot tell: Go's servers name no protocol both when they fall back to HTTP/1.1
-    /// and when they refuse it. `OPTIONS *` asks the server itself, and reaches no handler there.
-    async fn answers_http1(&self, tls: &TargetTls) -> bool {
-        let Ok(stream) = self.handshake(tls, &[HTTP_1]).await else { return false };
-        if stream.get_ref().1.alpn_protocol() == Some(HTTP_1) {
-            return true;
-        }
-        let Ok(mut connection) = Connection::http1(Stream::new(stream)).await else { return false };
-        let (head, ()) = Request::options("*").body(()).unwrap_or_default().into_parts();
-        let reply = connection.send(&head, &self.host_header, Payload::default()).await;
-        reply.is_ok_and(|reply| reply.status().is_success())
+    /// Looks at the TLS files again, blocking, and says whether they changed.
+    pub(super) fn refresh(&self, metrics: &Metrics) -> bool {
+        self.tls.as_ref().is_some_and(|tls| tls.files.refresh(metrics))
     }
 
     async fn handshake(
         &self,
         tls: &TargetTls,
-        protocols: &[&[u8]],
+        config: Arc<ClientConfig>,
+        asked: Option<&AskedName>,
     ) -> Result<TlsStream<Socket>, UpstreamError> {
-        let connector = TlsConnector::from(tls.files.current().ok_or(UpstreamError::NoTlsFiles)?);
-        let protocols = protocols.iter().map(|name| name.to_vec()).collect();
-        let handshake =
-            connector.with_alpn(protocols).connect(tls.name.clone(), self.dial().await?);
-        let mut stream = handshake.await.map_err(UpstreamError::Handshake)?;
-        stream.get_mut().1.set_buffer_limit(Some(tls::SEND_BUFFER));
-        Ok(stream)
-    }
-
-    async fn dial(&self) -> Result<Socket, UpstreamError> {
-        self.connect_tcp().await.map(Socket::new)
+        let name = match asked {
+            Some(AskedName(name)) if !tls.is_name_fixed => name,
+            _ => &tls.name,
+        };
+        let socket = Socket::new(self.connect_tcp().await?);
+        let handshake = TlsConnector::from(config).connect(name.clone(), socket);
+        handshake.await.map_err(|error| UpstreamError::Handshake(error.into()))
     }
 }
-
-const HTTP_1: &[u8] = b"http/1.1";
-const HTTP_2: &[u8] = b"h2";
 
 fn is_loopback(host: &str) -> bool {
     host.eq_ignore_ascii_case("localhost")
@@ -223,11 +286,25 @@ mod tests {
     }
 
     #[test]
+    fn brackets_may_hold_an_address_of_either_family() {
+        for (url, host, header) in [
+            ("https://[192.0.2.1]:9443", "192.0.2.1", "192.0.2.1:9443"),
+            ("https://[2001:db8::1]:9443", "2001:db8::1", "[2001:db8::1]:9443"),
+        ] {
+            let config = UpstreamConfig { same_pod: true, ..UpstreamConfig::new(url) };
+            let target = Target::new(&config).unwrap();
+            assert_eq!((target.host.as_str(), target.port), (host, 9443));
+            assert_eq!(target.host_header, header);
+        }
+    }
+
+    #[test]
     fn bad_urls_are_refused() {
         let ports = ["http://localhost:0", "http://localhost:99999", "http://localhost:x"];
         let forms =
             ["", "localhost:1", "ftp://localhost", "http://", "http://:1", "http://a:b@[::1]"];
-        for url in ports.into_iter().chain(forms) {
+        let unexpanded = "https://[$(POD_IP)]:9443";
+        for url in ports.into_iter().chain(forms).chain([unexpanded]) {
             assert!(matches!(target(url, true), Err(SetupError::Url(_))), "{url}");
         }
     }

@@ -83,7 +83,8 @@ impl Target {
 
     /// Has `connections` open, so that no request waits for a handshake.
     pub async fn connect(&self, connections: usize) -> Result<(), Failure> {
-        let opened = tokio::time::timeout(self.timeout, self.upstream.open_idle(connections)).await;
+        let opened =
+            tokio::time::timeout(self.timeout, self.upstream.open_connections(connections)).await;
         Ok(opened.map_err(|_| Failure::Connect("timed out".into()))??)
     }
 

@@ -21,7 +21,9 @@ use crate::proxy::config::{
 };
 use crate::proxy::queue::MaxConcurrency;
 use crate::proxy::server::Server;
-use crate::proxy::tls::{ClientTlsConfig, IdentitySource, KeyPairFiles, ServerTlsConfig};
+use crate::proxy::tls::{
+    ClientTlsConfig, IdentitySource, KeyPairFiles, ServerTlsConfig, TlsDirConfig,
+};
 use crate::proxy::upstream::{Upstream, UpstreamConfig};
 
 #[derive(Args)]
@@ -65,7 +67,7 @@ impl Serve {
         let exchange = ExchangeConfig {
             resend: !backend.no_resend,
             reuse: backend.reuse,
-            backend: backend.into_backend(listeners.wait_for_certs)?,
+            backend: backend.into_backend(&listeners)?,
             rules: rules.source(managed_fields)?,
             observe: evidence.observe,
             verify: evidence.verify_sample.map(|fraction| VerifyConfig {
@@ -123,11 +125,15 @@ struct ListenerArgs {
     /// Instead of those two, serve the pair in here that has the certificate the webhook presents.
     ///
     /// Files are matched by content, in DIR and its subdirectories one level deep. While none
-    /// match, connections are relayed to the webhook untrimmed. With --client-ca or any protect
-    /// rule there is no relay, and the last good pair is served.
+    /// match, or the webhook asks for a client certificate, connections are relayed to it untrimmed.
+    /// With --client-ca or any protect rule there is no relay, and the last good pair is served.
     #[arg(long, value_name = "DIR", env = "HOOKTRIM_TLS_DIR")]
     #[arg(conflicts_with_all = ["tls_cert", "tls_key", "function"])]
     tls_dir: Option<PathBuf>,
+
+    /// With --tls-dir, do not relay to a webhook that asks for a client certificate but needs none.
+    #[arg(long, env = "HOOKTRIM_NO_CLIENT_AUTH", value_parser = BoolishValueParser::new())]
+    no_client_auth: bool,
 
     /// Refuse clients that speak only an older version of TLS.
     #[arg(long, value_name = "VERSION", env = "HOOKTRIM_TLS_MIN_VERSION", default_value = "1.2")]
@@ -159,7 +165,10 @@ impl ListenerArgs {
                 Some((certificate, key)) => {
                     IdentitySource::Files(KeyPairFiles { certificate, key })
                 }
-                None => IdentitySource::Directory(self.tls_dir.unwrap_or_default()),
+                None => IdentitySource::Directory(TlsDirConfig {
+                    dir: self.tls_dir.unwrap_or_default(),
+                    no_client_auth: self.no_client_auth,
+                }),
             },
             client_ca: self.client_ca,
             versions: match self.tls_min_version {
@@ -184,7 +193,7 @@ enum TlsVersion {
 struct BackendArgs {
     /// The webhook's scheme, host and port, such as https://127.0.0.1:9443.
     ///
-    /// Each request keeps its own path and query.
+    /// Each request keeps its own path and query. Brackets may hold an IPv4 or an IPv6 address.
     #[arg(long, value_name = "URL", env = "HOOKTRIM_UPSTREAM")]
     upstream: Option<String>,
 
@@ -199,11 +208,11 @@ struct BackendArgs {
 
     /// Verify the webhook's certificate against these CAs, or against this very certificate.
     ///
-    /// Without it the certificate is not verified, which is allowed on loopback only.
+    /// Without it the certificate is not verified, which is allowed only on loopback or with --tls-dir.
     #[arg(long, value_name = "FILE", env = "HOOKTRIM_UPSTREAM_CA")]
     upstream_ca: Option<PathBuf>,
 
-    /// The name to expect in the webhook's certificate [default: the URL's host]
+    /// The name to expect in the webhook's certificate [default: the URL's host, or with --tls-dir the client's]
     #[arg(long, value_name = "NAME", env = "HOOKTRIM_UPSTREAM_SERVER_NAME")]
     upstream_server_name: Option<String>,
 
@@ -235,7 +244,7 @@ struct BackendArgs {
 }
 
 impl BackendArgs {
-    fn into_backend(self, wait_for_files: bool) -> anyhow::Result<Backend> {
+    fn into_backend(self, listeners: &ListenerArgs) -> anyhow::Result<Backend> {
         let is_function = self.function.is_some();
         let identity = self.upstream_cert.zip(self.upstream_key);
         let upstream = Upstream::new(&UpstreamConfig {
@@ -246,7 +255,8 @@ impl BackendArgs {
             },
             server_name: self.upstream_server_name,
             insecure: self.upstream_insecure,
-            wait_for_files,
+            same_pod: listeners.tls_dir.is_some(),
+            wait_for_files: listeners.wait_for_certs,
         })?;
         if is_function {
             return Ok(Backend::Function(Box::new(Function {

@@ -8,8 +8,8 @@ use super::*;
 use crate::api::environment::Environment;
 
 /// Those that need an upstream, or a subscriber of ours.
-const NOT_READ: [&str; 6] =
-    ["MAX_CONCURRENCY", "UPSTREAM", "FUNCTION", "TLS_DIR", "OBSERVE", "LOG_"];
+const NOT_READ: [&str; 7] =
+    ["MAX_CONCURRENCY", "UPSTREAM", "FUNCTION", "TLS_DIR", "NO_CLIENT_AUTH", "OBSERVE", "LOG_"];
 
 /// Each variable is given each of these, so it meets both good and bad values.
 #[rustfmt::skip]
