@@ -43,7 +43,7 @@ class Api:
     """Keeps one connection per thread, and never retries."""
 
     def __init__(self, address: Address, context: ssl.SSLContext, token: str) -> None:
-        self.address, self._context, self._token = address, context, token
+        self.address, self._context, self.token = address, context, token
         self._local = threading.local()
 
     def request(
@@ -55,7 +55,7 @@ class Api:
         if time.monotonic() > getattr(self._local, "stale_at", 0):
             connection.close()
         self._local.stale_at = time.monotonic() + _IDLE_LIMIT
-        headers = {"Authorization": f"Bearer {self._token}", "Content-Type": content_type, "User-Agent": "harness"}
+        headers = {"Authorization": f"Bearer {self.token}", "Content-Type": content_type, "User-Agent": "harness"}
         try:
             connection.request(method, path, json.dumps(body).encode() if isinstance(body, dict) else body, headers)
             response = connection.getresponse()

@@ -6,7 +6,7 @@ import random
 import secrets
 import subprocess
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -130,16 +130,22 @@ class Cluster:
 
 @contextmanager
 def start_cluster(
-    authority: Authority | None = None, token_volumes: bool = False, flags: Sequence[str] = ()
+    authority: Authority | None = None,
+    token_volumes: bool = False,
+    flags: Sequence[str] = (),
+    env: Mapping[str, str] | None = None,
 ) -> Iterator[Cluster]:
-    """With `token_volumes` the ServiceAccount plugin is on, and gives each pod a volume with a made-up name."""
+    """With `token_volumes` the ServiceAccount plugin is on, and gives each pod a volume with a made-up name.
+
+    `flags` and `env` are for kube-apiserver.
+    """
     plugins = [] if token_volumes else ["--disable-admission-plugins=ServiceAccount"]
     with tempfile.TemporaryDirectory(prefix="hooktrim-cluster-") as name:
         directory, address, token = Path(name), free_address(), secrets.token_hex(16)
         authority = authority or Authority(directory / "authority")
         with (
             _start_etcd(directory / "etcd") as etcd,
-            spawn([*_apiserver_command(directory, authority, etcd, address, token), *plugins, *flags]) as server,
+            spawn([*_apiserver_command(directory, authority, etcd, address, token), *plugins, *flags], env) as server,
         ):
             api = Api(address, authority.client_context(), token)
             paths = ("/readyz", "/api/v1/namespaces/default")

@@ -7,9 +7,12 @@
 | kopf, kube-rs | `/sidecar`, `/witness` |
 | hooktrim's Mutator | `/sidecar`, `/sidecar-typed` |
 | OPA, Pepr | `OPA_PATH`, `PEPR_PATH`: the same pod security rules, each of which `objects.forbidden_pods` breaks |
+| OPA, Pepr, as mutators | `/mutate`, `PEPR_MUTATING_PATH` |
+| `go/costly` | `/validate`, `/mutate`: each spends the CPU and the time that the object asks for |
 """
 
 import hashlib
+import json
 import re
 import shutil
 import socket
@@ -23,13 +26,14 @@ from .balancer import start_unix_relay
 from .certs import Authority
 from .cluster import Cluster
 from .process import PATIENCE, Address, Process, spawn
-from .tools import ROOT, TOOLS, go_binary, rust_binary, tool
+from .tools import ROOT, TOOLS, corpus_review, go_binary, rust_binary, tool
 
 LABEL = "hooktrim.test/mutated"
 OPA_PATH = "/validate"
 # Pepr knows its caller by a token of 64 hex digits in the path.
 PEPR_TOKEN = hashlib.sha256(b"not a secret").hexdigest()
 PEPR_PATH = f"/validate/{PEPR_TOKEN}"
+PEPR_MUTATING_PATH = f"/mutate/{PEPR_TOKEN}"
 
 
 def start_controller_runtime(certs: Path, address: Address) -> AbstractContextManager[Process]:
@@ -54,6 +58,24 @@ def start_kopf(cluster: Cluster, address: Address) -> AbstractContextManager[Pro
 
 def start_opa(certs: Path, address: Address) -> AbstractContextManager[Process]:
     return listening([go_binary("opa"), "-host", address.host, "-port", address.port, "-certs", certs], address)
+
+
+def start_costly(cluster: Cluster, address: Address) -> AbstractContextManager[Process]:
+    """On one thread, so that no part of its CPU limit goes to threads that look for work."""
+    flags = ["-address", address, "-certs", cluster.authority.pair, "-server", f"https://{cluster.api.address}"]
+    return listening([go_binary("costly"), *flags], address, {"TOKEN": cluster.api.token, "GOMAXPROCS": "1"})
+
+
+@contextmanager
+def start_haproxy(certs: Path, address: Address, upstream: Address, maxconn: int, queue_ms: int) -> Iterator[Process]:
+    """HAProxy as a sidecar that sends `upstream` at most `maxconn` calls at once. The rest wait up to `queue_ms`."""
+    with tempfile.NamedTemporaryFile(prefix="hooktrim-haproxy-", suffix=".pem") as pair:
+        Path(pair.name).write_bytes((certs / "tls.crt").read_bytes() + (certs / "tls.key").read_bytes())
+        settings = {"LISTEN": address, "UPSTREAM": upstream, "PAIR": pair.name, "CA": certs / "ca.crt"}
+        settings |= {"MAXCONN": maxconn, "QUEUE_MS": queue_ms}
+        environment = {name: str(value) for name, value in settings.items()}
+        with listening([tool("haproxy"), "-db", "-f", ROOT / "bench/haproxy.cfg"], address, environment) as process:
+            yield process
 
 
 @contextmanager
@@ -109,6 +131,16 @@ def calls(authority: Authority, address: Address) -> int:
     return sum(map(int, counts))
 
 
+def warm_up(authority: Authority, address: Address, path: str, calls: int) -> None:
+    """Sends a webhook `pod-create` a number of times, so that a runtime that compiles as it goes has done so."""
+    with closing(_connect(authority, address)) as connection:
+        for _ in range(calls):
+            connection.request("POST", path, corpus_review("pod-create"), {"Content-Type": "application/json"})
+            reply = connection.getresponse().read()
+            if not json.loads(reply)["response"]["allowed"]:
+                raise RuntimeError(f"the webhook on {address} denied an ordinary pod: {reply[:1000]!r}")
+
+
 @contextmanager
 def listening(command: Sequence[object], address: Address, env: Mapping[str, str] | None = None) -> Iterator[Process]:
     """Runs a command, and waits until it accepts connections on `address`."""
@@ -118,9 +150,13 @@ def listening(command: Sequence[object], address: Address, env: Mapping[str, str
 
 
 def _get(authority: Authority, address: Address, path: str) -> str:
+    with closing(_connect(authority, address)) as connection:
+        connection.request("GET", path)
+        return connection.getresponse().read().decode()
+
+
+def _connect(authority: Authority, address: Address) -> HTTPSConnection:
     context = authority.client_context()
     # The certificate has a Service's name, and not its address.
     context.check_hostname = False
-    with closing(HTTPSConnection(*address, context=context, timeout=PATIENCE)) as connection:
-        connection.request("GET", path)
-        return connection.getresponse().read().decode()
+    return HTTPSConnection(*address, context=context, timeout=PATIENCE)

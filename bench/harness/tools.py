@@ -5,6 +5,7 @@ import gzip
 import os
 import shutil
 import subprocess
+import threading
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,8 @@ CORPUS = ROOT / "tests/data/corpus"
 TOOLS = Path(os.environ.get("HOOKTRIM_TOOLS", ROOT / ".tools")).resolve()
 # Selected together, so that they share one build of their dependencies.
 _PEERS = ("--workspace", "--exclude=sonic")
+
+_building_go = threading.Lock()
 
 
 def tool(name: str) -> str:
@@ -45,9 +48,15 @@ def example_binary(name: str) -> Path:
     return cargo_build(ROOT, None, "--examples") / "examples" / name
 
 
-@functools.cache
 def go_binary(name: str) -> Path:
     """A build of the command `bench/go/NAME`."""
+    # Or one thread could replace the file that another is about to run.
+    with _building_go:
+        return _go_build(name)
+
+
+@functools.cache
+def _go_build(name: str) -> Path:
     output = TOOLS / "peers" / name
     command = [tool("go"), "build", "-trimpath", "-buildvcs=false", "-o", str(output), f"./{name}"]
     subprocess.run(command, cwd=ROOT / "bench/go", check=True)

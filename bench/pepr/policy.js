@@ -40,6 +40,12 @@ for (const [name, rule] of Object.entries(RULES)) {
     });
 }
 
+// Only a call to the mutating path runs this.
+podSecurity
+  .When(a.Pod)
+  .IsCreated()
+  .Mutate(request => request.SetLabel("hooktrim.test/mutated", "true"));
+
 function containers(reason, isForbidden) {
   return spec =>
     [...spec.containers, ...(spec.initContainers ?? []), ...(spec.ephemeralContainers ?? [])]

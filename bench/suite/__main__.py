@@ -11,7 +11,7 @@ from pathlib import Path
 from harness.process import unwind_on_sigterm
 from harness.tools import ROOT, Json, corpus_names
 
-from . import against, page
+from . import against, page, trace
 from .profile import profile
 from .rig import Rig, open_rig
 from .rows import (
@@ -23,6 +23,7 @@ from .rows import (
     limits,
     memory,
     mutator,
+    overload,
     policies,
     reuse,
     scale,
@@ -34,6 +35,12 @@ from .rows import (
 from .section import Section
 
 ROWS: dict[str, Callable[[Rig], Section]] = {
+    "overload": overload.one_path,
+    "two-paths": overload.two_paths,
+    "self-writing": overload.self_writing,
+    "spike": overload.spike,
+    "no-harm": overload.no_harm,
+    "quiet-hop": overload.quiet_hop,
     "burst": policies.burst,
     "scale": scale.measure,
     "reuse": reuse.measure,
@@ -68,13 +75,18 @@ def main() -> int:
         with open_rig(arguments.brief, arguments.only) as rig:
             print(against.measure(rig, arguments.against.resolve()).markdown)
         return 0
+    if arguments.trace:
+        with open_rig(arguments.brief, arguments.only) as rig:
+            for scenario in arguments.trace:
+                trace.trace(rig, scenario)
+        return 0
 
     keep = not (arguments.brief or arguments.print or arguments.only)
     results, failed = {}, []
     for name in arguments.rows or ROWS:
         start = time.monotonic()
         try:
-            section = measure(name, arguments.brief, arguments.only)
+            section = measure(name, arguments)
         except Exception:
             # One broken row should not cost an unattended run all the others.
             traceback.print_exc()
@@ -102,11 +114,19 @@ def parse_arguments() -> argparse.Namespace:
     mode.add_argument("--brief", action="store_true", help="check that the rows work; the figures mean nothing")
     mode.add_argument("--render", action="store_true", help="measure nothing; rewrite the pages from results.json")
     mode.add_argument("--check", action="store_true", help="measure nothing; fail unless the pages match results.json")
+    parser.add_argument("--profile", action="store_true", help="run the worst case of each miss again under perf")
     parser.add_argument(
         "--against",
         type=Path,
         metavar="BINARY",
         help="in place of the rows, race this build against another hooktrim, and print the figures",
+    )
+    parser.add_argument(
+        "--trace",
+        nargs="+",
+        choices=trace.NAMES,
+        metavar="SCENARIO",
+        help=f"in place of the rows, show the queue second by second in any of: {', '.join(trace.NAMES)}",
     )
     parser.add_argument(
         "--only",
@@ -121,16 +141,17 @@ def parse_arguments() -> argparse.Namespace:
         parser.error(f"no row is called {unknown[0]}")
     if arguments.against and (arguments.rows or arguments.render or arguments.check):
         parser.error("--against goes only with --brief and --only")
+    if arguments.trace and (arguments.rows or arguments.render or arguments.check or arguments.against):
+        parser.error("--trace goes only with --brief")
     if arguments.against and not arguments.against.is_file():
         parser.error(f"{arguments.against} is not a file")
     return arguments
 
 
-def measure(row: str, brief: bool, only: list[str]) -> Section:
-    """Runs a row, then profiles the worst case of each target that it missed."""
-    with open_rig(brief, only) as rig:
+def measure(row: str, arguments: argparse.Namespace) -> Section:
+    with open_rig(arguments.brief, arguments.only) as rig:
         section = ROWS[row](rig)
-        missed = [] if brief else [target.worst for target in section.targets if target.missed]
+        missed = [target.worst for target in section.targets if target.missed and arguments.profile]
         for case in {case.name: case for case in missed if case}.values():
             section.paragraph(f"Profile of a missed case ({case.name}):")
             section.paragraph(profile(case.again))

@@ -4,35 +4,48 @@ from pathlib import Path
 
 from harness import peers
 from harness.process import Address
-from harness.tools import corpus_names
+from harness.proxy import Proxy
 
 from .cpu import Pair, Server
 from .inputs import PODS
 from .rig import Rig, expect_no_fallback
-from .rows.hop import CONNECTIONS, seconds_for
+from .rows.hop import CONNECTIONS, hop_reviews, seconds_for
 from .section import Section, duration, ratio
 
+_DROP = "--managed-fields=drop"
 _STAGE = "hooktrim_stage_duration_seconds"
 _HEADER = ("p50, other", "p50, this", "This ÷ other", "CPU, other", "CPU, this", "This ÷ other")
 
 
 def measure(rig: Rig, other: Path) -> Section:
-    section, sink = Section(), rig.peer(peers.start_sink)
-    hop = {name: seconds_for(name, 1) for name in rig.pick(corpus_names())}
-    loads = [(f"The hop, {label}", sink, "/", count, hop) for count, label in CONNECTIONS.items()]
-    injector = rig.peer(peers.start_controller_runtime)
-    loads.append(("Wrapped controller-runtime", injector, "/sidecar", 1, dict.fromkeys(rig.pick(PODS), 8.0)))
-    for title, upstream, path, connections, reviews in loads:
-        proxies = rig.wrap(upstream, binary=other), rig.wrap(upstream)
-        pair, rows = Pair(rig, Server.of(proxies[0]), Server.of(proxies[1]), connections, path), []
-        for name, seconds in reviews.items():
-            theirs, ours, _ = pair.costs(rig.file(name), max(seconds, seconds_for(name, connections)))
-            rows.append([f"`{name}`", *_cells(theirs.p50, ours.p50), *_cells(theirs.cpu, ours.cpu)])
-        expect_no_fallback(proxies[1])
-        section.table([title, *_HEADER], rows)
-    section.paragraph("CPU is the proxy's own, per request. In bold: more than a tenth over the other binary.")
+    section, sink, injector = Section(), rig.peer(peers.start_sink), rig.peer(peers.start_controller_runtime)
+    for connections, label in CONNECTIONS.items():
+        # Releases differ in what they hide by default from a webhook that never patches.
+        proxies = rig.wrap(sink, _DROP, binary=other), rig.wrap(sink, _DROP)
+        seconds = {name: seconds_for(name, connections) for name in rig.pick(hop_reviews())}
+        rows = _compare(rig, proxies, "/", connections, seconds, allowed=1.1)
+        section.table([f"The hop, {label}, `{_DROP}`", *_HEADER], rows)
+
+    proxies = rig.wrap(injector, binary=other), rig.wrap(injector)
+    rows = _compare(rig, proxies, "/sidecar", 1, dict.fromkeys(rig.pick(PODS), 8.0), allowed=1.05)
+    section.table(["Wrapped controller-runtime, no flag", *_HEADER], rows)
+    section.paragraph(
+        "CPU is the proxy's own, per request. In bold: more than a tenth over the other binary,"
+        " or a twentieth for the injector's p50."
+    )
     _patch_stage(rig, other, injector, section)
     return section
+
+
+def _compare(
+    rig: Rig, proxies: tuple[Proxy, Proxy], path: str, connections: int, seconds: dict[str, float], allowed: float
+) -> list[list[str]]:
+    pair, rows = Pair(rig, Server.of(proxies[0]), Server.of(proxies[1]), connections, path), []
+    for name in seconds:
+        theirs, ours, _ = pair.costs(rig.file(name), seconds[name])
+        rows.append([f"`{name}`", *_cells(theirs.p50, ours.p50, allowed), *_cells(theirs.cpu, ours.cpu, 1.1)])
+    expect_no_fallback(proxies[1])
+    return rows
 
 
 def _patch_stage(rig: Rig, other: Path, injector: Address, section: Section) -> None:
@@ -40,7 +53,7 @@ def _patch_stage(rig: Rig, other: Path, injector: Address, section: Section) -> 
     rows = []
     for name in rig.pick(PODS):
         proxies = rig.wrap(injector, binary=other), rig.wrap(injector)
-        rig.race(f"{proxies[0].address}/sidecar", f"{proxies[1].address}/sidecar", rig.file(name), 8)
+        rig.race(f"{proxies[0].address}/sidecar", f"{proxies[1].address}/sidecar", rig.file(name), 3)
         theirs, ours = (
             proxy.metric(f"{_STAGE}_sum", stage="patch") / proxy.metric(f"{_STAGE}_count", stage="patch")
             for proxy in proxies
@@ -49,5 +62,6 @@ def _patch_stage(rig: Rig, other: Path, injector: Address, section: Section) -> 
     section.table(["The patch stage, sidecar put first", "Other", "This", "Faster"], rows)
 
 
-def _cells(theirs: float, ours: float) -> list[str]:
-    return [duration(theirs), duration(ours), ("**{}**" if ours > 1.1 * theirs else "{}").format(ratio(ours / theirs))]
+def _cells(theirs: float, ours: float, allowed: float) -> list[str]:
+    times = ratio(ours / theirs)
+    return [duration(theirs), duration(ours), f"**{times}**" if ours > allowed * theirs else times]

@@ -9,11 +9,50 @@ from harness.tools import Json, corpus_review
 
 from .routes import INSTANT, NO_WEBHOOK
 from .rows.catalog import RULES
+from .rows.overload import LOADS, WAYS, load_cell, mebibytes, other_cell, whole_percent
 from .rows.policies import ENGINES
 from .rows.writes import FRAMEWORKS, MUTATOR
 from .section import duration, ratio, size, table
 
 _LARGE_POD, _CATALOG = "pod-create-200k", "catalog-apply-700k"
+
+
+def overload(figures: Json) -> str:
+    runs = [run for run in figures["overload"]["runs"] if run["load"] == max(LOADS)]
+    rows = [
+        [
+            run["webhook"],
+            *(whole_percent(run[way]["share"]) for way in WAYS),
+            *(whole_percent(run[way]["other"]) for way in ("direct", "wrapped")),
+        ]
+        for run in runs
+    ]
+    header = ["Verdicts, direct", "Behind a tuned HAProxy", "Behind hooktrim"]
+    header += ["Another namespace's writes, direct", "Behind hooktrim"]
+    return table([f"Offered {max(LOADS)} times its capacity", *header], rows, text_columns=1)
+
+
+def overload_all(figures: Json) -> str:
+    floods = figures["overload"]["runs"]
+    kinds = {"overload": "", "two-paths": ", mutating and validating", "self-writing": ", writing through itself"}
+    verdicts = [
+        [run["webhook"] + kind, load_cell(run), *(whole_percent(run[way]["share"]) for way in WAYS)]
+        for row, kind in kinds.items()
+        for run in figures[row]["runs"]
+    ]
+    heaviest = [run for run in floods if run["load"] == max(LOADS)]
+    others = [[run["webhook"], load_cell(run), *(other_cell(run[way]) for way in WAYS)] for run in heaviest]
+    peaks = [[run["webhook"], load_cell(run), *(mebibytes(run[way]["peak MiB"]) for way in WAYS)] for run in heaviest]
+    harmless = [[name, str(run["direct"]), str(run["wrapped"])] for name, run in figures["no-harm"].items()]
+    spike = [["Last failed write, after the spike", *(f"{figures['spike'][way]:.1f} s" for way in WAYS)]]
+    tables = [
+        table(["Verdicts, as a share of capacity", "Load", *WAYS.values()], verdicts, text_columns=1),
+        table(["Another namespace: verdicts, median time", "Load", *WAYS.values()], others, text_columns=1),
+        table(["The webhook's peak memory", "Load", *WAYS.values()], peaks, text_columns=1),
+        table(["One spike of 60 writes", *WAYS.values()], spike, text_columns=1),
+        table(["Verdicts of a webhook that is not overloaded", "Direct", "hooktrim"], harmless, text_columns=1),
+    ]
+    return "\n\n".join(tables)
 
 
 def burst(figures: Json) -> str:
@@ -22,13 +61,16 @@ def burst(figures: Json) -> str:
         [engine, *(duration(times[route]) for route in (engine, f"{engine}, wrapped", f"{engine}, reused", INSTANT))]
         for engine in ENGINES
     ]
-    header = ["Direct", "Wrapped", "Wrapped, with `--reuse`", "A webhook that answers at once"]
+    header = ["Direct", "With `--managed-fields owners`", "And `--reuse`", "A webhook that answers at once"]
     return table(["Whole write of an ordinary pod, in a burst", *header], rows, text_columns=1)
 
 
 def large_objects(figures: Json) -> str:
     policy, injector, catalog = figures["policies"][_LARGE_POD], figures["writes"], figures["catalog"]["writes"]
-    rows = [[_pod(_LARGE_POD), engine, *_wrapping(policy, engine)] for engine in ENGINES]
+    rows = [
+        [_pod(_LARGE_POD), f"{engine}, with `--managed-fields owners`", *_wrapping(policy, engine)]
+        for engine in ENGINES
+    ]
     rows += [
         [_pod(name), "A controller-runtime injector", *_wrapping(times, "controller-runtime")]
         for name, times in injector.items()
@@ -36,25 +78,6 @@ def large_objects(figures: Json) -> str:
     ]
     rows.append([_catalog(), "A labeller, with the status hidden", *_gain(catalog["direct"], catalog[RULES[1]])])
     return table(["Whole write of a large object", "Webhook", "Direct", "Wrapped", "Faster"], rows, text_columns=2)
-
-
-def gains(figures: Json) -> str:
-    """What the rules buy in a whole write: for a policy, and for a mutator."""
-    rows = [
-        [f"Policy: {engine}", "`managedFields: owners`", _pod(name), *_wrapping(times, engine)]
-        for engine in ENGINES
-        for name, times in figures["policies"].items()
-    ]
-    rows += [
-        ["Mutator: an injector", "Default", _pod(name), *_wrapping(figures["writes"][name], "controller-runtime")]
-        for name in ("pod-create", _LARGE_POD)
-    ]
-    catalog = figures["catalog"]["writes"]
-    rows += [
-        ["Mutator: a labeller", title, _catalog(), *_gain(catalog["direct"], catalog[rules])]
-        for title, rules in zip(("Default", "`drop: [status]`"), RULES, strict=True)
-    ]
-    return table(["Webhook", "Rules", "Whole write of", "Direct", "Wrapped", "Faster"], rows, text_columns=3)
 
 
 def scale(figures: Json) -> str:
@@ -68,11 +91,12 @@ def scale(figures: Json) -> str:
 
 def policies(figures: Json) -> str:
     rows = [
-        [engine, _pod(name), duration(times[NO_WEBHOOK]), *_wrapping(times, engine)]
+        [engine, _pod(name), *_wrapping(times, engine)]
         for engine in ENGINES
         for name, times in figures["policies"].items()
     ]
-    return table(["Engine", "Whole write of", "No webhook", "Direct", "Wrapped", "Faster"], rows, text_columns=2)
+    header = ["Engine", "Whole write of", "Direct", "With `--managed-fields owners`", "Faster"]
+    return table(header, rows, text_columns=2)
 
 
 def injectors(figures: Json) -> str:
@@ -97,19 +121,20 @@ def catalog(figures: Json) -> str:
 def mutator(figures: Json) -> str:
     libraries = ("controller-runtime", "kube-rs", MUTATOR)
     rows = [
-        [_pod(name), *(f"{duration(trips[each])} / {duration(figures['writes'][name][each])}" for each in libraries)]
+        [_pod(name), *(duration(trips[each]) for each in libraries), duration(figures["writes"][name][MUTATOR])]
         for name, trips in figures["mutator"].items()
     ]
-    return table(["Round trip / whole write", *libraries], rows, text_columns=1)
+    return table(["Round trip", *libraries, "Its whole write, beside those above"], rows, text_columns=1)
 
 
 def hop(figures: Json) -> str:
     rows = [[size(len(corpus_review(name))), *map(duration, times.values())] for name, times in figures["hop"].items()]
-    return table(["Review", "No proxy", "Through nginx", "Through hooktrim"], rows, text_columns=1)
+    _, *proxies = figures["hop"]["pod-create"]
+    return table(["Review", "No proxy", *(f"Through {proxy}" for proxy in proxies)], rows, text_columns=1)
 
 
 def break_even(figures: Json) -> str:
-    return "\n".join(f"- Before {framework}, {crossing}." for framework, crossing in figures["break-even"].items())
+    return "\n".join(f"- In front of a {name} webhook, {crossing}." for name, crossing in figures["break-even"].items())
 
 
 def memory(figures: Json) -> str:
@@ -122,7 +147,20 @@ def memory(figures: Json) -> str:
 
 BLOCKS: dict[str, Callable[[Json], str]] = {
     block.__name__.replace("_", "-"): block
-    for block in (burst, large_objects, gains, scale, policies, injectors, catalog, mutator, hop, break_even, memory)
+    for block in (
+        overload,
+        overload_all,
+        burst,
+        large_objects,
+        scale,
+        policies,
+        injectors,
+        catalog,
+        mutator,
+        hop,
+        break_even,
+        memory,
+    )
 }
 
 

@@ -25,6 +25,7 @@ def describe() -> str:
         f"kube-apiserver {_version('kube-apiserver', '--version')}",
         f"etcd {_version('etcd', '--version')}",
         f"nginx {_version('nginx', '-v')}",
+        f"HAProxy {_version('haproxy', '-v')}",
     ]
     go_modules = (
         "sigs.k8s.io/controller-runtime",

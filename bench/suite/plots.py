@@ -1,4 +1,4 @@
-"""Two kinds of plot, as plain SVG on white so that they read on light and dark pages alike."""
+"""Three kinds of plot, as plain SVG on white so that they read on light and dark pages alike."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -64,6 +64,41 @@ def speedups_by_size(title: str, series: Mapping[str, Sequence[tuple[int, float]
         parts.append(f'<polyline points="{path}" fill="none" stroke="{colour}" stroke-width="2"/>')
         parts += [f'<circle cx="{x(count):.1f}" cy="{y(up):.1f}" r="3" fill="{colour}"/>' for count, up in line]
         parts += [f'<circle cx="{legend}" cy="54" r="5" fill="{colour}"/>', _text(legend + 10, 58, name)]
+    return _document(title, bottom + 56, parts)
+
+
+def verdicts_by_load(title: str, panels: Mapping[str, Mapping[str, Sequence[tuple[float, float]]]]) -> str:
+    """A panel for each webhook, with lines of (load in capacities, verdicts in percent of one). hooktrim's is last."""
+    left, gap, top, bottom, highest_load, ceiling = 56, 26, 100, 300, 3, 115
+    width = (WIDTH - left) / len(panels) - gap
+    colours = (LINES[1], GREYS[0], HOOKTRIM)
+
+    def x(panel: int, load: float) -> float:
+        return left + panel * (width + gap) + width * load / highest_load
+
+    def y(share: float) -> float:
+        return bottom - (bottom - top) * min(share, ceiling) / ceiling
+
+    parts = [
+        _text(16, 47, "Verdicts a second, as a share of the webhook's capacity. Higher is better.", 'fill="#495057"'),
+        _text((left + WIDTH) / 2, bottom + 40, "Writes offered, in multiples of the capacity", 'text-anchor="middle"'),
+    ]
+    shares = range(0, 101, 25)
+    parts += [_text(left - 8, y(share) + 4, f"{share}%", 'text-anchor="end"') for share in shares]
+    for panel, (heading, lines) in enumerate(panels.items()):
+        start, end = x(panel, 0), x(panel, highest_load)
+        parts.append(_text((start + end) / 2, top - 4, heading, 'text-anchor="middle" font-weight="600"'))
+        parts += [f'<path d="M{start:.1f} {y(share):.1f}H{end:.1f}" stroke="#e9ecef"/>' for share in shares]
+        for load in range(highest_load + 1):
+            parts.append(_text(x(panel, load), bottom + 18, f"{load}\N{MULTIPLICATION SIGN}", 'text-anchor="middle"'))
+        for colour, line in zip(colours, lines.values(), strict=True):
+            points = [(x(panel, load), y(share)) for load, share in line]
+            path = " ".join(f"{across:.1f},{down:.1f}" for across, down in [(start, bottom), *points])
+            parts.append(f'<polyline points="{path}" fill="none" stroke="{colour}" stroke-width="2"/>')
+            parts += [f'<circle cx="{across:.1f}" cy="{down:.1f}" r="3" fill="{colour}"/>' for across, down in points]
+    for index, (colour, name) in enumerate(zip(colours, next(iter(panels.values())), strict=True)):
+        legend = left + 120 * index
+        parts += [f'<circle cx="{legend}" cy="66" r="5" fill="{colour}"/>', _text(legend + 10, 70, name)]
     return _document(title, bottom + 56, parts)
 
 

@@ -17,12 +17,13 @@ from harness.process import Address, free_address
 from harness.proxy import Proxy, start_hooktrim, upstream_flags
 from harness.tools import ROOT, Json, corpus_review, hooktrim_binary
 
+from .scenarios import OTHER
 from .section import Work, ratio
 
 T = TypeVar("T")
 
 _BRIEF_REVIEWS = ("pod-create", "pod-create-200k")
-_STOPWATCH_ROUNDS = 7
+_STOPWATCH_ROUNDS = 5
 
 
 @dataclass
@@ -71,6 +72,13 @@ class Rig:
     def cluster(self) -> Cluster:
         """Started on first use, since even an idle server takes some CPU from the others."""
         return self.run(start_cluster(self.authority, token_volumes=True))
+
+    @cached_property
+    def flood_cluster(self) -> Cluster:
+        """For the overload rows, where the API server must not be the bottleneck. It trades memory for CPU."""
+        cluster = self.run(start_cluster(self.authority, env={"GOGC": "800"}))
+        cluster.api.create("/api/v1/namespaces", {"metadata": {"name": OTHER}})
+        return cluster
 
     def run(self, server: AbstractContextManager[T]) -> T:
         """Keeps a server up until the row ends."""
@@ -130,9 +138,13 @@ class Rig:
         rounds = (speedup["p50"]["low"], speedup["p50"]["high"]) if speedup["rounds"] > 1 else None
         return Race(result["request_bytes"], sides[0], sides[1], rounds, partial(output_of, *command, *arguments))
 
+    def start_trimming(self, webhook: Address, proxy: Proxy, path: str) -> None:
+        """By default a route gets whole reviews until it has patched one. A race with no warm-up needs this first."""
+        self.race(f"{webhook}{path}", f"{proxy.address}{path}", self.file("pod-create"), seconds=0)
+
     def stopwatch(self, works: Sequence[tuple[Path, str]], *files: Path) -> list[Timing]:
         """Has each program time one library's work in process. They take turns, since a machine's speed drifts."""
-        commands = [[program, work, self.seconds(0.2), *files] for program, work in works]
+        commands = [[program, work, self.seconds(0.1), *files] for program, work in works]
         rounds = [
             [Timing(**json.loads(output_of(*command)), again=command) for command in commands]
             for _ in range(1 if self.brief else _STOPWATCH_ROUNDS)

@@ -14,6 +14,7 @@ import (
 	"github.com/open-policy-agent/opa/v1/rego"
 	"github.com/open-policy-agent/opa/v1/util"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"gomodules.xyz/jsonpatch/v2"
 	logf "sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
@@ -38,6 +39,7 @@ func main() {
 	}
 	server := webhook.NewServer(options)
 	server.Register("/validate", &admission.Webhook{Handler: validate(query)})
+	server.Register("/mutate", &admission.Webhook{Handler: mutate(query)})
 	// On the mux itself, since Register would count each scrape as a review.
 	server.WebhookMux().Handle("/metrics", promhttp.HandlerFor(metrics.Registry, promhttp.HandlerOpts{}))
 	log.Fatal(server.Start(ctx))
@@ -55,6 +57,16 @@ func validate(query rego.PreparedEvalQuery) admission.HandlerFunc {
 		default:
 			return admission.Allowed("")
 		}
+	}
+}
+
+// mutate labels a pod that the policy allows.
+func mutate(query rego.PreparedEvalQuery) admission.HandlerFunc {
+	return func(ctx context.Context, req admission.Request) admission.Response {
+		if response := validate(query)(ctx, req); !response.Allowed {
+			return response
+		}
+		return admission.Patched("", jsonpatch.NewOperation("add", "/metadata/labels/hooktrim.test~1mutated", "true"))
 	}
 }
 

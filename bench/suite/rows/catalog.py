@@ -24,7 +24,7 @@ def measure(rig: Rig) -> Section:
     ]
 
     # Before the writes, whose garbage keeps the server busy for a while.
-    races = [rig.race(f"{webhook}/label", f"{proxy.address}/label", review, 6) for proxy in proxies]
+    races = [rig.race(f"{webhook}/label", f"{proxy.address}/label", review, 3) for proxy in proxies]
     paths = {
         name: create_catalog(rig.cluster.api, catalogs, labels(name)["route"], labels(name)) for name in routes.names
     }
@@ -34,7 +34,7 @@ def measure(rig: Rig) -> Section:
             0
         ]
 
-    times = routes.medians(write, 0, rounds=14)
+    times = routes.medians(write, 0, rounds=8)
     for proxy in proxies:
         expect_no_fallback(proxy)
 

@@ -20,7 +20,7 @@ def break_even(rig: Rig) -> Section:
     for framework, start in (("controller-runtime", peers.start_controller_runtime), ("kube-rs", peers.start_kube_rs)):
         webhook = rig.peer(start)
         targets = f"{webhook}/sidecar", f"{rig.wrap(webhook).address}/sidecar"
-        races[framework] = [rig.race(*targets, rig.file("pod", pod), 1.5) for pod in pods]
+        races[framework] = [rig.race(*targets, rig.file("pod", pod), 1.2) for pod in pods]
 
     section = Section()
     lines = {name: [(race.request_bytes, race.speedup) for race in line] for name, line in races.items()}
@@ -56,7 +56,7 @@ def nothing_to_hide(rig: Rig) -> Section:
 
     rows = []
     for description, path, review, goal in cases:
-        race = rig.race(f"{webhook}/{path}", f"{proxy.address}/{path}", review, 6 if goal else 3)
+        race = rig.race(f"{webhook}/{path}", f"{proxy.address}/{path}", review, 5 if goal else 1.5)
         *times, faster = _cells(race)
         faster = goal.judge(race.speedup, Case(description, race.again)) if goal else faster
         rows.append([description, path, size(race.request_bytes), *times, faster, race.spread])

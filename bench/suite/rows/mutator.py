@@ -25,8 +25,8 @@ def measure(rig: Rig) -> Section:
         large = section.at_least(on_large, f"A mutator is {{}} times faster than {rival} on the two large pods")
         theirs = rig.peer(start)
         for name in rig.pick(PODS):
-            race = rig.race(f"{theirs}/sidecar", f"{ours}/sidecar", rig.file(name), 4)
-            typed = rig.race(f"{theirs}/sidecar", f"{ours}/sidecar-typed", rig.file(name), 2)
+            race = rig.race(f"{theirs}/sidecar", f"{ours}/sidecar", rig.file(name), 2.5)
+            typed = rig.race(f"{theirs}/sidecar", f"{ours}/sidecar-typed", rig.file(name), 1.5)
             verdict = (small if name == "pod-create" else large).judge(
                 race.speedup, Case(f"{rival}, `{name}`", race.again)
             )

@@ -19,18 +19,27 @@ REUSE = "--reuse=10s"
 
 
 def measure(rig: Rig) -> Section:
-    routes, proxies = _engines(rig, {"wrapped": [OWNERS]})
+    routes, proxies = _engines(rig, {"no flag": [], "wrapped": [OWNERS]})
     section, rows = Section(), []
     for name in rig.pick(["pod-create", "pod-create-200k"]):
-        times = routes.medians(partial(routes.create_pod, rig.cluster.api, corpus_object(name)), 12)
+        times = routes.medians(partial(routes.create_pod, rig.cluster.api, corpus_object(name)), 9)
         section.figures[name] = times
         for engine in ENGINES:
             direct, wrapped = times[engine], times[f"{engine}, wrapped"]
-            cells = map(duration, (times[NO_WEBHOOK], times[INSTANT], direct, wrapped))
+            cells = map(duration, (times[NO_WEBHOOK], times[INSTANT], direct, times[f"{engine}, no flag"], wrapped))
             rows.append([engine, f"`{name}`", *cells, ratio(direct / wrapped)])
     for proxy in proxies.values():
         expect_no_fallback(proxy)
-    header = ["Engine", "Write", "No webhook", "Instant webhook", "Direct", "Wrapped", "Faster"]
+    header = [
+        "Engine",
+        "Write",
+        "No webhook",
+        "Instant webhook",
+        "Direct",
+        "No flag",
+        f"`{OWNERS}`",
+        "Faster with that",
+    ]
     section.table(header, rows, text_columns=2)
     return section
 
@@ -42,7 +51,7 @@ def burst(rig: Rig) -> Section:
         # Reuse has to be earned, and a brief run is over before that.
         for _ in range(5):
             write(f"{engine}, reused")
-    times = routes.medians(write, 30)
+    times = routes.medians(write, 15)
 
     section, rows, groups = Section(figures=times), [], {}
     target = section.at_most(1.15, "With reuse, a whole write in a burst takes at most {} times an instant webhook's")
@@ -64,7 +73,7 @@ def burst(rig: Rig) -> Section:
     for proxy in proxies.values():
         expect_no_fallback(proxy)
     section.plot("burst", "Whole writes in a burst", plots.bars("A whole write of a pod in a burst, median", groups))
-    header = ["No webhook", "Instant webhook", "Direct", "Wrapped", "With reuse", "Reused", "÷ instant"]
+    header = ["No webhook", "Instant webhook", "Direct", f"`{OWNERS}`", f"And `{REUSE}`", "Reused", "÷ instant"]
     section.table(["Engine", *header], rows)
     return section
 

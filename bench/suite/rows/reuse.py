@@ -14,7 +14,7 @@ from ..rig import Rig, expect_no_fallback
 from ..section import Case, Section, duration
 from .policies import OWNERS, REUSE
 
-_BATCHES, _BATCH_SIZE = 6, 4000
+_BATCHES, _BATCH_SIZE = 4, 2500
 
 
 def measure(rig: Rig) -> Section:
@@ -34,7 +34,7 @@ def _hits(rig: Rig, section: Section, burst: Path) -> None:
 
     near = section.at_most(2, "A reused answer takes at most {} times as long as a bare TLS sink's")
     faster = section.at_least(50, "A reused answer is {} times faster than an engine that takes 10 ms")
-    bare, far = rig.race(sink, reused, burst, 4), rig.race(slow, reused, burst, 4)
+    bare, far = rig.race(sink, reused, burst, 3), rig.race(slow, reused, burst, 2)
     expect_no_fallback(proxy)
     rows = [
         [

@@ -23,10 +23,11 @@ def measure(rig: Rig) -> Section:
     proxy = rig.wrap(webhook)
     many_vars = rig.file("env-vars", pod_with_env_vars(40 if rig.brief else 1500))
     for name in rig.pick(PODS):
-        race = rig.race(f"{webhook}/sidecar", f"{proxy.address}/sidecar", rig.file(name), 8)
+        race = rig.race(f"{webhook}/sidecar", f"{proxy.address}/sidecar", rig.file(name), 5)
         results.append(("controller-runtime", f"`{name}`", race, current.get(name)))
-    race = rig.race(f"{webhook}/sidecar", f"{proxy.address}/sidecar", many_vars, 4)
+    race = rig.race(f"{webhook}/sidecar", f"{proxy.address}/sidecar", many_vars, 2)
     results.append(("controller-runtime", "1,500 env vars", race, None))
+    rig.start_trimming(webhook, proxy, "/sidecar-old-diff")
     # One call can take a minute.
     race = rig.race(f"{webhook}/sidecar-old-diff", f"{proxy.address}/sidecar-old-diff", many_vars, seconds=0)
     results.append(("controller-runtime on the old jsonpatch v3.0.1", "1,500 env vars", race, old))
@@ -36,7 +37,7 @@ def measure(rig: Rig) -> Section:
     rig.run(peers.start_kopf(rig.cluster, kopf))
     proxy = rig.wrap(kopf)
     for name in rig.pick(PODS[:2]):
-        race = rig.race(f"{kopf}/sidecar", f"{proxy.address}/sidecar", rig.file(name), 6)
+        race = rig.race(f"{kopf}/sidecar", f"{proxy.address}/sidecar", rig.file(name), 4)
         results.append(("kopf", f"`{name}`", race, None if name == "pod-create" else python))
     expect_no_fallback(proxy)
 

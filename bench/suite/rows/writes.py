@@ -32,7 +32,7 @@ def measure(rig: Rig) -> Section:
         write = partial(routes.create_pod, rig.cluster.api, corpus_object(name))
         # kopf refuses a review over 1 MiB.
         without = ("kopf", "kopf, wrapped") if name == "pod-create-1m" else ()
-        times = section.figures[name] = routes.medians(write, 10, without=without)
+        times = section.figures[name] = routes.medians(write, 8, rounds=10, without=without)
         rows = []
         for route in (route for route in times if not route.endswith("wrapped")):
             cells = ["", ""]
