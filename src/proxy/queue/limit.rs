@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::onset::{Ending, Onset, Sample};
+use super::onset::{Ending, Onset, Sample, Sign};
 use super::search::Search;
 
 /// The value of `--max-concurrency`.
@@ -37,6 +37,8 @@ pub(super) struct Limit {
     onset: Onset,
     /// The mean time of recent calls, in seconds.
     recent_seconds: f64,
+    /// How many were in flight beside them.
+    recent_crowd: f64,
 }
 
 enum State {
@@ -50,7 +52,7 @@ struct Limited {
     /// the limit still leaves room beside the calls that were sent earlier.
     limit: usize,
     search: Search,
-    /// The limit rests on a silence alone, and no answer has borne it out yet.
+    /// Overload is only suspected, and no answer has borne that out yet.
     is_unproven: bool,
     since: Instant,
     last_wait: Instant,
@@ -66,7 +68,7 @@ impl Limit {
             MaxConcurrency::Fixed(limit) => State::Fixed(limit.get()),
             MaxConcurrency::Off => return None,
         };
-        Some(Self { state, onset: Onset::default(), recent_seconds: 0.0 })
+        Some(Self { state, onset: Onset::default(), recent_seconds: 0.0, recent_crowd: 1.0 })
     }
 
     pub(super) fn current(&self) -> Option<usize> {
@@ -83,7 +85,12 @@ impl Limit {
     /// How long before its deadline a call should be sent. Calls vary, a CPU quota stops a
     /// container for up to 100 ms at a time, and the API server started its clock before we did.
     pub(super) fn time_needed(&self) -> Duration {
-        Duration::from_secs_f64(2.0 * self.recent_seconds + 0.15)
+        let mut seconds = self.recent_seconds;
+        if let State::Limited(limited) = &self.state {
+            // A higher limit may only make each call slower.
+            seconds *= (limited.search.target() as f64 / self.recent_crowd).max(1.0);
+        }
+        Duration::from_secs_f64(1.5 * seconds + 0.15)
     }
 
     pub(super) fn expire(&mut self, waiting: usize, now: Instant) {
@@ -97,9 +104,8 @@ impl Limit {
 
     /// Notes that a call has come, while `in_flight` others are out.
     pub(super) fn arriving(&mut self, in_flight: usize, timeout: Duration, now: Instant) {
-        if matches!(self.state, State::Unlimited) && self.onset.is_swamped(in_flight, timeout, now)
-        {
-            self.impose(in_flight, self.onset.calls_to_keep_busy(None), true, now);
+        if matches!(self.state, State::Unlimited) && self.onset.suspects(in_flight, timeout, now) {
+            self.impose(in_flight, None, now);
         }
     }
 
@@ -109,32 +115,32 @@ impl Limit {
         match &mut self.state {
             State::Fixed(_) => {}
             State::Unlimited => {
-                if self.onset.shows_overload(sample) {
-                    let target = self.onset.calls_to_keep_busy(Some(sample));
-                    return self.impose(in_flight, target, false, sample.ended);
+                if let Sign::Overloaded { guess } = self.onset.read(sample) {
+                    return self.impose(in_flight, Some(guess), sample.ended);
                 }
             }
             State::Limited(limited) => {
-                let is_older = sample.sent < limited.since;
-                if limited.is_unproven && sample.ending != Ending::Abandoned {
-                    limited.is_unproven = false;
-                    // The calls were only dear, or only some of them hang.
-                    if sample.ending == Ending::InTime && in_flight > limited.search.target() {
-                        self.onset.shows_overload(sample);
-                        return self.lift();
-                    }
-                    limited.search =
-                        Search::new(self.onset.calls_to_keep_busy(Some(sample)), sample.ended);
-                }
+                is_typical &= sample.sent >= limited.since;
                 if is_full {
                     limited.last_wait = sample.ended;
                 }
+                if limited.is_unproven {
+                    let is_trial = sample.sent > limited.since
+                        && sample.sent_beside < 2 * limited.search.target();
+                    return match self.onset.settle(sample, is_trial) {
+                        Sign::Healthy => self.lift(),
+                        Sign::Unclear => {}
+                        Sign::Overloaded { guess } => {
+                            self.impose(in_flight, Some(guess), sample.ended)
+                        }
+                    };
+                }
                 limited.search.learn(sample, is_full);
-                is_typical &= !is_older;
             }
         }
         if is_typical {
             self.recent_seconds += (sample.seconds - self.recent_seconds) / 8.0;
+            self.recent_crowd += (sample.crowd - self.recent_crowd) / 8.0;
         }
     }
 
@@ -145,19 +151,26 @@ impl Limit {
         }
     }
 
-    fn impose(&mut self, in_flight: usize, target: usize, is_unproven: bool, now: Instant) {
-        let search = Search::new(target, now);
-        let limit = in_flight.max(search.target());
-        tracing::info!(in_flight, "the webhook is overloaded; further calls wait their turn");
+    /// There is a `guess` at the right limit, unless overload is only suspected.
+    fn impose(&mut self, in_flight: usize, guess: Option<usize>, now: Instant) {
+        if guess.is_some() {
+            tracing::warn!("the webhook is overloaded; further calls wait their turn");
+        }
+        let search = Search::new(guess.unwrap_or(0), now);
         // The latest calls were slowed down, and those sent from now on will not be.
         self.recent_seconds = 2.0 * self.onset.usual_seconds();
-        self.onset.start_over();
+        self.recent_crowd = search.target() as f64;
+        // Twice this leaves room for a few idle tenants, and not for a second pile.
+        let limit = in_flight / 2 + search.target();
+        let is_unproven = guess.is_none();
         self.state =
             State::Limited(Limited { limit, search, is_unproven, since: now, last_wait: now });
     }
 
     fn lift(&mut self) {
-        tracing::info!("the webhook keeps up again; calls no longer wait");
+        if matches!(self.state, State::Limited(Limited { is_unproven: false, .. })) {
+            tracing::info!("the webhook keeps up again; calls no longer wait");
+        }
         self.state = State::Unlimited;
     }
 }

@@ -36,6 +36,7 @@ pub(crate) struct Ticket {
 pub(super) struct Grant {
     pub(super) ticket: Ticket,
     sent: Instant,
+    sent_beside: usize,
     /// The line's `call_seconds` at that moment.
     call_seconds: f64,
     is_past_limit: bool,
@@ -86,8 +87,6 @@ struct Tenant {
 
 struct Waiter {
     ticket: Ticket,
-    /// If it is sent later, it may not finish in time.
-    send_by: Instant,
     call: oneshot::Sender<Grant>,
 }
 
@@ -121,10 +120,8 @@ impl Line {
             return Ok(self.grant(ticket, now));
         }
 
-        // However slow calls seem to be, one that has only just come has a chance.
-        let time_needed = self.limit.time_needed().min(ticket.timeout.mul_f64(0.9));
         let (call, called) = oneshot::channel();
-        let waiter = Waiter { ticket, send_by: ticket.deadline - time_needed, call };
+        let waiter = Waiter { ticket, call };
         self.waiting.insert(self.counter, waiter);
         self.update_tenant(ticket.tenant, |tenant| tenant.waiting += 1);
         Err((self.counter, called))
@@ -171,16 +168,19 @@ impl Line {
 
     /// The number of the waiting call to send now, if there is room for one.
     fn next(&self, now: Instant) -> Option<u64> {
+        let time_needed = self.limit.time_needed();
         let candidates = self.waiting.iter().filter(|(_, waiter)| {
             now < waiter.ticket.deadline && self.has_room_for(&waiter.ticket)
         });
         let first = candidates.min_by_key(|(_, waiter)| {
-            let Waiter { ticket, send_by, .. } = waiter;
+            let ticket = &waiter.ticket;
+            // However slow calls seem to be, one that has only just come has a chance.
+            let send_by = ticket.deadline - time_needed.min(ticket.timeout * 9 / 10);
             let tenant = &self.tenants[&ticket.tenant];
             let path_turn = tenant.path_turns.get(&ticket.path);
             // Zero for all that have time. Of the others, the least overdue has the best chance.
-            let overdue = now.saturating_duration_since(*send_by);
-            (ticket.yields, overdue, tenant.in_flight, tenant.last_turn, path_turn, *send_by)
+            let overdue = now.saturating_duration_since(send_by);
+            (ticket.yields, overdue, tenant.in_flight, tenant.last_turn, path_turn, send_by)
         });
         first.map(|(number, _)| *number)
     }
@@ -206,7 +206,13 @@ impl Line {
             tenant.in_flight += 1;
             tenant.last_turn = turn;
         });
-        Grant { ticket, sent: now, call_seconds: self.call_seconds, is_past_limit }
+        Grant {
+            ticket,
+            sent: now,
+            sent_beside: self.in_flight - 1,
+            call_seconds: self.call_seconds,
+            is_past_limit,
+        }
     }
 
     fn sample(&self, grant: &Grant, end: End, now: Instant) -> Option<Sample> {
@@ -219,7 +225,17 @@ impl Line {
         let seconds = (now - grant.sent).as_secs_f64().max(1e-6);
         let crowd = ((self.call_seconds - grant.call_seconds) / seconds).max(1.0);
         let timeout = grant.ticket.timeout;
-        Some(Sample { ending, sent: grant.sent, ended: now, timeout, seconds, crowd })
+        let has_neighbours = self.tenants[&grant.ticket.tenant].in_flight < self.in_flight;
+        Some(Sample {
+            ending,
+            sent: grant.sent,
+            sent_beside: grant.sent_beside,
+            has_neighbours,
+            ended: now,
+            timeout,
+            seconds,
+            crowd,
+        })
     }
 
     fn count_time(&mut self, now: Instant) {

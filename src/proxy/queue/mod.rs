@@ -7,6 +7,8 @@ mod limit;
 mod line;
 mod onset;
 mod search;
+#[cfg(test)]
+mod tests;
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, Mutex};

@@ -1,4 +1,4 @@
-//! Tells overload from a backend that is merely slow, while there is no limit.
+//! Tells overload from a backend that is merely slow.
 //!
 //! A slow call proves nothing. Overload is when calls slow down *as more are sent*, so each answer
 //! is set against how many calls were in flight beside it:
@@ -10,6 +10,11 @@
 //! dear reviews   1      2000    2000    2000      one step
 //! one tenant     20     2000    20      2000      each fast answer leads back down
 //! ```
+//!
+//! A backend that shares its time among all calls answers hardly any once a burst has begun, and
+//! by its third answer it is too late. So calls that pile up are also grounds to
+//! [suspect](Onset::suspects) overload, and to hold further calls back until a trial has
+//! [settled](Onset::settle) it.
 
 use std::time::Duration;
 
@@ -23,6 +28,10 @@ pub(super) struct Sample {
     pub(super) timeout: Duration,
     /// How long it took.
     pub(super) seconds: f64,
+    /// The other calls in flight when it was sent.
+    pub(super) sent_beside: usize,
+    /// Whether other tenants had calls in flight when it ended.
+    pub(super) has_neighbours: bool,
     /// The mean number of calls in flight meanwhile, itself included.
     pub(super) crowd: f64,
 }
@@ -34,20 +43,29 @@ pub(super) enum Ending {
     Abandoned,
 }
 
+/// What the answers so far say about the backend.
+pub(super) enum Sign {
+    Healthy,
+    Unclear,
+    /// With a first guess at the calls that keep it busy.
+    Overloaded {
+        guess: usize,
+    },
+}
+
 #[derive(Default)]
 pub(super) struct Onset {
     /// From the fastest up. Each is both slower and more crowded than the one before it.
     steps: Vec<Step>,
     /// The answers in a row that were two steps up or more.
     slowed: u32,
-    /// The calls that missed their deadline since the last fast answer.
-    missed: u32,
+    /// The answers that came too late since the last steady one.
+    late: u32,
     /// The mean time of calls while the load is not growing, in seconds.
     usual_seconds: Option<f64>,
     /// About how many answers came in the timeout before the last one, and when that was.
     answers: Option<(f64, Instant)>,
-    /// When the first call since the last answer came.
-    silent_since: Option<Instant>,
+    pile: Pile,
 }
 
 struct Step {
@@ -57,10 +75,29 @@ struct Step {
     slower: u32,
 }
 
+/// What has happened since the last steady answer, which is one as fast as an earlier one.
+#[derive(Default)]
+struct Pile {
+    /// The calls in flight when that call was sent, which is the load that it vouches for.
+    base: usize,
+    /// When the next call came.
+    since: Option<Instant>,
+    answers: u32,
+    /// When the first of those was sent, and the seconds that it took.
+    first: Option<(Instant, f64)>,
+    /// The sums of their times and of their crowds.
+    seconds: f64,
+    crowd: f64,
+    /// The trial calls that were much faster.
+    trials: u32,
+}
+
 /// A step has this many times the calls in flight, and its calls take this many times as long.
 const STEP: f64 = 1.5;
 /// Answers within this factor are about as fast as each other.
 const ALIKE: f64 = 1.25;
+/// Calls sent within this time share one period of a CPU quota, and are alike even in overload.
+const TOGETHER: Duration = Duration::from_millis(150);
 /// Differences below this time are noise, from a garbage collector or a busy node.
 const FAST_SECONDS: f64 = 0.04;
 /// Calls that take less are in no danger, however they have grown.
@@ -69,94 +106,164 @@ const SLOW_SECONDS: f64 = 0.25;
 const STEP_LIFETIME: u32 = 100;
 /// Fewer calls than this show nothing.
 const SEVERAL: u32 = 8;
+const TRIALS: u32 = 6;
+
+impl Pile {
+    fn add(&mut self, sample: &Sample) {
+        self.answers += 1;
+        self.seconds += sample.seconds;
+        self.crowd += sample.crowd;
+    }
+}
 
 impl Onset {
-    /// Takes in one more call, and tells whether the backend is overloaded.
-    pub(super) fn shows_overload(&mut self, sample: &Sample) -> bool {
-        if sample.ending != Ending::Abandoned {
-            self.count_answer(sample);
-            self.climb(sample);
+    /// Takes in one more call, while there is no limit.
+    pub(super) fn read(&mut self, sample: &Sample) -> Sign {
+        if sample.ending == Ending::Abandoned {
+            return Sign::Unclear;
         }
-        if sample.ending != Ending::InTime {
-            self.missed += 1;
+        let (earlier, last) = self.answers.unwrap_or((0.0, sample.ended));
+        let age = (sample.ended - last).div_duration_f64(sample.timeout);
+        self.answers = Some((earlier * (-age).exp() + 1.0, sample.ended));
+
+        let is_fast = self.climb(sample);
+        self.slowed = if self.steps.len() > 2 { self.slowed + 1 } else { 0 };
+        self.late += u32::from(sample.ending == Ending::Late);
+        if self.slowed >= 2 && sample.seconds >= SLOW_SECONDS || self.late >= SEVERAL {
+            return self.overloaded(sample.crowd / sample.seconds);
         }
-        let has_slowed = self.slowed >= 2 && sample.seconds >= SLOW_SECONDS;
-        has_slowed || self.missed >= SEVERAL
+
+        let (first_sent, first_seconds) =
+            *self.pile.first.get_or_insert((sample.sent, sample.seconds));
+        let is_no_slower =
+            sample.sent > first_sent + TOGETHER && sample.seconds < ALIKE * first_seconds;
+        if sample.ending == Ending::InTime && (is_fast || is_no_slower) {
+            return self.healthy(sample);
+        }
+        self.pile.add(sample);
+        Sign::Unclear
     }
 
-    /// Whether a spike has silenced the backend. One that shares its time among all calls answers
-    /// none for long, so there are no answers to go by.
+    /// Takes in one more call, while others are held back on suspicion.
     ///
-    /// It takes more calls than the backend has lately answered in a timeout. A backend that
-    /// freezes under its usual load does not have those, and holding its calls would not help.
-    pub(super) fn is_swamped(&mut self, in_flight: usize, timeout: Duration, now: Instant) -> bool {
-        if in_flight == 0 {
-            self.silent_since = None;
+    /// Dear reviews and overload look the same until the pile is gone. A call that is sent then, as
+    /// a `trial`, tells them apart: it is much faster only if the load was the cause.
+    pub(super) fn settle(&mut self, sample: &Sample, is_trial: bool) -> Sign {
+        if sample.ending == Ending::Abandoned {
+            return Sign::Unclear;
         }
-        let silence = now - *self.silent_since.get_or_insert(now);
-        let (answers, patience) = match (self.answers, self.usual_seconds) {
-            (Some((answers, _)), Some(usual)) => {
-                (answers, Duration::from_secs_f64(4.0 * usual).max(timeout / 8))
+        let is_in_time = sample.ending == Ending::InTime;
+        let Pile { answers, seconds, crowd, .. } = self.pile;
+        let mean_seconds = seconds / f64::from(answers.max(1));
+        if !is_trial {
+            // After slow answers a fast one shows little: the pile may be waiting for the
+            // backend's own writes, which we hold.
+            if is_in_time && self.is_fast(sample) && mean_seconds < SLOW_SECONDS {
+                return self.healthy(sample);
             }
-            // It may just be starting.
-            _ => (0.0, timeout),
+            self.pile.add(sample);
+            return Sign::Unclear;
+        }
+        let is_healthy = match answers {
+            // One tenant's calls hang, and this is another's.
+            0 => sample.has_neighbours,
+            _ => 2.0 * sample.seconds > mean_seconds,
         };
-        silence > patience && in_flight as f64 > answers + f64::from(SEVERAL)
+        if is_in_time && is_healthy {
+            return self.healthy(sample);
+        }
+        // One may just have been a cheap review.
+        self.pile.trials += 1;
+        if self.pile.trials < TRIALS {
+            return Sign::Unclear;
+        }
+        self.overloaded(if answers == 0 { 0.0 } else { crowd / seconds })
     }
 
-    /// A first guess at the limit, from a call that was slowed down. By Little's law the backend's
-    /// throughput times its usual latency keeps it busy, and twice that leaves a margin.
-    pub(super) fn calls_to_keep_busy(&self, slowed: Option<&Sample>) -> usize {
-        let Some(sample) = slowed else { return 0 };
-        let calls = 2.0 * sample.crowd / sample.seconds * self.usual_seconds();
-        calls.min(sample.crowd).round() as usize
+    /// Whether a call that arrives now, beside `in_flight` others, should wait for their answers.
+    pub(super) fn suspects(&mut self, in_flight: usize, timeout: Duration, now: Instant) -> bool {
+        if in_flight == 0 {
+            self.pile = Pile::default();
+        }
+        let pile = &mut self.pile;
+        let age = now - *pile.since.get_or_insert(now);
+        let growth = in_flight.saturating_sub(pile.base) as f64;
+        let patience = match self.usual_seconds {
+            Some(usual) => Duration::from_secs_f64(4.0 * usual).max(timeout / 8),
+            // It may just be starting.
+            None => timeout,
+        };
+        let is_too_high = if pile.answers == 0 {
+            // A backend that freezes under its usual load never has this many, and holding its
+            // calls would not help.
+            let usual = self.answers.map_or(0.0, |(answers, _)| answers);
+            let timeouts = age.div_duration_f64(timeout);
+            growth > (1.0 + 2.0 * timeouts) * usual + f64::from(2 * SEVERAL)
+        } else {
+            let time_to_clear = age.mul_f64(in_flight as f64 / f64::from(pile.answers));
+            // Dear reviews need a moment to show that they all take the same time.
+            let has_had_time = pile.first.is_some_and(|(sent, seconds)| {
+                now > sent + Duration::from_secs_f64(seconds) + 2 * TOGETHER
+            });
+            growth > f64::from(SEVERAL) && time_to_clear > timeout / 2 && has_had_time
+        };
+        age > patience && is_too_high
     }
 
     pub(super) fn usual_seconds(&self) -> f64 {
         self.usual_seconds.unwrap_or(0.0)
     }
 
+    fn healthy(&mut self, sample: &Sample) -> Sign {
+        self.late = 0;
+        self.pile = Pile { base: sample.sent_beside, ..Pile::default() };
+        Sign::Healthy
+    }
+
     /// Forgets the signs of overload, and keeps what is known about the backend at ease.
-    pub(super) fn start_over(&mut self) {
+    fn overloaded(&mut self, throughput: f64) -> Sign {
         self.steps.truncate(1);
         self.slowed = 0;
-        self.missed = 0;
-        self.silent_since = None;
+        self.late = 0;
+        self.pile = Pile::default();
+        // By Little's law this many calls keep it busy. The factor leaves a margin.
+        Sign::Overloaded { guess: (STEP * throughput * self.usual_seconds()).round() as usize }
     }
 
-    fn count_answer(&mut self, sample: &Sample) {
-        let (earlier, last) = self.answers.unwrap_or((0.0, sample.ended));
-        let age = (sample.ended - last).div_duration_f64(sample.timeout);
-        self.answers = Some((earlier * (-age).exp() + 1.0, sample.ended));
-        self.silent_since = None;
+    fn is_fast(&self, sample: &Sample) -> bool {
+        self.steps.first().is_none_or(|step| sample.seconds < ALIKE * step.seconds)
     }
 
-    fn climb(&mut self, sample: &Sample) {
-        let mut step =
-            Step { seconds: sample.seconds.max(FAST_SECONDS), crowd: sample.crowd, slower: 0 };
-        let is_crowded = self.steps.first().is_some_and(|first| step.crowd >= STEP * first.crowd);
-
-        self.steps.iter_mut().for_each(|earlier| earlier.slower += 1);
-        self.steps.retain(|earlier| earlier.slower <= STEP_LIFETIME);
-        let reached = self.steps.iter().position(|earlier| step.seconds < ALIKE * earlier.seconds);
-        if let Some(index) = reached {
-            // As fast as an earlier answer, so the steps above that one were not due to the load.
-            step.seconds = step.seconds.min(self.steps[index].seconds);
-            self.steps.truncate(index);
-            self.steps.push(step);
-        } else if self.steps.last().is_none_or(|last| {
-            step.seconds >= STEP * last.seconds && step.crowd >= STEP * last.crowd
-        }) {
-            self.steps.push(step);
+    /// Puts an answer on the steps, and tells whether it is on the lowest.
+    fn climb(&mut self, sample: &Sample) -> bool {
+        let seconds = sample.seconds.max(FAST_SECONDS);
+        let crowd = sample.crowd;
+        for step in &mut self.steps {
+            step.slower += 1;
         }
-
-        self.slowed = if self.steps.len() > 2 { self.slowed + 1 } else { 0 };
+        self.steps.retain(|step| step.slower <= STEP_LIFETIME);
+        let is_crowded = self.steps.first().is_some_and(|first| crowd >= STEP * first.crowd);
+        let reached = self.steps.iter().position(|step| seconds < ALIKE * step.seconds);
         if sample.ending == Ending::InTime && (reached == Some(0) || !is_crowded) {
             let usual = self.usual_seconds.get_or_insert(sample.seconds);
             *usual += (sample.seconds - *usual) / 16.0;
-            if reached == Some(0) {
-                self.missed = 0;
-            }
         }
+
+        let Some(index) = reached else {
+            let is_first = self.steps.is_empty();
+            let is_above =
+                |last: &Step| seconds >= STEP * last.seconds && crowd >= STEP * last.crowd;
+            if self.steps.last().is_none_or(is_above) {
+                self.steps.push(Step { seconds, crowd, slower: 0 });
+            }
+            return is_first;
+        };
+        // So the steps above that one were not due to the load.
+        self.steps.truncate(index + 1);
+        let step = &mut self.steps[index];
+        // A backend that takes calls in order was not slowed by those that came later.
+        let crowd = crowd.min(sample.sent_beside as f64 + 1.0);
+        *step = Step { seconds: seconds.min(step.seconds), crowd, slower: 0 };
+        index == 0
     }
 }
