@@ -44,13 +44,11 @@ impl Rules {
 
 impl Match {
     fn warnings(&self) -> Vec<String> {
-        let paths = self.paths.iter().map(|it| ("path", mask_path(it), url_path_mistake(it)));
+        let paths = self.paths.iter().map(|it| ("path", shown_path(it), url_path_mistake(it)));
         let groups = self.groups.iter().map(|it| ("group", it.into(), group_mistake(it)));
         let kinds = self.kinds.iter().map(|it| ("kind", it.into(), self.kind_mistake(it)));
         let items = paths.chain(groups).chain(kinds).filter(|(_, item, _)| item != "*");
         let warnings = items.filter_map(|(key, item, cause)| {
-            // A query can hold a token too.
-            let item = item.split_inclusive('?').next().unwrap_or_default();
             Some(format!("the {key} {item:?} can match nothing: {}", cause?))
         });
         warnings.collect()
@@ -112,6 +110,14 @@ const LISTS: [(&str, &[&str]); 4] = [
 ];
 
 const PARTIAL_STAR: &str = "`*` stands only for a whole part between slashes";
+
+/// A query can hold a token too.
+fn shown_path(path: &str) -> String {
+    match path.split_once('?') {
+        Some((path, _)) => format!("{}?", mask_path(path)),
+        None => mask_path(path).into_owned(),
+    }
+}
 
 fn url_path_mistake(path: &str) -> Option<String> {
     if path.contains(['?', '#', ' ']) {

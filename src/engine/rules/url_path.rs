@@ -5,12 +5,12 @@
 
 use std::borrow::Cow;
 
-/// Replaces each segment that looks like a credential with `*`.
+/// Replaces each segment that could be a credential with `*`.
 pub fn mask_path(path: &str) -> Cow<'_, str> {
-    if !path.split('/').any(is_token) {
+    if path.split('/').all(is_name) {
         return path.into();
     }
-    let segments = path.split('/').map(|segment| if is_token(segment) { "*" } else { segment });
+    let segments = path.split('/').map(|segment| if is_name(segment) { segment } else { "*" });
     segments.collect::<Vec<_>>().join("/").into()
 }
 
@@ -23,37 +23,20 @@ pub fn path_matches(pattern: &str, path: &str) -> bool {
     all_match && segments.next().is_none()
 }
 
-/// 64 bits in hex. A shorter string is a poor credential, and cannot be told from a name.
-const MIN_TOKEN: usize = 16;
 /// Longer than any kind, such as `validatingadmissionpolicybinding`.
 const MAX_WORD: usize = 39;
 
-/// Names are words, versions and abbreviations such as `k8s`, joined by dashes or in camel case.
-fn is_token(segment: &str) -> bool {
-    let count = |is_one: fn(&u8) -> bool| segment.bytes().filter(is_one).count();
-    // Over half of base64 is capitals and digits, and under a fifth of camel case.
-    let is_base64 = || {
-        let capitals = count(u8::is_ascii_uppercase);
-        capitals > 0 && (capitals + count(u8::is_ascii_digit)) * 5 >= segment.len()
-    };
-    let mut words = segment.split(|c: char| !c.is_ascii_alphanumeric());
-    segment.len() >= MIN_TOKEN && (is_base64() || holds_uuid(segment) || words.any(is_random))
+/// Whether a segment is made of words, as `mutate--v1beta1-pod` is. Any other may be a credential.
+fn is_name(segment: &str) -> bool {
+    segment.split(['-', '_', '.']).all(is_word)
 }
 
-/// Hex, or base32 or base36 in lower case.
-fn is_random(word: &str) -> bool {
-    let numbers = word.split(|c: char| !c.is_ascii_digit()).filter(|it| !it.is_empty()).count();
-    let has_version = word.contains("alpha") || word.contains("beta");
-    let is_hex = word.bytes().all(|byte| byte.is_ascii_hexdigit());
-    word.len() > MAX_WORD || (word.len() >= MIN_TOKEN && (is_hex || (numbers > 1 && !has_version)))
-}
-
-fn holds_uuid(segment: &str) -> bool {
-    const FORM: &[u8] = b"xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx";
-    let fits = |(byte, form): (&u8, &u8)| {
-        if *form == b'x' { byte.is_ascii_hexdigit() } else { byte == form }
-    };
-    segment.as_bytes().windows(FORM.len()).any(|window| window.iter().zip(FORM).all(fits))
+/// Lower-case letters, with at most two runs of one or two digits.
+fn is_word(word: &str) -> bool {
+    let mut numbers = word.split(|c: char| c.is_ascii_lowercase()).filter(|run| !run.is_empty());
+    let is_short_number =
+        |run: &str| run.len() <= 2 && run.bytes().all(|byte| byte.is_ascii_digit());
+    word.len() <= MAX_WORD && numbers.clone().count() <= 2 && numbers.all(is_short_number)
 }
 
 #[cfg(test)]
@@ -76,10 +59,9 @@ mod tests {
             "/validate-frrk8s-metallb-io-v1beta1-l2advertisement",
             "/validate-keda-sh-v1alpha1-clustertriggerauthentication",
             "/apis/admission.certmanager.k8s.io/v1beta1/validatingadmissionpolicybindings",
-            "/validate/fail/finegrained/require-run-as-non-root-2024",
+            "/validate/fail/finegrained/require_run_as_non_root",
+            "/mutate--v1beta1-pod",
             "/inject/cluster/prod-eu-west-1a/net/network1",
-            "/validateV1beta1IngressClassParameters",
-            "/mutateAppsV1Deployment",
         ] {
             assert_eq!(mask_path(path), path);
         }
@@ -89,6 +71,12 @@ mod tests {
     fn tokens_are_masked_wherever_they_stand() {
         for token in [
             "0123456789abcdef",
+            "k3x9q2m7v5z8w1t",
+            "Zm9vYmFyYmF6cXV",
+            "hunter123",
+            "mutateAppsV1Deployment",
+            "s\u{e9}cret",
+            &"a".repeat(40),
             "ABCDEFABCDEFABCDEF",
             "3f2504e0-4f89-41d3-9a0c-0305e82c3301",
             "key-3f2504e0-4f89-41d3-9a0c-0305e82c3301",

@@ -98,7 +98,7 @@ impl Route {
 
     fn new(labels: RouteLabels) -> Arc<Self> {
         Arc::new(Self {
-            path: plain(&mask_path(labels.path)).into(),
+            path: plain(labels.path).into(),
             kind: plain(labels.kind).into(),
             operation: plain(labels.operation).into(),
             subresource: plain(labels.subresource).into(),
@@ -116,6 +116,9 @@ pub(super) struct Routes {
 
 impl Routes {
     pub(super) fn get(&self, labels: RouteLabels) -> Arc<Route> {
+        // Masked first, so that paths which are shown as one count as one.
+        let path = mask_path(labels.path);
+        let labels = RouteLabels { path: &path, ..labels };
         if labels.kind.is_empty() {
             self.others.get(labels, RouteLabels { path: OTHER, ..RouteLabels::default() })
         } else {
@@ -151,4 +154,21 @@ impl<const CAP: usize> Capped<CAP> {
 fn plain(value: &str) -> &str {
     let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"/-._~%:*".contains(&byte);
     if value.len() <= 128 && value.bytes().all(is_plain) { value } else { OTHER }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn masked_paths_do_not_use_up_the_limit_on_labels() {
+        let routes = Routes::default();
+        let shown = |path: &str| {
+            routes.get(RouteLabels { path, kind: "Pod", ..RouteLabels::default() }).path.clone()
+        };
+        for token in 1000..2000 {
+            assert_eq!(&*shown(&format!("/mutate/{token}")), "/mutate/*");
+        }
+        assert_eq!(&*shown("/validate"), "/validate");
+    }
 }
