@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use crate::engine::json::Node;
 pub use crate::engine::json::scan::{scalar_value_end, scanners};
+use crate::engine::json::{Node, UNLIMITED};
 use crate::engine::patch;
 use crate::engine::review::{self, View};
 use crate::engine::rules::Rules;
@@ -37,6 +37,10 @@ pub fn is_json(text: &[u8]) -> bool {
 
 /// Applies a patch as kube-apiserver would.
 pub fn apply(document: Bytes, patch: Bytes) -> Option<Bytes> {
-    let patched = patch::apply(&Node::parse(document).ok()?, &patch::parse(&patch).ok()?);
+    let patched = patch::apply(
+        &Node::parse(document).ok()?,
+        &patch::parse(&patch, UNLIMITED).ok()?,
+        UNLIMITED,
+    );
     patched.ok().map(|node| node.to_bytes())
 }

@@ -9,8 +9,8 @@
 
 use foldhash::HashMap;
 
-use crate::engine::json::{Children, Elements, Fields, Kind, Node};
-use crate::engine::patch::{Names, Similarity, distance, match_elements};
+use super::matching::{Similarity, match_elements};
+use crate::engine::json::{Children, Elements, Fields, Kind, Node, UNLIMITED};
 use crate::{Error, ErrorKind};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,8 +26,12 @@ pub(super) fn merge(
     after: &Node,
     nulls: Nulls,
 ) -> Result<(Node, bool), Error> {
-    let (removed, movable) = Default::default();
-    let mut merge = Merge { nulls, left_out_a_null: false, removed, movable };
+    let mut merge = Merge {
+        nulls,
+        left_out_a_null: false,
+        removed: HashMap::default(),
+        movable: HashMap::default(),
+    };
     let mut merged = merge.value(Some(original), before, after)?;
     // An element may have gone to another array, which can come earlier in the object.
     if !merge.removed.is_empty() {
@@ -54,13 +58,13 @@ impl Merge {
         after: &Node,
     ) -> Result<Node, Error> {
         if let Some(original) = original
-            && before.equals(after)?
+            && before.equals(after, UNLIMITED)?
         {
             return Ok(original.clone());
         }
         let original = original.filter(|original| original.kind() == after.kind());
-        let children = original.map(Node::children).transpose()?.flatten();
-        let merged = match (children, before.children()?, after.children()?) {
+        let children = original.map(|node| node.children(UNLIMITED)).transpose()?.flatten();
+        let merged = match (children, before.children(UNLIMITED)?, after.children(UNLIMITED)?) {
             (
                 Some(Children::Array(original)),
                 Some(Children::Array(old)),
@@ -71,9 +75,9 @@ impl Merge {
                 Children::Array(elements.collect::<Result<Vec<_>, _>>()?.into())
             }
             (_, _, Some(Children::Object(new))) => {
-                let original = original.map(Node::fields).transpose()?.flatten();
+                let original = original.map(|node| node.fields(UNLIMITED)).transpose()?.flatten();
                 let fields = original.cloned().unwrap_or_default();
-                let old = before.fields()?.cloned().unwrap_or_default();
+                let old = before.fields(UNLIMITED)?.cloned().unwrap_or_default();
                 Children::Object(self.object(fields, &old, new)?)
             }
             (_, _, None) => return Ok(after.clone()),
@@ -103,7 +107,7 @@ impl Merge {
         let is_gone = |name, old| after.get(name).is_none_or(|new| is_null(new) && !is_null(old));
         for (name, old) in before.iter().filter(|(name, old)| is_gone(name, old)) {
             if let Some(gone) = original.remove(name)
-                && let Some((gone, old)) = gone.elements()?.zip(old.elements()?)
+                && let Some((gone, old)) = gone.elements(UNLIMITED)?.zip(old.elements(UNLIMITED)?)
             {
                 gone.iter()
                     .zip(old.iter())
@@ -112,7 +116,7 @@ impl Merge {
         }
         for (name, new) in after.iter() {
             let merged = match before.get(name) {
-                Some(old) if old.equals(new)? => continue,
+                Some(old) if old.equals(new, UNLIMITED)? => continue,
                 _ if new.kind() == Kind::Null && self.nulls == Nulls::LeaveOut => {
                     self.left_out_a_null = true;
                     original.remove(name);
@@ -135,7 +139,7 @@ impl Merge {
         let mut sources: Vec<_> =
             in_encoded_order(original, before)?.into_iter().zip(before.iter()).map(Some).collect();
         let mut merged = Vec::with_capacity(after.len());
-        for (new, matched) in after.iter().zip(match_elements(before, after, is_edit)?) {
+        for (new, matched) in after.iter().zip(match_elements(before, after)?) {
             merged.push(match matched.and_then(|at| sources[at].take()) {
                 Some((original, old)) => self.value(Some(original), old, new)?,
                 None => self.inserted(new)?,
@@ -149,7 +153,9 @@ impl Merge {
     }
 
     fn note_removed(&mut self, original: &Node, before: &Node) -> Result<(), Error> {
-        if let Some(name) = before.name()?.filter(|name| original.name() == Ok(Some(name.clone())))
+        if let Some(name) = before
+            .name(UNLIMITED)?
+            .filter(|name| original.name(UNLIMITED) == Ok(Some(name.clone())))
         {
             self.removed.insert(name.into(), (original.clone(), before.clone()));
         }
@@ -160,28 +166,16 @@ impl Merge {
     /// a volume and its mount share one.
     fn inserted(&mut self, after: &Node) -> Result<Node, Error> {
         if let Some((original, before)) =
-            after.name()?.and_then(|name| self.movable.get(&*name)).cloned()
+            after.name(UNLIMITED)?.and_then(|name| self.movable.get(&*name)).cloned()
         {
             let similarity = Similarity::of(&before, after)?;
-            if distance(&before, after)? == 0
+            if before.equals(after, UNLIMITED)?
                 || similarity.shared > 1 + similarity.differing + similarity.missing
             {
                 return self.value(Some(&original), &before, after);
             }
         }
         self.added(None, after)
-    }
-}
-
-fn is_edit(similarity: &Similarity) -> bool {
-    match similarity.names {
-        Names::Same | Names::OnlyDifference => true,
-        // Renamed, if most of the rest is the same. Otherwise one went and another came.
-        Names::Different => {
-            similarity.shared > 0
-                && similarity.shared + 1 >= similarity.differing + similarity.missing
-        }
-        Names::Absent => similarity.shared > 0 || similarity.same_rank,
     }
 }
 
@@ -203,7 +197,7 @@ fn in_encoded_order<'a>(
         return Ok(original.iter().collect());
     }
     let mut unclaimed: Vec<_> = original.iter().map(Some).collect();
-    let matches = match_elements(original, encoded, is_edit)?;
+    let matches = match_elements(original, encoded)?;
     let found: Vec<_> = matches.iter().map(|at| at.and_then(|at| unclaimed[at].take())).collect();
     // What the type changed beyond recognition is taken to have kept its order.
     let mut unclaimed = unclaimed.into_iter().flatten();

@@ -4,6 +4,7 @@ mod admit;
 pub(crate) mod environment;
 #[doc(hidden)]
 pub mod internals;
+mod matching;
 mod merge;
 mod mutator;
 mod object;
@@ -23,7 +24,7 @@ pub use admit::{Admission, admit};
 pub use mutator::Mutator;
 pub use object::Object;
 #[cfg(feature = "cli")]
-pub(crate) use objects::diff_with_guard;
+pub(crate) use objects::{Guards, guarded_diff};
 pub use objects::{Patch, diff, trim};
 pub use request::{GroupVersionKind, GroupVersionResource, Request};
 pub use response::Response;

@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use serde::{Serialize, Serializer, ser};
 
 use super::typed::{self, decode, encode};
-use crate::engine::json::{Children, Elements, Kind, Node, pointer};
+use crate::engine::json::{Children, Elements, Kind, Node, UNLIMITED, pointer};
 use crate::engine::review::Edit;
 use crate::engine::{BoxError, Error, ErrorKind};
 
@@ -46,7 +46,7 @@ impl Object {
 
     /// The number of elements or fields at `pointer`, or else 0. Does not decode them.
     pub fn len(&self, pointer: &str) -> Result<usize, Error> {
-        Ok(match self.find(pointer)?.map(Node::children).transpose()?.flatten() {
+        Ok(match self.find(pointer)?.map(|node| node.children(UNLIMITED)).transpose()?.flatten() {
             Some(Children::Object(fields)) => fields.len(),
             Some(Children::Array(elements)) => elements.len(),
             None => 0,
@@ -67,7 +67,7 @@ impl Object {
         else {
             return Err(fault(pointer, "it does not point into an array"));
         };
-        let len = match self.find(array)?.map(Node::elements).transpose()? {
+        let len = match self.find(array)?.map(|node| node.elements(UNLIMITED)).transpose()? {
             Some(Some(elements)) => elements.len(),
             Some(None) => return Err(fault(pointer, "it does not point into an array")),
             None => 0,
@@ -75,7 +75,7 @@ impl Object {
         let at = if last == "-" { Some(len) } else { index(last).filter(|&at| at <= len) };
         let at = at.ok_or_else(|| fault(pointer, NO_ELEMENT))?;
         let array = self.slot(parents).map_err(|cause| fault(pointer, cause))?;
-        match array.children_mut()? {
+        match array.children_mut(UNLIMITED)? {
             Some(Children::Array(elements)) => elements.insert(at, value),
             _ => *array = Children::Array(Elements::from(vec![value])).into(),
         }
@@ -92,7 +92,7 @@ impl Object {
             return Ok(false);
         }
         let parent = self.slot(parents).map_err(|cause| fault(pointer, cause))?;
-        Ok(match parent.children_mut()? {
+        Ok(match parent.children_mut(UNLIMITED)? {
             Some(Children::Object(fields)) => fields.remove(last),
             Some(Children::Array(elements)) => index(last).and_then(|at| elements.remove(at)),
             None => None,
@@ -193,7 +193,7 @@ impl Object {
         let held = self.find(pointer)?.cloned().unwrap_or_else(Node::null);
         let (edited, result) = typed::edit(&held, pointer, change)?;
         match edited.kind() {
-            _ if edited.shallow_eq(&held) => {}
+            _ if edited.shallow_eq(&held, UNLIMITED) => {}
             Kind::Null => _ = self.remove(pointer)?,
             _ => self.put(pointer, edited)?,
         }
@@ -205,7 +205,7 @@ impl Object {
     }
 
     pub(super) fn into_edit(self) -> Edit {
-        Edit { object: self.root, removals: Some(self.removals) }
+        Edit { object: self.root, removals: self.removals }
     }
 
     fn put(&mut self, pointer: &str, value: Node) -> Result<(), Error> {
@@ -221,7 +221,7 @@ impl Object {
     fn lookup(&self, tokens: &[Cow<'_, str>]) -> Result<Option<&Node>, Error> {
         let mut node = Some(&self.root);
         for token in tokens {
-            node = match node.map(Node::children).transpose()?.flatten() {
+            node = match node.map(|node| node.children(UNLIMITED)).transpose()?.flatten() {
                 Some(Children::Object(fields)) => fields.get(token),
                 Some(Children::Array(elements)) => index(token).and_then(|at| elements.get(at)),
                 None => return Ok(None),
@@ -245,7 +245,7 @@ impl Object {
                 }
                 *node = Node::empty_object();
             }
-            node = match node.children_mut().map_err(|_| "the object is malformed")? {
+            node = match node.children_mut(UNLIMITED).map_err(|_| "the object is malformed")? {
                 Some(Children::Object(fields)) => {
                     if fields.get(token).is_none() {
                         if indexes_from(depth + 1) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use crate::engine::json::{Node, Reader, Text, validate};
+use crate::engine::json::{Node, Reader, Text, UNLIMITED, validate};
 use crate::engine::patch::{self, Ancestors, Hidden};
 use crate::engine::review::Cuts;
 use crate::{Error, ErrorKind, Rules};
@@ -40,49 +40,60 @@ pub fn trim(object: &[u8], rules: &Rules) -> Result<Vec<u8>, Error> {
 /// # Ok::<(), hooktrim::Error>(())
 /// ```
 pub fn diff(before: &[u8], after: &[u8], rules: &Rules) -> Result<Patch, Error> {
-    diff_with_guard(before, after, rules, false)
-}
-
-/// As [`diff`]. With `guard`, `test` ops come first that check the elements it names by index.
-pub(crate) fn diff_with_guard(
-    before: &[u8],
-    after: &[u8],
-    rules: &Rules,
-    guard: bool,
-) -> Result<Patch, Error> {
     if before == after {
         cuts(&checked(before)?, rules)?;
         return Ok(Patch { text: "[]".into(), ops: 0 });
     }
+    let (patch, _) = guarded_diff(before, after, rules, Guards::default())?;
+    Ok(patch)
+}
+
+/// Which `test` ops come first in a patch.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Guards {
+    /// Of the `resourceVersion`, if there is one.
+    pub(crate) version: bool,
+    /// Of the array elements that the patch names by index.
+    pub(crate) elements: bool,
+}
+
+/// As [`diff`], with the object that the patch is meant to give.
+pub(crate) fn guarded_diff(
+    before: &[u8],
+    after: &[u8],
+    rules: &Rules,
+    guards: Guards,
+) -> Result<(Patch, Node), Error> {
     let read = |object| {
         let text = Text::indexed(Bytes::copy_from_slice(object)).map_err(|_| not_json(object))?;
         let root = Node::from(text.span(0..text.bytes().len())?);
-        Ok::<_, Error>((Arc::from(cuts(text.bytes(), rules)?.marks), text, root))
+        Ok::<_, Error>((root, Arc::from(cuts(text.bytes(), rules)?.marks)))
     };
-    let ((marks, text, before), (after_marks, _, after)) = (read(before)?, read(after)?);
-    let object = Hidden::new(&before, &marks)?;
-    let mut edited = Hidden::new(&after, &after_marks)?.trimmed().clone();
+    let (before, marks) = read(before)?;
+    let (after, after_marks) = read(after)?;
+    let object = Hidden::new(before, &marks, UNLIMITED)?;
+    let mut edited = Hidden::new(after, &after_marks, UNLIMITED)?.trimmed().clone();
 
     let ancestors = Ancestors(Cuts::paths(rules));
     ancestors.put_back(object.trimmed(), &mut edited)?;
     let mut result = object.restore(&edited).map_err(|reason| {
         ErrorKind::Patch.error(format_args!("the patch would lose hidden fields, since {reason}"))
     })?;
-    for path in &rules.protect {
-        let marks = Cuts::find(&mut Reader::new(text.bytes(), 0), path)?;
-        patch::protect(object.whole(), &marks, &[], &mut result)?;
-    }
+    patch::protect(&rules.protect, object.whole(), &mut result, UNLIMITED)?;
     let is_ancestor = ancestors.within(object.whole())?;
     // A replace of a whole array would undo what others did to it, and no test could tell.
-    let pinned = |node: &Node| guard || is_ancestor(node);
-    let mut diff = patch::diff(object.whole(), &result, &pinned)
-        .map_err(|error| ErrorKind::Patch.error(error))?;
-    if guard {
-        diff = patch::guard(object.whole(), diff).map_err(|error| ErrorKind::Patch.error(error))?;
+    let pinned = |node: &Node| guards.elements || is_ancestor(node);
+    let no_patch = |reason| ErrorKind::Patch.error(reason);
+    let mut diff = patch::diff(object.whole(), &result, &pinned, UNLIMITED).map_err(no_patch)?;
+    if guards.elements {
+        diff = patch::guard_elements(object.whole(), diff).map_err(no_patch)?;
+    }
+    if guards.version {
+        diff = patch::guard_version(object.whole(), diff)?;
     }
     let text =
         String::from_utf8(diff.text.into()).map_err(|error| ErrorKind::Patch.error(error))?;
-    Ok(Patch { text, ops: diff.ops })
+    Ok((Patch { text, ops: diff.ops }, result))
 }
 
 /// A JSON Patch (RFC 6902) of `add`, `remove`, `replace` and `move` ops.
@@ -117,7 +128,9 @@ impl Patch {
     }
 
     pub(crate) fn read(text: Bytes) -> Result<Self, Error> {
-        let ops = patch::parse(&text).map_err(|error| ErrorKind::Malformed.error(error))?.len();
+        let ops = patch::parse(&text, UNLIMITED)
+            .map_err(|error| ErrorKind::Malformed.error(error))?
+            .len();
         Ok(Self {
             text: String::from_utf8(text.into()).map_err(|error| ErrorKind::Patch.error(error))?,
             ops,

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use super::object::Object;
 use super::response::Response;
-use crate::engine::json::{Kind, Node};
+use crate::engine::json::{Kind, Node, UNLIMITED};
 use crate::engine::review::{AdmissionRequest, Cause, Operation, Ruling, Status, User};
 
 /// An admission request. Edit its `object`, then [`allow`](Self::allow) or [`deny`](Self::deny) it.
@@ -167,9 +167,10 @@ impl Request {
 
     /// The three parts of the field `sent`. A review that lacks it, as a test's may, was not converted.
     fn as_sent(&self, sent: &str, converted: &str) -> [String; 3] {
-        let field = |name| self.whole.field(name).ok()?.filter(|it| it.kind() == Kind::Object);
+        let field =
+            |name| self.whole.field(name, UNLIMITED).ok()?.filter(|it| it.kind() == Kind::Object);
         let parts = field(sent).or_else(|| field(converted));
-        let part = |name| Some(parts?.field(name).ok()??.as_str()?.into_owned());
+        let part = |name| Some(parts?.field(name, UNLIMITED).ok()??.as_str()?.into_owned());
         ["group", "version", converted].map(|name| part(name).unwrap_or_default())
     }
 

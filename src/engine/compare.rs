@@ -10,7 +10,7 @@ use std::fmt;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::json::{Children, Malformed, Node, allowance, pointer};
+use super::json::{Children, Node, Room, TreeError, pointer};
 use super::patch::{self, ResendReason};
 use super::review::{MAX_WORK_BYTES, Reply, Review, Verdict, View};
 
@@ -36,21 +36,27 @@ pub enum NoAnswer {
     Unusable(#[from] ResendReason),
 }
 
+/// The most that serde_json takes for one value: an object with one field is a node of a B-tree.
+const VALUE_BYTES: usize = 768;
+
 impl Answer {
     /// Reads the body of a successful reply to one view of `review`. `protect` rules do not count.
     pub fn read(review: &Review, view: View, reply: &[u8]) -> Result<Self, NoAnswer> {
-        let verdict = Reply::read(reply).and_then(|reply| reply.verdict(review.facts()));
-        let object = match verdict.map_err(ResendReason::from)? {
+        let room = &Room::of(MAX_WORK_BYTES);
+        let read = Reply::read_within(reply, room).map_err(ResendReason::from)?;
+        let object = match read.verdict(review.facts()).map_err(ResendReason::from)? {
             Verdict::Refused => return Err(NoAnswer::Refused),
             Verdict::Denied => None,
-            Verdict::Allowed { patch } => {
-                let (object, _) = allowance::within(MAX_WORK_BYTES, || match patch {
-                    Some(ops) => review.object(view == View::Trimmed)?.apply(&patch::parse(&ops)?),
-                    None => Ok(review.object(false)?.whole().clone()),
-                });
-                Some(object.ok_or(ResendReason::TooCostly)??)
+            Verdict::Allowed { patch: None } => Some(review.object(false)),
+            Verdict::Allowed { patch: Some(patch) } => {
+                let object =
+                    review.hidden(view == View::Trimmed, room).map_err(ResendReason::from)?;
+                Some(object.apply(&patch::parse(&patch, room)?)?)
             }
         };
+        let remarks = read.other_fields();
+        let values = memchr::memchr3_iter(b',', b'[', b'{', &remarks).count();
+        room.spend(3 * remarks.len() + VALUE_BYTES * values).map_err(ResendReason::from)?;
         // The server's own decoder fails on a field of the wrong type.
         let Envelope { response } = serde_json::from_slice(reply).map_err(|_| NoAnswer::Refused)?;
         Ok(Self {
@@ -111,8 +117,10 @@ pub enum Difference {
 }
 
 /// Goes down to the leaves, which a patch would not: it removes and adds a whole element whose name
-/// is random, and that name would then excuse all of its siblings.
+/// is random, and that name would then excuse all of its siblings. A container that there
+/// is no room to open differs as a whole.
 fn between(left: &Node, right: &Node) -> Differences {
+    let room = &Room::of(MAX_WORK_BYTES);
     let mut differences = Differences::new();
     let mut pending = vec![(String::new(), Some(left), Some(right))];
     while let Some((path, left, right)) = pending.pop() {
@@ -120,17 +128,18 @@ fn between(left: &Node, right: &Node) -> Differences {
             differences.insert(Difference::Presence(path));
             continue;
         };
-        if left.shallow_eq(right) {
+        if left.shallow_eq(right, room) {
             continue;
         }
-        let length = |node: &Node| node.elements().ok().flatten().map(|elements| elements.len());
+        let length =
+            |node: &Node| node.elements(room).ok().flatten().map(|elements| elements.len());
         if length(left).zip(length(right)).is_some_and(|(left, right)| left != right) {
             differences.insert(Difference::Presence(path));
             continue;
         }
-        match pairs_within(&path, left, right) {
+        match pairs_within(&path, left, right, room) {
             Ok(Some(pairs)) => pending.extend(pairs),
-            _ if left.equals(right) == Ok(true) => {}
+            _ if left.equals(right, room) == Ok(true) => {}
             _ => drop(differences.insert(Difference::Value(path))),
         }
     }
@@ -167,9 +176,12 @@ fn pairs_within<'n>(
     path: &str,
     left: &'n Node,
     right: &'n Node,
-) -> Result<Option<Vec<Pair<'n>>>, Malformed> {
-    Ok(match (left.children()?, right.children()?) {
+    room: &Room,
+) -> Result<Option<Vec<Pair<'n>>>, TreeError> {
+    let pair_bytes = 3 * size_of::<Pair<'_>>() + 2 * path.len();
+    Ok(match (left.children(room)?, right.children(room)?) {
         (Some(Children::Object(left)), Some(Children::Object(right))) => {
+            room.spend(pair_bytes * (left.len() + right.len()))?;
             let names: BTreeSet<_> =
                 left.iter().chain(right.iter()).map(|(name, _)| name).collect();
             let pair = |name| {
@@ -178,6 +190,7 @@ fn pairs_within<'n>(
             Some(names.into_iter().map(pair).collect())
         }
         (Some(Children::Array(left)), Some(Children::Array(right))) => {
+            room.spend(pair_bytes * left.len())?;
             let pair =
                 |(index, (left, right))| (format!("{path}/{index}"), Some(left), Some(right));
             Some(left.iter().zip(right.iter()).enumerate().map(pair).collect())

@@ -4,7 +4,7 @@ use std::fmt;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
-use crate::engine::json::Malformed;
+use crate::engine::json::{Malformed, TreeError};
 
 /// Any error. `?` makes one from all that implements [`std::error::Error`], and from a string.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
@@ -122,5 +122,14 @@ impl Eq for Error {}
 impl From<Malformed> for Error {
     fn from(error: Malformed) -> Self {
         ErrorKind::Malformed.error(error)
+    }
+}
+
+impl From<TreeError> for Error {
+    fn from(error: TreeError) -> Self {
+        match error {
+            TreeError::Malformed(error) => error.into(),
+            TreeError::TooCostly => ErrorKind::Patch.error(error),
+        }
     }
 }

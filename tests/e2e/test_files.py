@@ -140,7 +140,7 @@ def test_diff_applies_with_kubectl_patch_and_keeps_what_is_hidden(api, kubectl, 
     kubectl("patch", "deploy", deployment, "--type=json", "-p", patch)
 
     stored = api.get(f"{DEPLOYMENTS}/{deployment}")
-    assert len(json.loads(patch)) == 3
+    assert sorted(op["op"] for op in json.loads(patch)) == ["add", "add", "remove", "test"]
     assert stored["spec"] == after["spec"]
     assert stored["metadata"]["labels"] == after["metadata"]["labels"]
     assert stored["metadata"]["annotations"] == {LAST_APPLIED: before["metadata"]["annotations"][LAST_APPLIED]}
@@ -255,6 +255,41 @@ def test_inspect_flags_the_prometheus_crd_and_not_the_issuer_crd(cluster, outsid
     assert (f"more than {ANNOTATION_LIMIT} bytes" in done.stderr) != fits
 
 
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        ({"finalizers": ["a.test/1", "a.test/3"]}, {"finalizers": ["a.test/2", "a.test/3"]}),
+        ({"labels": {"ours": "1"}}, {"labels": {"theirs": "1"}}),
+    ],
+    ids=["finalizer", "label"],
+)
+def test_a_patch_is_refused_once_another_writer_has_changed_the_object(cluster, kubectl, tmp_path, ours, theirs):
+    name = f"raced-{secrets.token_hex(4)}"
+    metadata = {"name": name, "finalizers": ["a.test/1", "a.test/2", "a.test/3"]}
+    kubectl("create", "-f-", stdin=json.dumps({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}))
+
+    def live():
+        return json.loads(kubectl("get", "configmap", name, "-ojson"))
+
+    def our_patch(*flags):
+        (tmp_path / "before.yaml").write_text(kubectl("get", "configmap", name, "-oyaml"))
+        after = live()
+        after["metadata"] |= ours
+        return hooktrim("diff", *flags, tmp_path / "before.yaml", "-", stdin=json.dumps(after))
+
+    command = ("patch", "configmap", name, "--type=json", "-p")
+    stale, unguarded = our_patch(), our_patch("--no-guard")
+    kubectl("patch", "configmap", name, "--type=merge", "-p", json.dumps({"metadata": theirs}))
+    assert cluster.run("kubectl", *command, stale).returncode != 0
+    assert live()["metadata"].items() >= theirs.items()
+
+    kubectl(*command, unguarded)
+    assert not live()["metadata"].items() >= theirs.items()
+    kubectl("patch", "configmap", name, "--type=merge", "-p", json.dumps({"metadata": dict.fromkeys(ours)}))
+    kubectl(*command, our_patch())
+    assert live()["metadata"].items() >= ours.items()
+
+
 def test_a_guarded_patch_is_refused_once_the_list_has_changed(cluster, kubectl, tmp_path):
     name = f"guard-{secrets.token_hex(4)}"
     first, second, third = (f"example.com/{word}" for word in ("first", "second", "third"))
@@ -273,8 +308,10 @@ def test_a_guarded_patch_is_refused_once_the_list_has_changed(cluster, kubectl, 
         return json.loads(kubectl("get", "podtemplate", name, "-ojson"))
 
     def patch_that_removes_the_second():
-        (tmp_path / "before.yaml").write_text(kubectl("get", "podtemplate", name, "-oyaml"))
+        # Without a resourceVersion, so that the tests of the elements are the only ones.
         after = live()
+        del after["metadata"]["resourceVersion"]
+        (tmp_path / "before.yaml").write_text(json.dumps(after))
         after["metadata"]["finalizers"].remove(second)
         after["template"]["spec"]["containers"][0]["args"][1] = "new"
         return hooktrim("diff", "--guard", tmp_path / "before.yaml", "-", stdin=json.dumps(after))

@@ -102,6 +102,25 @@ def test_replacing_an_ancestor_to_add_a_label_is_one_op_and_keeps_ownership(rout
     assert stored["metadata"]["managedFields"]
 
 
+@pytest.mark.parametrize("kind", ["Pod", "Widget"])
+def test_a_null_creation_timestamp_stores_the_same_as_no_patch_and_is_dropped(cluster, route, store, script, kind):
+    if kind == "Pod":
+        collection, body = PODS, corpus_object("pod-create")
+    else:
+        collection = cluster.custom_resource(kind)
+        body = {"apiVersion": "example.com/v1", "kind": kind, "metadata": {"name": "w"}, "spec": {"size": 1}}
+    patch = [{"op": "add", "path": "/metadata/creationTimestamp", "value": None}]
+    with route(None):
+        unpatched = store(collection, body, [])
+        assert "creationTimestamp" not in script.requests[0]["object"]["metadata"]
+        assert store(collection, body, patch) == unpatched
+    with route([]) as proxy:
+        assert store(collection, body, patch) == unpatched
+        assert [proxy.metric("hooktrim_patch_ops_sum", side=side) for side in ("received", "sent")] == [1, 0]
+
+    assert unpatched["metadata"]["managedFields"]
+
+
 def same_both_ways(route, store, flags, pod, patch):
     with route(None):
         expected = store(PODS, pod, patch)

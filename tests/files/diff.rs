@@ -139,3 +139,26 @@ fn a_guarded_patch_applies_only_while_its_indices_hold() {
     assert_eq!(applied("/rules", json!([rule("o", 1), rule("p", 1), rule("q", 1)])), None);
     assert_eq!(diff(&["--guard"], r#"{"l":[{"a":1}]}"#, "l: [{a: 1}]"), json!([]));
 }
+
+#[test]
+fn a_patch_begins_with_a_test_of_the_resource_version() {
+    let before = "metadata: {resourceVersion: '7', finalizers: [a, b, c]}";
+    let after = "metadata: {resourceVersion: '7', finalizers: [a, c]}";
+    let test = json!({"op": "test", "path": "/metadata/resourceVersion", "value": "7"});
+    let remove = json!({"op": "remove", "path": "/metadata/finalizers/1"});
+    assert_eq!(diff(&[], before, after), json!([test, remove]));
+    assert_eq!(diff(&["--guard"], before, after)[0], test);
+    assert_eq!(diff(&["--drop=/metadata/resourceVersion"], before, after), json!([test, remove]));
+    assert_eq!(diff(&["--no-guard"], before, after), json!([remove]));
+    assert_eq!(diff(&[], before, before), json!([]));
+    let [before, after] = [before, after].map(|text| text.replace('7', ""));
+    assert_eq!(diff(&[], &before, &after), json!([remove]));
+}
+
+#[test]
+fn an_object_that_serde_json_cannot_read_is_still_compared() {
+    let nested =
+        |leaf| format!(r#"{{"a":{}{leaf}{},"b":{leaf}}}"#, "[".repeat(200), "]".repeat(200));
+    let patch = run(&["diff", path(&file(nested(1))), "-"], nested(2)).success();
+    assert!(patch.ends_with("{\"op\":\"replace\",\"path\":\"/b\",\"value\":2}]\n"), "{patch}");
+}

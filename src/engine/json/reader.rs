@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::{Malformed, allowance, scan};
+use super::{Malformed, scan};
 
 pub struct Reader<'a> {
     text: &'a [u8],
@@ -82,19 +82,24 @@ impl<'a> Reader<'a> {
     #[inline(never)]
     fn decode_string(&mut self) -> Result<Option<Cow<'a, str>>, Malformed> {
         let raw = self.raw()?;
-        let text = raw.starts_with(b"\"").then(|| decode_string(raw)).transpose()?;
-        if let Some(Cow::Owned(text)) = &text {
-            allowance::spend(text.capacity())?;
-        }
-        Ok(text)
+        if raw.starts_with(b"\"") { decode_string(raw).map(Some) } else { Ok(None) }
     }
 
     /// Reads an object. `visit` must consume exactly the field's value.
     #[inline(always)]
     pub fn fields(
         &mut self,
-        mut visit: impl FnMut(&mut Self, Key<'a>) -> Result<(), Malformed>,
+        visit: impl FnMut(&mut Self, Key<'a>) -> Result<(), Malformed>,
     ) -> Result<(), Malformed> {
+        self.try_fields(visit)
+    }
+
+    /// As [`Reader::fields`], for a `visit` that can fail in other ways too.
+    #[inline(always)]
+    pub fn try_fields<E: From<Malformed>>(
+        &mut self,
+        mut visit: impl FnMut(&mut Self, Key<'a>) -> Result<(), E>,
+    ) -> Result<(), E> {
         self.list(b'{', b'}', |reader| {
             let start = reader.at;
             let name = reader.string()?.ok_or(Malformed)?;
@@ -112,18 +117,26 @@ impl<'a> Reader<'a> {
         self.list(b'[', b']', visit)
     }
 
+    /// As [`Reader::elements`], for a `visit` that can fail in other ways too.
+    pub fn try_elements<E: From<Malformed>>(
+        &mut self,
+        visit: impl FnMut(&mut Self) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.list(b'[', b']', visit)
+    }
+
     /// Checks that only whitespace is left.
     pub fn finish(&mut self) -> Result<(), Malformed> {
         self.peek().map_or(Ok(()), |_| Err(Malformed))
     }
 
     #[inline(always)]
-    fn list(
+    fn list<E: From<Malformed>>(
         &mut self,
         open: u8,
         close: u8,
-        mut item: impl FnMut(&mut Self) -> Result<(), Malformed>,
-    ) -> Result<(), Malformed> {
+        mut item: impl FnMut(&mut Self) -> Result<(), E>,
+    ) -> Result<(), E> {
         self.expect(open)?;
         // One call of `item`, so that it is inlined.
         let mut has_next = self.peek() != Some(close);
@@ -135,7 +148,7 @@ impl<'a> Reader<'a> {
                 self.peek();
             }
         }
-        self.expect(close)
+        Ok(self.expect(close)?)
     }
 
     #[inline]

@@ -8,13 +8,16 @@ use std::sync::{Arc, OnceLock};
 use bytes::Bytes;
 
 use super::validate::validate_with;
-use super::{Malformed, Mark, Reader, allowance, marks, scan};
+use super::{Malformed, Mark, Reader, Room, TreeError, UNLIMITED, marks, scan};
 
 /// Drops the whitespace between the tokens of valid JSON.
 pub fn compact(text: Bytes) -> Bytes {
     let text = text.slice_ref(text.trim_ascii());
     let (mut out, mut copied) = (Vec::new(), 0);
     scan::for_each_gap(&text, |gap| {
+        if copied == 0 {
+            out.reserve_exact(text.len());
+        }
         out.extend_from_slice(&text[copied..gap.start]);
         copied = gap.end;
     });
@@ -64,11 +67,12 @@ impl Text {
     }
 
     /// Validates a text that will be opened in many places, and drops its whitespace.
-    pub fn indexed(bytes: Bytes) -> Result<Arc<Self>, Malformed> {
+    pub fn indexed(bytes: Bytes) -> Result<Arc<Self>, TreeError> {
         let mut index = Index::default();
         let valid = validate_with(&bytes, |at, opens| index.add(at, opens))?;
         let bytes = if valid.is_compact { bytes } else { compact(bytes) };
-        let index = if valid.is_compact { index.finish() } else { index_containers(&bytes) }?;
+        let index =
+            if valid.is_compact { index.finish() } else { index_containers(&bytes, UNLIMITED)? };
         Ok(Arc::new(Self { index: index.into(), ..Self::plain(bytes) }))
     }
 
@@ -78,8 +82,14 @@ impl Text {
     }
 
     fn plain(bytes: Bytes) -> Self {
-        let (known, remembered, scanned, index, partial) = Default::default();
-        Self { bytes, known, remembered, scanned, index, partial }
+        Self {
+            bytes,
+            known: Vec::new(),
+            remembered: Default::default(),
+            scanned: AtomicUsize::new(0),
+            index: OnceLock::new(),
+            partial: None,
+        }
     }
 
     /// This text with nothing left out.
@@ -106,14 +116,18 @@ impl Text {
 
     /// Passes over the value at `reader`, which reads this text, without scanning where possible.
     #[inline]
-    pub fn skip(&self, reader: &mut Reader<'_>) -> Result<Range<usize>, Malformed> {
+    pub fn skip(&self, reader: &mut Reader<'_>, room: &Room) -> Result<Range<usize>, TreeError> {
         match reader.peek() {
-            Some(b'{' | b'[') => self.skip_container(reader),
-            _ => reader.skip(),
+            Some(b'{' | b'[') => self.skip_container(reader, room),
+            _ => Ok(reader.skip()?),
         }
     }
 
-    fn skip_container(&self, reader: &mut Reader<'_>) -> Result<Range<usize>, Malformed> {
+    fn skip_container(
+        &self,
+        reader: &mut Reader<'_>,
+        room: &Room,
+    ) -> Result<Range<usize>, TreeError> {
         let values = self.index.get().map_or(&*self.known, Vec::as_slice);
         if let Ok(found) = values.binary_search_by_key(&reader.position(), |value| value.start) {
             reader.seek(values[found].end);
@@ -133,7 +147,7 @@ impl Text {
         if value.len() >= SHORTEST_INDEXED {
             let scanned = self.scanned.fetch_add(value.len(), Ordering::Relaxed);
             if scanned / SCANS_BEFORE_INDEX > self.bytes.len() && self.index.get().is_none() {
-                let index = index_containers(&self.bytes)?;
+                let index = index_containers(&self.bytes, room)?;
                 self.index.get_or_init(|| index);
             }
         }
@@ -183,10 +197,20 @@ impl Span {
     }
 }
 
-fn index_containers(text: &[u8]) -> Result<Vec<Range<usize>>, Malformed> {
+fn index_containers(text: &[u8], room: &Room) -> Result<Vec<Range<usize>>, TreeError> {
     let mut index = Index::default();
-    scan::for_each_bracket(text, |at, opens| index.add(at, opens));
-    index.finish()
+    let mut spent = Ok(());
+    scan::for_each_bracket(text, |at, opens| {
+        if spent.is_ok() && opens && index.containers.len() == index.containers.capacity() {
+            // Both lists are about to double.
+            spent = room.spend(3 * size_of_val(&*index.containers));
+        }
+        if spent.is_ok() {
+            index.add(at, opens);
+        }
+    });
+    spent?;
+    Ok(index.finish())
 }
 
 /// Collects the range of every long object and array, ordered by start.
@@ -194,20 +218,12 @@ fn index_containers(text: &[u8]) -> Result<Vec<Range<usize>>, Malformed> {
 struct Index {
     containers: Vec<Range<usize>>,
     unclosed: Vec<usize>,
-    /// The allowance ran out.
-    is_full: bool,
 }
 
 impl Index {
     #[inline]
     fn add(&mut self, bracket: usize, opens: bool) {
-        if self.is_full {
-            return;
-        }
         if opens {
-            if self.containers.len() == self.containers.capacity() {
-                self.is_full = allowance::spend(3 * size_of_val(&*self.containers)).is_err();
-            }
             self.unclosed.push(self.containers.len());
             self.containers.push(bracket..bracket);
         } else if let Some(slot) = self.unclosed.pop() {
@@ -218,9 +234,9 @@ impl Index {
         }
     }
 
-    fn finish(mut self) -> Result<Vec<Range<usize>>, Malformed> {
+    fn finish(mut self) -> Vec<Range<usize>> {
         self.containers.retain(|container| !container.is_empty());
-        if self.is_full { Err(Malformed) } else { Ok(self.containers) }
+        self.containers
     }
 }
 
@@ -234,7 +250,7 @@ mod tests {
         let text = Text::new(format!("[{value},{value}]").into());
         for start in [1, value.len() + 2].repeat(10) {
             let mut reader = Reader::new(text.bytes(), start);
-            assert_eq!(text.skip(&mut reader), Ok(start..start + value.len()));
+            assert_eq!(text.skip(&mut reader, UNLIMITED), Ok(start..start + value.len()));
             assert_eq!(reader.position(), start + value.len());
         }
         assert_eq!(text.scanned.load(Ordering::Relaxed), 2 * value.len());

@@ -14,7 +14,7 @@ use foldhash::quality::FixedState;
 use foldhash::{HashMap, HashSet, HashSetExt};
 
 use super::lcs::common_subsequence;
-use crate::engine::json::{Malformed, Node, allowance};
+use crate::engine::json::{Node, Room, TreeError};
 
 /// Where an element of the new array comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,20 +50,22 @@ pub fn pair_elements(
     after: &[&Node],
     short: usize,
     may_overwrite: impl Fn(&Node) -> bool,
-) -> Result<Vec<Origin>, Malformed> {
-    allowance::spend(ELEMENT_BYTES * (before.len() + after.len()))?;
+    room: &Room,
+) -> Result<Vec<Origin>, TreeError> {
+    room.spend(ELEMENT_BYTES * (before.len() + after.len()))?;
     let shorter = before.len().min(after.len());
-    let head = count_matching(before.iter().zip(after))?;
-    let tail = count_matching(before.iter().rev().zip(after.iter().rev()).take(shorter - head))?;
+    let head = count_matching(before.iter().zip(after), room)?;
+    let tail =
+        count_matching(before.iter().rev().zip(after.iter().rev()).take(shorter - head), room)?;
     let (old, new) = (&before[head..before.len() - tail], &after[head..after.len() - tail]);
 
     let mut origins: Vec<_> = (0..head).map(Origin::Stayed).collect();
     if old.is_empty() || new.is_empty() {
         origins.resize(head + new.len(), Origin::New);
     } else {
-        allowance::spend(TABLE_BYTES * (old.len() + new.len()))?;
-        let mut middle = Pairing::new(old, new)?;
-        let anchors = common_subsequence(&middle.old_tokens, &middle.new_tokens)?;
+        room.spend(TABLE_BYTES * (old.len() + new.len()))?;
+        let mut middle = Pairing::new(old, new, room)?;
+        let anchors = common_subsequence(&middle.old_tokens, &middle.new_tokens, room)?;
         for &(from, to) in &anchors {
             middle.pair(to, Origin::Stayed(from));
         }
@@ -71,7 +73,7 @@ pub fn pair_elements(
         // What is left between two anchors was probably edited where it stands.
         let mut gap = (0, 0);
         for (from, to) in anchors.into_iter().chain([(old.len(), new.len())]) {
-            middle.pair_in_place(gap.0..from, gap.1..to, &may_overwrite)?;
+            middle.pair_in_place(gap.0..from, gap.1..to, &may_overwrite, room)?;
             gap = (from + 1, to + 1);
         }
         middle.pair_moves(|_| true);
@@ -86,22 +88,23 @@ pub fn pair_elements(
 }
 
 /// How many fields two objects plainly share.
-fn similarity(left: &Node, right: &Node) -> Result<usize, Malformed> {
-    let (Some(left), Some(right)) = (left.fields()?, right.fields()?) else { return Ok(0) };
+fn similarity(left: &Node, right: &Node, room: &Room) -> Result<usize, TreeError> {
+    let (Some(left), Some(right)) = (left.fields(room)?, right.fields(room)?) else { return Ok(0) };
     let (fewer, more) = if left.len() <= right.len() { (left, right) } else { (right, left) };
     let shared =
-        |(name, value): &(&str, &Node)| more.get(name).is_some_and(|it| it.shallow_eq(value));
+        |(name, value): &(&str, &Node)| more.get(name).is_some_and(|it| it.shallow_eq(value, room));
     Ok(fewer.iter().filter(shared).count())
 }
 
 fn count_matching<'a>(
     pairs: impl Iterator<Item = (&'a &'a Node, &'a &'a Node)>,
-) -> Result<usize, Malformed> {
+    room: &Room,
+) -> Result<usize, TreeError> {
     let mut count = 0;
     for (old, new) in pairs {
-        if !old.shallow_eq(new) {
-            let name = old.name()?;
-            if name.is_none() || name != new.name()? {
+        if !old.shallow_eq(new, room) {
+            let name = old.name(room)?;
+            if name.is_none() || name != new.name(room)? {
                 break;
             }
         }
@@ -120,11 +123,11 @@ struct Pairing<'a> {
 }
 
 impl<'a> Pairing<'a> {
-    fn new(old: &'a [&'a Node], new: &'a [&'a Node]) -> Result<Self, Malformed> {
+    fn new(old: &'a [&'a Node], new: &'a [&'a Node], room: &Room) -> Result<Self, TreeError> {
         let (old_texts, new_texts) = (text_hashes(old), text_hashes(new));
         Ok(Self {
-            old_tokens: tokens(old, &old_texts, &new_texts)?,
-            new_tokens: tokens(new, &new_texts, &old_texts)?,
+            old_tokens: tokens(old, &old_texts, &new_texts, room)?,
+            new_tokens: tokens(new, &new_texts, &old_texts, room)?,
             origins: vec![Origin::New; new.len()],
             taken: vec![false; old.len()],
             old,
@@ -161,7 +164,8 @@ impl<'a> Pairing<'a> {
         old: Range<usize>,
         new: Range<usize>,
         may_overwrite: impl Fn(&Node) -> bool,
-    ) -> Result<(), Malformed> {
+        room: &Room,
+    ) -> Result<(), TreeError> {
         let old: Vec<_> =
             old.filter(|&from| !self.taken[from] && may_overwrite(self.old[from])).collect();
         let new: Vec<_> = new.filter(|&to| self.origins[to] == Origin::New).collect();
@@ -172,7 +176,7 @@ impl<'a> Pairing<'a> {
             let skips = |skip| if old.len() > new.len() { (skip, 0) } else { (0, skip) };
             let (mut best, mut best_similarity) = ((0, 0), 0);
             for (from, to) in (0..=spare).filter(|_| spare > 0).map(skips) {
-                let similarity = similarity(self.old[old[from]], self.new[new[to]])?;
+                let similarity = similarity(self.old[old[from]], self.new[new[to]], room)?;
                 if similarity > best_similarity {
                     (best, best_similarity) = ((from, to), similarity);
                 }
@@ -195,15 +199,16 @@ fn tokens(
     elements: &[&Node],
     own_texts: &[Option<u64>],
     other_texts: &[Option<u64>],
-) -> Result<Vec<u64>, Malformed> {
+    room: &Room,
+) -> Result<Vec<u64>, TreeError> {
     let mut shared = HashSet::with_capacity(other_texts.len());
     shared.extend(other_texts.iter().flatten().copied());
     let token = |(element, text): (&&Node, &Option<u64>)| {
         if let Some(text) = text.filter(|text| shared.contains(text)) {
             return Ok(text);
         }
-        let name = element.name()?.map(|name| FixedState::default().hash_one(name));
-        name.map_or_else(|| element.fingerprint(), Ok)
+        let name = element.name(room)?.map(|name| FixedState::default().hash_one(name));
+        name.map_or_else(|| element.fingerprint(room), Ok)
     };
     elements.iter().zip(own_texts).map(token).collect()
 }

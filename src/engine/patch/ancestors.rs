@@ -5,7 +5,7 @@
 
 use foldhash::HashSet;
 
-use crate::engine::json::{Children, Kind, Malformed, Node};
+use crate::engine::json::{Children, Kind, Node, TreeError, UNLIMITED};
 use crate::engine::rules::Matcher;
 
 /// The rest of each path that leads on below the current value.
@@ -13,9 +13,9 @@ pub struct Ancestors<'p>(pub Vec<Matcher<'p>>);
 
 impl<'p> Ancestors<'p> {
     /// Where `edited` lacks such an object of `original`, or has `null`, gives it an empty one.
-    pub fn put_back(&self, original: &Node, edited: &mut Node) -> Result<(), Malformed> {
+    pub fn put_back(&self, original: &Node, edited: &mut Node) -> Result<(), TreeError> {
         let (Some(before), Some(Children::Object(after))) =
-            (original.fields()?, edited.children_mut()?)
+            (original.fields(UNLIMITED)?, edited.children_mut(UNLIMITED)?)
         else {
             return Ok(());
         };
@@ -30,17 +30,17 @@ impl<'p> Ancestors<'p> {
     }
 
     /// A test for the ancestors among the nodes of `root`, which has not been edited.
-    pub fn within(&self, root: &Node) -> Result<impl Fn(&Node) -> bool + use<>, Malformed> {
+    pub fn within(&self, root: &Node) -> Result<impl Fn(&Node) -> bool + use<>, TreeError> {
         let mut found = HashSet::default();
         self.collect(root, &mut found)?;
         Ok(move |node: &Node| node.raw().is_some_and(|raw| found.contains(&raw.as_ptr())))
     }
 
-    fn collect(&self, node: &Node, found: &mut HashSet<*const u8>) -> Result<(), Malformed> {
+    fn collect(&self, node: &Node, found: &mut HashSet<*const u8>) -> Result<(), TreeError> {
         found.extend(node.raw().map(<[u8]>::as_ptr));
         let mut visit =
             |below: Option<Self>, child| below.map_or(Ok(()), |it| it.collect(child, found));
-        match node.children()? {
+        match node.children(UNLIMITED)? {
             Some(Children::Object(fields)) => fields
                 .iter()
                 .try_for_each(|(name, it)| visit(self.enter(|path| path.field(name)), it)),

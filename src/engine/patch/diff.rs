@@ -10,7 +10,7 @@ use bytes::Bytes;
 use super::ResendReason;
 use super::align::pair_elements;
 use super::edits::{self, Edit, Token};
-use crate::engine::json::{Children, Node, allowance, compact, escape, pointer};
+use crate::engine::json::{Children, Node, Room, compact, escape, pointer};
 
 pub struct Diff {
     /// The patch, as compact JSON.
@@ -19,7 +19,7 @@ pub struct Diff {
 }
 
 /// A value that differs below this depth is replaced whole. This bounds the recursion.
-const MAX_DEPTH: usize = 128;
+pub(super) const MAX_DEPTH: usize = 128;
 /// Long names repeated in many paths can make a patch far larger than both of its inputs.
 const MAX_PATH_BYTES: usize = 64 * 1024 * 1024;
 
@@ -29,9 +29,11 @@ pub fn diff(
     before: &Node,
     after: &Node,
     pinned: &dyn Fn(&Node) -> bool,
+    room: &Room,
 ) -> Result<Diff, ResendReason> {
-    let mut writer = Writer { out: b"[".into(), ops: 0, path: Vec::new(), path_bytes: 0, pinned };
-    if !before.shallow_eq(after) {
+    let mut writer =
+        Writer { out: b"[".into(), ops: 0, path: Vec::new(), path_bytes: 0, pinned, room };
+    if !before.shallow_eq(after, room) {
         writer.change(before, after, 0)?;
     }
     writer.out.pop_if(|last| *last == b',');
@@ -47,12 +49,17 @@ struct Writer<'a> {
     path: Vec<u8>,
     path_bytes: usize,
     pinned: &'a dyn Fn(&Node) -> bool,
+    room: &'a Room,
 }
 
 impl Writer<'_> {
     fn change(&mut self, before: &Node, after: &Node, depth: usize) -> Result<(), ResendReason> {
         let Some(edits) = self.plan(before, after, depth)? else {
-            return if before.equals(after)? { Ok(()) } else { self.op("replace", Some(after)) };
+            return if before.equals(after, self.room)? {
+                Ok(())
+            } else {
+                self.op("replace", Some(after))
+            };
         };
         let replaceable = depth > 0 && !(self.pinned)(before);
         let (start, ops) = (self.out.len(), self.ops);
@@ -80,21 +87,22 @@ impl Writer<'_> {
         after: &'n Node,
         depth: usize,
     ) -> Result<Option<Vec<Edit<'n>>>, ResendReason> {
+        let room = self.room;
         if depth >= MAX_DEPTH || before.kind() != after.kind() {
             return Ok(None);
         }
-        Ok(match (before.children()?, after.children()?) {
+        Ok(match (before.children(room)?, after.children(room)?) {
             (Some(Children::Object(before)), Some(Children::Object(after))) => {
-                Some(edits::of_object(before, after))
+                Some(edits::of_object(before, after, room))
             }
             (Some(Children::Array(before)), Some(Children::Array(after))) => {
                 let (before, after): (Vec<_>, Vec<_>) =
                     (before.iter().collect(), after.iter().collect());
                 // What is pinned under one name must not end up under another.
                 let may_overwrite =
-                    |old: &Node| !(self.pinned)(old) || matches!(old.name(), Ok(None));
-                let origins = pair_elements(&before, &after, self.path.len(), may_overwrite)?;
-                Some(edits::of_array(&before, &after, &origins))
+                    |old: &Node| !(self.pinned)(old) || matches!(old.name(room), Ok(None));
+                let origins = pair_elements(&before, &after, self.path.len(), may_overwrite, room)?;
+                Some(edits::of_array(&before, &after, &origins, room))
             }
             _ => None,
         })
@@ -108,11 +116,12 @@ impl Writer<'_> {
                 self.at(token, |writer| writer.change(before, after, depth + 1))
             }
             Edit::Move { from, to } => {
-                let start = self.out.len();
+                self.open_op(None)?;
                 self.out.extend_from_slice(br#"{"op":"move""#);
                 self.at(Token::Index(from), |writer| writer.pointer("from"))?;
                 self.at(Token::Index(to), |writer| writer.pointer("path"))?;
-                self.close_op(start)
+                self.close_op();
+                Ok(())
             }
         }
     }
@@ -134,17 +143,19 @@ impl Writer<'_> {
     }
 
     fn op(&mut self, name: &str, value: Option<&Node>) -> Result<(), ResendReason> {
-        let start = self.out.len();
+        self.open_op(value)?;
         self.push([r#"{"op":""#, name, "\""]);
         self.pointer("path")?;
         if let Some(value) = value {
             self.push([r#","value":"#]);
             value.write(&mut self.out);
         }
-        self.close_op(start)
+        self.close_op();
+        Ok(())
     }
 
     fn pointer(&mut self, field: &str) -> Result<(), ResendReason> {
+        self.room.spend(2 * self.path.len())?;
         self.path_bytes += self.path.len();
         if self.path_bytes > MAX_PATH_BYTES {
             return Err(ResendReason::TooCostly);
@@ -155,12 +166,16 @@ impl Writer<'_> {
         Ok(())
     }
 
-    /// Ends the op that began at `start`.
-    fn close_op(&mut self, start: usize) -> Result<(), ResendReason> {
+    /// Counts an op before it is written, twice, since the buffer grows by doubling.
+    fn open_op(&self, value: Option<&Node>) -> Result<(), ResendReason> {
+        const FRAME: usize = 48;
+        let value_len = value.and_then(|value| value.len_under(usize::MAX)).unwrap_or(0);
+        Ok(self.room.spend(2 * (FRAME + value_len))?)
+    }
+
+    fn close_op(&mut self) {
         self.push(["},"]);
         self.ops += 1;
-        // The buffer grows by doubling.
-        Ok(allowance::spend(2 * (self.out.len() - start))?)
     }
 
     fn push<const N: usize>(&mut self, pieces: [&str; N]) {

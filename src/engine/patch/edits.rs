@@ -6,7 +6,7 @@ use std::iter::repeat_n;
 use ftree::FenwickTree;
 
 use super::align::Origin;
-use crate::engine::json::{Fields, Node};
+use crate::engine::json::{Fields, Node, Room};
 
 pub enum Edit<'a> {
     Add(Token<'a>, &'a Node),
@@ -25,7 +25,7 @@ pub enum Token<'a> {
     Index(usize),
 }
 
-pub fn of_object<'a>(before: &'a Fields, after: &'a Fields) -> Vec<Edit<'a>> {
+pub fn of_object<'a>(before: &'a Fields, after: &'a Fields, room: &Room) -> Vec<Edit<'a>> {
     let mut edits = Vec::new();
     let (mut before, mut after) = (before.iter().peekable(), after.iter().peekable());
     loop {
@@ -35,7 +35,7 @@ pub fn of_object<'a>(before: &'a Fields, after: &'a Fields) -> Vec<Edit<'a>> {
             (None, _) => Ordering::Greater,
         };
         match (before.next_if(|_| order.is_le()), after.next_if(|_| order.is_ge())) {
-            (Some((_, old)), Some((_, new))) if old.shallow_eq(new) => {}
+            (Some((_, old)), Some((_, new))) if old.shallow_eq(new, room) => {}
             (Some((name, old)), Some((_, new))) => {
                 edits.push(Edit::Change(Token::Name(name), old, new));
             }
@@ -47,7 +47,12 @@ pub fn of_object<'a>(before: &'a Fields, after: &'a Fields) -> Vec<Edit<'a>> {
 }
 
 /// Removes, then moves, then adds and changes, whose indices are thus those of `after`.
-pub fn of_array<'a>(before: &[&'a Node], after: &[&'a Node], origins: &[Origin]) -> Vec<Edit<'a>> {
+pub fn of_array<'a>(
+    before: &[&'a Node],
+    after: &[&'a Node],
+    origins: &[Origin],
+    room: &Room,
+) -> Vec<Edit<'a>> {
     let mut outcomes = vec![Origin::New; before.len()];
     for &origin in origins {
         if let Some(from) = origin.index() {
@@ -68,7 +73,7 @@ pub fn of_array<'a>(before: &[&'a Node], after: &[&'a Node], origins: &[Origin])
             None => edits.push(Edit::Add(Token::Index(to), after[to])),
             Some(from) => {
                 unplaced -= 1;
-                if !before[from].shallow_eq(after[to]) {
+                if !before[from].shallow_eq(after[to], room) {
                     edits.push(Edit::Change(Token::Index(to), before[from], after[to]));
                 }
             }

@@ -1,118 +1,105 @@
-//! Finds where each element of an array went: by its name or content, and by what the edit did.
+//! Finds where each element of an array went: by a name that only it has, or else by its content.
+//!
+//! ```text
+//! before   {"name":"a","x":1}  {"key":"k"}  {"key":"l"}  {"key":"l"}
+//! after    {"key":"k"}  {"name":"a","x":2}  {"key":"l"}
+//! ```
+//!
+//! The first is found by name, and the second by content. The last two look alike, so neither is.
 
+use std::borrow::Cow;
 use std::hash::Hash;
 
 use foldhash::HashMap;
 
-use crate::engine::json::{Elements, Fields, Malformed, Node, allowance};
+use crate::engine::json::{Node, Room, TreeError};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Position {
-    /// It has this index, by a name that only it has.
-    ByName(usize),
-    /// Only the element at this index has its content. Another may have been edited to look so.
-    ByContent(usize),
-    Removed,
-    Unclear,
+/// Where an element is now.
+#[derive(Clone, Copy)]
+pub struct Place {
+    pub index: usize,
+    /// If not, its content is as it was.
+    pub by_name: bool,
 }
 
 /// The memory for an element's entries in the tables, here and in the caller.
 const TABLE_BYTES: usize = 160;
 
-/// Where each element of `before` is in `after`: by a `name` that only it has, or else by content
-/// that only it has.
-pub fn follow(before: &Elements, after: &Elements) -> Result<Vec<Position>, Malformed> {
-    allowance::spend(TABLE_BYTES * (before.len() + after.len()))?;
-    let (before, after): (Vec<_>, Vec<_>) = (before.iter().collect(), after.iter().collect());
-    let mut positions = vec![Position::Unclear; before.len()];
-
-    let [old_names, new_names] = [&before, &after]
-        .map(|list| list.iter().map(|it| it.name()).collect::<Result<Vec<_>, _>>());
-    let (old_names, new_names) = (old_names?, new_names?);
-    let (old_places, new_places) = (places(old_names.iter()), places(new_names.iter()));
-    let is_unique = |name: &Option<_>| name.is_some() && old_places.get(name) > Some(&None);
-    for (position, name) in positions.iter_mut().zip(&old_names).filter(|(_, name)| is_unique(name))
-    {
-        *position = new_places
-            .get(name)
-            .map_or(Position::Removed, |it| it.map_or(Position::Unclear, Position::ByName));
+/// The place in `after` of each element of `before`. `content` gives the part of an element that
+/// has to be unchanged. Elements that look alike are found only if nothing has moved.
+pub fn follow(
+    before: &[&Node],
+    after: &[&Node],
+    content: impl Fn(&Node) -> Result<Node, TreeError>,
+    room: &Room,
+) -> Result<Vec<Option<Place>>, TreeError> {
+    room.spend(TABLE_BYTES * (before.len() + after.len()))?;
+    let mut places = vec![None; before.len()];
+    let mut is_taken = vec![false; after.len()];
+    for (from, to) in unique_pairs(&names(before, room)?, &names(after, room)?) {
+        places[from] = Some(Place { index: to, by_name: true });
+        is_taken[to] = true;
     }
 
-    // An element that a name identifies has no fingerprint, and is never opened for one.
-    let fingerprints = |elements: &[&Node], names: &[_]| -> Result<Vec<_>, Malformed> {
-        let print =
-            |(it, name): (&&Node, _)| (!is_unique(name)).then(|| it.fingerprint()).transpose();
-        elements.iter().zip(names).map(print).collect()
-    };
-    let (old_prints, new_prints) =
-        (fingerprints(&before, &old_names)?, fingerprints(&after, &new_names)?);
-    let (old_places, new_places) = (places(old_prints.iter()), places(new_prints.iter()));
-    for (from, print) in old_prints.iter().enumerate().filter(|(_, print)| print.is_some()) {
-        if let (Some(Some(_)), Some(&Some(to))) = (old_places.get(print), new_places.get(print))
-            && before[from].equals(after[to])?
-        {
-            positions[from] = Position::ByContent(to);
+    // An element that a name identifies is never opened.
+    let mut old = Vec::new();
+    for from in (0..before.len()).filter(|&from| places[from].is_none()) {
+        old.push((from, content(before[from])?));
+    }
+    if old.is_empty() {
+        return Ok(places);
+    }
+    let mut new = Vec::new();
+    for to in (0..after.len()).filter(|&to| !is_taken[to]) {
+        new.push((to, content(after[to])?));
+    }
+
+    let mut is_unmoved = before.len() == after.len();
+    for ((from, old), (to, new)) in old.iter().zip(&new) {
+        is_unmoved = is_unmoved && from == to && old.equals(new, room)?;
+    }
+    if is_unmoved {
+        for (index, _) in old {
+            places[index] = Some(Place { index, by_name: false });
+        }
+        return Ok(places);
+    }
+    for (left, right) in unique_pairs(&fingerprints(&old, room)?, &fingerprints(&new, room)?) {
+        let ((from, old), (to, new)) = (&old[left], &new[right]);
+        if old.equals(new, room)? {
+            places[*from] = Some(Place { index: *to, by_name: false });
         }
     }
-    Ok(positions)
+    Ok(places)
 }
 
-/// Where the edit left each element, if its steps are taken at their word. A positional diff does
-/// not mean them: it turns each element into its neighbour in place.
-pub struct Trace {
-    indices: Vec<Option<usize>>,
-    /// An insert or a removal has changed the index of another element.
-    pub has_shifted: bool,
-    /// One element is gone and one is new.
-    pub has_replaced: bool,
+fn names<'a>(elements: &[&'a Node], room: &Room) -> Result<Vec<Option<Cow<'a, str>>>, TreeError> {
+    elements.iter().map(|element| element.name(room)).collect()
 }
 
-impl Trace {
-    /// The elements of `before` are those of one text, edited or not.
-    pub fn new(before: &Elements, after: &Elements) -> Self {
-        let origins: Vec<_> = before.iter().map(Node::origin).collect();
-        let (mut indices, mut has_shifted, mut has_new) = (vec![None; before.len()], false, false);
-        for (to, element) in after.iter().enumerate() {
-            match origins.binary_search(&element.origin()) {
-                Ok(from) => {
-                    indices[from] = Some(to);
-                    has_shifted |= from != to;
-                }
-                Err(_) => has_new = true,
-            }
+fn fingerprints(elements: &[(usize, Node)], room: &Room) -> Result<Vec<Option<u64>>, TreeError> {
+    elements.iter().map(|(_, element)| element.fingerprint(room).map(Some)).collect()
+}
+
+/// The index on each side of every key that occurs exactly once on each.
+fn unique_pairs<K: Hash + Eq>(left: &[Option<K>], right: &[Option<K>]) -> Vec<(usize, usize)> {
+    let in_right = unique_indices(right);
+    let mut pairs = Vec::new();
+    for (key, index) in unique_indices(left) {
+        if let (Some(left), Some(&Some(right))) = (index, in_right.get(key)) {
+            pairs.push((left, right));
         }
-        Self { has_replaced: has_new && indices.contains(&None), indices, has_shifted }
     }
-
-    /// `None` if the element was removed or overwritten.
-    pub fn index_of(&self, from: usize) -> Option<usize> {
-        self.indices[from]
-    }
-}
-
-/// The fields of an object but for `name`.
-pub fn other_fields(node: &Node) -> Result<impl Iterator<Item = (&str, &Node)>, Malformed> {
-    Ok(node.fields()?.into_iter().flat_map(Fields::iter).filter(|(name, _)| *name != "name"))
-}
-
-/// How many fields other than `name` differ between two objects.
-pub fn distance(left: &Node, right: &Node) -> Result<usize, Malformed> {
-    let (Some(left), Some(right)) = (left.fields()?, right.fields()?) else {
-        return Ok(usize::MAX);
-    };
-    let mut distance = right.iter().filter(|(name, _)| left.get(name).is_none()).count();
-    for (name, value) in left.iter().filter(|(name, _)| *name != "name") {
-        let same = right.get(name).map(|other| other.equals(value)).transpose()?;
-        distance += usize::from(same != Some(true));
-    }
-    Ok(distance)
+    pairs
 }
 
 /// Each key's index, or `None` if it occurs more than once.
-fn places<K: Hash + Eq>(keys: impl Iterator<Item = K>) -> HashMap<K, Option<usize>> {
-    let mut places = HashMap::default();
-    for (index, key) in keys.enumerate() {
-        places.entry(key).and_modify(|place| *place = None).or_insert(Some(index));
+fn unique_indices<K: Hash + Eq>(keys: &[Option<K>]) -> HashMap<&K, Option<usize>> {
+    let mut indices = HashMap::default();
+    for (index, key) in keys.iter().enumerate() {
+        if let Some(key) = key {
+            indices.entry(key).and_modify(|found| *found = None).or_insert(Some(index));
+        }
     }
-    places
+    indices
 }

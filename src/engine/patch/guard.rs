@@ -1,4 +1,4 @@
-//! `test` ops that make a patch fail if the array elements that it names by index have moved.
+//! `test` ops that make a patch fail on an object that has changed.
 //!
 //! ```text
 //! object   {"f":["a","b"],"c":[{"name":"app","image":"1"}]}
@@ -8,16 +8,28 @@
 
 use foldhash::HashMap;
 
-use super::follow::Trace;
 use super::{Diff, ResendReason, apply, parse};
-use crate::engine::json::{Children, Elements, Kind, Malformed, Node, escape, pointer};
+use crate::engine::json::{Children, Elements, Kind, Node, TreeError, UNLIMITED, escape, pointer};
 
-/// `patch`, a diff from `before`, with tests of `before` ahead of its ops.
-pub fn guard(before: &Node, patch: Diff) -> Result<Diff, ResendReason> {
+/// `patch`, a diff from `before`, behind a test of the `resourceVersion`, if `before` has one. The
+/// server then refuses the patch if anyone has written to the object since.
+pub fn guard_version(before: &Node, patch: Diff) -> Result<Diff, TreeError> {
     let mut tests = Tests::default();
-    tests.changes("", before, &apply(before, &parse(&patch.text)?)?)?;
-    let text = [b"[", tests.text.as_bytes(), &patch.text[1..]].concat().into();
-    Ok(Diff { text, ops: tests.count + patch.ops })
+    if patch.ops > 0
+        && let Some(metadata) = before.field("metadata", UNLIMITED)?
+        && let Some(version) = metadata.field("resourceVersion", UNLIMITED)?
+        && !matches!(version.raw(), Some(b"null" | b"\"\""))
+    {
+        tests.test("/metadata/resourceVersion", &as_go_writes(version));
+    }
+    Ok(tests.ahead_of(&patch))
+}
+
+/// `patch`, a diff from `before`, behind tests of the elements that it names by index.
+pub fn guard_elements(before: &Node, patch: Diff) -> Result<Diff, ResendReason> {
+    let mut tests = Tests::default();
+    tests.changes("", before, &apply(before, &parse(&patch.text, UNLIMITED)?, UNLIMITED)?)?;
+    Ok(tests.ahead_of(&patch))
 }
 
 #[derive(Default)]
@@ -28,12 +40,17 @@ struct Tests {
 }
 
 impl Tests {
+    fn ahead_of(self, patch: &Diff) -> Diff {
+        let text = [b"[", self.text.as_bytes(), &patch.text[1..]].concat().into();
+        Diff { text, ops: self.count + patch.ops }
+    }
+
     /// Goes only where the patch edited in place, which is no deeper than the diff went.
-    fn changes(&mut self, path: &str, before: &Node, after: &Node) -> Result<(), Malformed> {
+    fn changes(&mut self, path: &str, before: &Node, after: &Node) -> Result<(), TreeError> {
         if before.ptr_eq(after) || !before.same_origin(after) {
             return Ok(());
         }
-        match (before.children()?, after.children()?) {
+        match (before.children(UNLIMITED)?, after.children(UNLIMITED)?) {
             (Some(Children::Object(old)), Some(Children::Object(new))) => {
                 for (name, old) in old.iter() {
                     let Some(new) = new.get(name) else { continue };
@@ -54,20 +71,23 @@ impl Tests {
         Ok(())
     }
 
-    fn elements(&mut self, path: &str, old: &Elements, new: &Elements) -> Result<(), Malformed> {
-        let trace = Trace::new(old, new);
-        let is_rearranged = trace.has_shifted || new.len() > old.len();
+    fn elements(&mut self, path: &str, old: &Elements, new: &Elements) -> Result<(), TreeError> {
+        // The patch edited the old elements in place, so each still has the address of its text.
+        let indices: HashMap<_, _> = new.iter().map(Node::origin).zip(0..).collect();
+        let index_of = |element: &Node| indices.get(&element.origin()).copied();
+        let has_shifted = |(from, element)| index_of(element).is_some_and(|to| to != from);
+        let is_rearranged = new.len() > old.len() || old.iter().enumerate().any(has_shifted);
         let mut uses = HashMap::<_, usize>::default();
         for element in old.iter() {
-            *uses.entry(element.name()?).or_default() += 1;
+            *uses.entry(element.name(UNLIMITED)?).or_default() += 1;
         }
         for (index, element) in old.iter().enumerate() {
-            let now = trace.index_of(index).and_then(|to| new.get(to));
+            let now = index_of(element).and_then(|to| new.get(to));
             if !is_rearranged && now.is_some_and(|now| now.ptr_eq(element)) {
                 continue;
             }
-            let (path, name) = (format!("{path}/{index}"), element.name()?);
-            match element.field("name")?.filter(|_| name.is_some() && uses[&name] == 1) {
+            let (path, name) = (format!("{path}/{index}"), element.name(UNLIMITED)?);
+            match element.field("name", UNLIMITED)?.filter(|_| name.is_some() && uses[&name] == 1) {
                 Some(name) => self.test(&format!("{path}/name"), &as_go_writes(name)),
                 None => self.scalars(path.clone(), element)?,
             }
@@ -77,10 +97,10 @@ impl Tests {
     }
 
     /// Tests an element without a name by each of its values. The live one may have more fields.
-    fn scalars(&mut self, path: String, element: &Node) -> Result<(), Malformed> {
+    fn scalars(&mut self, path: String, element: &Node) -> Result<(), TreeError> {
         let mut pending = vec![(path, element)];
         while let Some((path, node)) = pending.pop() {
-            match node.children()? {
+            match node.children(UNLIMITED)? {
                 Some(Children::Object(fields)) => pending.extend(
                     fields
                         .iter()

@@ -15,31 +15,33 @@ use foldhash::HashMap;
 use super::restore::{Editor, Restorer};
 use super::split::{Split, within};
 use super::{Diff, Op, ResendReason, apply, diff, parse};
-use crate::engine::json::{Kind, Malformed, Mark, Node, allowance, pointer};
+use crate::engine::json::{Kind, Mark, Node, Room, TreeError, pointer};
 
 /// An object and the fields that were cut from it.
 pub struct Hidden<'a> {
     marks: &'a [Mark],
     whole: Node,
     trimmed: Node,
+    room: &'a Room,
 }
 
 impl<'a> Hidden<'a> {
     /// `marks` refer to the text that `object` was read from.
-    pub fn new(object: &Node, marks: &'a Arc<[Mark]>) -> Result<Self, Malformed> {
+    pub fn new(object: Node, marks: &'a Arc<[Mark]>, room: &'a Room) -> Result<Self, TreeError> {
         // Opened before it is cloned, so that the clones share this level.
-        object.children()?;
+        object.children(room)?;
         Ok(Self {
-            marks: within(object, marks),
-            whole: object.clone(),
+            marks: within(&object, marks),
             trimmed: object.without(marks),
+            whole: object,
+            room,
         })
     }
 
     /// An object from which nothing was cut.
-    pub fn nothing(object: Node) -> Result<Self, Malformed> {
-        object.children()?;
-        Ok(Self { marks: &[], whole: object.clone(), trimmed: object })
+    pub fn nothing(object: Node, room: &'a Room) -> Result<Self, TreeError> {
+        object.children(room)?;
+        Ok(Self { marks: &[], whole: object.clone(), trimmed: object, room })
     }
 
     pub fn whole(&self) -> &Node {
@@ -56,26 +58,26 @@ impl<'a> Hidden<'a> {
         if !ops.is_empty() && self.whole().kind() != Kind::Object {
             return Err(ResendReason::PatchFailed);
         }
-        let (paths, mut restorer) =
-            (HiddenPaths::at(vec![self.root()]), Restorer::new(Editor::Patch));
+        let paths = HiddenPaths::at(self.root());
+        let mut restorer = Restorer::new(Editor::Patch, self.room);
         for op in ops {
-            paths.check(op, &mut restorer)?;
+            paths.check(op, &mut restorer, self.room)?;
         }
-        restorer.restore(self.root(), &apply(self.trimmed(), ops)?)
+        restorer.restore(self.root(), &apply(self.trimmed(), ops, self.room)?)
     }
 
     /// Puts the hidden fields back into another version of the trimmed object.
     pub fn restore(&self, version: &Node) -> Result<Node, ResendReason> {
-        Restorer::new(Editor::File).restore(self.root(), version)
+        Restorer::new(Editor::File, self.room).restore(self.root(), version)
     }
 
     /// Whether the hidden fields can be put back into the trimmed object as a mutator left it. A
     /// diff of the two would hide what is new and what was edited, and which pointers it `removed`.
     pub fn check_edit(&self, edited: &Node, removed: &[String]) -> Result<(), ResendReason> {
-        let (paths, mut restorer) =
-            (HiddenPaths::at(vec![self.root()]), Restorer::new(Editor::Mutator));
+        let paths = HiddenPaths::at(self.root());
+        let mut restorer = Restorer::new(Editor::Mutator, self.room);
         for path in removed {
-            paths.check(&Op::Remove { path: path.into() }, &mut restorer)?;
+            paths.check(&Op::Remove { path: path.into() }, &mut restorer, self.room)?;
         }
         restorer.restore(self.root(), edited).map(drop)
     }
@@ -88,14 +90,20 @@ impl<'a> Hidden<'a> {
             return Err(ResendReason::PatchFailed);
         }
         let pinned = |node: &Node| !may_fold || !within(node, self.marks).is_empty();
-        let patch = diff(self.whole(), result, &pinned)?;
-        let checked = parse(&patch.text).is_ok_and(|ops| self.leads_to(&ops, result));
-        checked.then_some(patch).ok_or(ResendReason::CheckFailed)
+        let patch = diff(self.whole(), result, &pinned, self.room)?;
+        if !self.leads_to(&parse(&patch.text, self.room)?, result)? {
+            return Err(ResendReason::CheckFailed);
+        }
+        Ok(patch)
     }
 
     /// Whether `ops` turn the whole object into `result`.
-    pub fn leads_to(&self, ops: &[Op<'_>], result: &Node) -> bool {
-        apply(self.whole(), ops).is_ok_and(|patched| patched.equals(result) == Ok(true))
+    pub fn leads_to(&self, ops: &[Op<'_>], result: &Node) -> Result<bool, ResendReason> {
+        match apply(self.whole(), ops, self.room) {
+            Ok(patched) => Ok(patched.equals(result, self.room)?),
+            Err(ResendReason::PatchFailed) => Ok(false),
+            Err(reason) => Err(reason),
+        }
     }
 
     fn root(&self) -> Split<'_> {
@@ -127,17 +135,17 @@ enum Target {
 }
 
 impl<'a> HiddenPaths<'a> {
-    fn at(splits: Vec<Split<'a>>) -> Self {
-        Self { splits, ..Self::default() }
+    fn at(root: Split<'a>) -> Self {
+        Self { splits: vec![root], ..Self::default() }
     }
 
-    fn below(&self) -> Result<&Below<'a>, Malformed> {
+    fn below(&self, room: &Room) -> Result<&Below<'a>, TreeError> {
         if let Some(below) = self.below.get() {
             return Ok(below);
         }
         let mut below = Below::default();
         for split in &self.splits {
-            let (parts, known) = (split.parts()?, below.fields.len());
+            let (parts, known) = (split.parts(room)?, below.fields.len());
             for hidden in parts.fields {
                 below.fields.entry(hidden.name).or_default().by_rule = Some(hidden.by_rule);
             }
@@ -147,51 +155,54 @@ impl<'a> HiddenPaths<'a> {
             for (_, split) in parts.in_elements {
                 below.elements.get_or_insert_default().splits.push(split);
             }
-            allowance::spend(4 * (below.fields.len() - known) * size_of::<(&str, Self)>())?;
+            room.spend(4 * (below.fields.len() - known) * size_of::<(&str, Self)>())?;
         }
         Ok(self.below.get_or_init(|| below.into()))
     }
 
     /// Refuses an op whose effect would have depended on what is hidden.
-    fn check(&self, op: &Op<'_>, restorer: &mut Restorer) -> Result<(), ResendReason> {
+    fn check(
+        &self,
+        op: &Op<'_>,
+        restorer: &mut Restorer<'_>,
+        room: &Room,
+    ) -> Result<(), ResendReason> {
         if let Op::Move { from, .. } | Op::Copy { from, .. } = op {
-            match self.target(from)? {
+            match self.target(from, room)? {
                 Target::Elsewhere => {}
                 Target::Ancestor { .. } => return Err(ResendReason::AncestorMoved),
                 Target::Hidden { .. } => return Err(ResendReason::HiddenField),
             }
         }
-        let (exactly, by_rule, in_array) = match (self.target(op.path())?, op) {
-            (Target::Hidden { exactly, by_rule, in_array }, _) => (exactly, by_rule, in_array),
-            // Even if a later op makes another: what it held was meant to go.
-            (Target::Ancestor { in_array: false }, Op::Remove { .. }) => {
-                return Err(ResendReason::ParentGone);
-            }
-            // A positional diff may be building another element here. The result will tell.
-            (Target::Ancestor { in_array: true }, Op::Remove { .. }) => {
-                restorer.removes_ancestor = true;
-                return Ok(());
-            }
-            (Target::Ancestor { .. }, Op::Test { .. }) => return Err(ResendReason::HiddenField),
-            _ => return Ok(()),
-        };
         let is_data = |node: &Node| !matches!(node.kind(), Kind::Null | Kind::Object);
-        match op {
-            Op::Add { value, .. } if exactly && by_rule && !value.any(is_data)? => {
+        match (self.target(op.path(), room)?, op) {
+            // A positional diff may be building another element here. The result will tell.
+            (
+                Target::Hidden { in_array: true, by_rule: true, .. },
+                Op::Add { .. } | Op::Replace { .. },
+            ) => Ok(()),
+            (Target::Hidden { exactly: true, by_rule: true, .. }, Op::Add { value, .. })
+                if !value.any(room, is_data)? =>
+            {
                 restorer.placeholders.extend(value.raw().map(<[u8]>::as_ptr));
                 Ok(())
             }
-            // As above, this may be another element in the making.
-            Op::Add { .. } | Op::Replace { .. } if in_array && by_rule => Ok(()),
-            _ => Err(ResendReason::HiddenField),
+            (Target::Hidden { .. }, _) | (Target::Ancestor { .. }, Op::Test { .. }) => {
+                Err(ResendReason::HiddenField)
+            }
+            // Even if a later op makes another: what it held was meant to go.
+            (Target::Ancestor { in_array: false }, Op::Remove { .. }) => {
+                Err(ResendReason::ParentGone)
+            }
+            _ => Ok(()),
         }
     }
 
-    fn target(&self, path: &str) -> Result<Target, Malformed> {
+    fn target(&self, path: &str, room: &Room) -> Result<Target, TreeError> {
         let mut tokens = pointer::tokens(path);
         let (mut paths, mut in_array) = (self, false);
         while let Some(token) = tokens.next() {
-            let below = paths.below()?;
+            let below = paths.below(room)?;
             paths = match (below.fields.get(&*token), &below.elements) {
                 (Some(field), _) => field,
                 (None, Some(element)) => {

@@ -1,6 +1,6 @@
 //! A longest common subsequence in O(n log n), after Hunt and Szymanski.
 
-use crate::engine::json::{Malformed, allowance};
+use crate::engine::json::{Room, TreeError};
 
 /// A token's k-th occurrence may match the other side's (k ± WINDOW)-th. This is what bounds the
 /// time; the result is exact unless a token repeats more often than this.
@@ -9,7 +9,11 @@ const WINDOW: usize = 16;
 const MAX_CANDIDATES: usize = 1 << 18;
 
 /// Index pairs of equal tokens, ascending on both sides.
-pub fn common_subsequence(left: &[u64], right: &[u64]) -> Result<Vec<(usize, usize)>, Malformed> {
+pub fn common_subsequence(
+    left: &[u64],
+    right: &[u64],
+    room: &Room,
+) -> Result<Vec<(usize, usize)>, TreeError> {
     let radius = WINDOW.min(MAX_CANDIDATES / 2 / (left.len() + 1));
     let mut occurrences: Vec<(u64, usize)> = right.iter().copied().zip(0..).collect();
     occurrences.sort_unstable();
@@ -37,7 +41,7 @@ pub fn common_subsequence(left: &[u64], right: &[u64]) -> Result<Vec<(usize, usi
             }
             let previous = length.checked_sub(1).map(|shorter| tails[shorter].1);
             let tail = (right_index, links.len());
-            allowance::spend(2 * size_of::<Link>())?;
+            room.spend(2 * size_of::<Link>())?;
             links.push(Link { pair: (left_index, right_index), previous });
             match tails.get_mut(length) {
                 Some(slot) => *slot = tail,
@@ -61,6 +65,7 @@ struct Link {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::engine::json::UNLIMITED;
 
     fn longest_by_table(left: &[u64], right: &[u64]) -> usize {
         let mut table = vec![vec![0; right.len() + 1]; left.len() + 1];
@@ -82,7 +87,7 @@ mod tests {
                 (0..random.usize(..=WINDOW)).map(|_| random.u64(..alphabet)).collect()
             };
             let (left, right) = (tokens(), tokens());
-            let pairs = common_subsequence(&left, &right).unwrap();
+            let pairs = common_subsequence(&left, &right, UNLIMITED).unwrap();
             assert_eq!(pairs.len(), longest_by_table(&left, &right), "{left:?} {right:?}");
             assert!(pairs.iter().all(|&(i, j)| left[i] == right[j]));
             assert!(pairs.is_sorted_by(|a, b| a.0 < b.0 && a.1 < b.1));

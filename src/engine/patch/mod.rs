@@ -9,24 +9,23 @@ mod follow;
 mod guard;
 mod hidden;
 mod lcs;
-mod matching;
+mod numbers;
 mod op;
 mod protect;
-mod renames;
 mod restore;
 mod split;
 
 pub use ancestors::Ancestors;
 pub use apply::apply;
 pub use diff::{Diff, diff};
-pub use follow::distance;
-pub use guard::guard;
+pub use follow::follow;
+pub use guard::{guard_elements, guard_version};
 pub use hidden::Hidden;
-pub use matching::{Names, Similarity, match_elements};
+pub use numbers::{has_fragile_numbers, undo_rounding};
 pub use op::{Op, adds_values, parse};
 pub use protect::protect;
 
-use crate::engine::json::Malformed;
+use crate::engine::json::{Malformed, TreeError};
 
 /// Why an answer about the trimmed object cannot stand for an answer about the whole one.
 ///
@@ -46,7 +45,7 @@ pub enum ResendReason {
     AncestorMoved,
     #[error("the parent of a hidden field is gone")]
     ParentGone,
-    #[error("it is unclear which array element a hidden field belongs to")]
+    #[error("an array element that holds a hidden field did not come back as it was")]
     IdentityUnclear,
     #[error("the derived patch would hold a value of a Secret that the webhook's does not")]
     SecretValue,
@@ -96,5 +95,14 @@ impl ResendReason {
 impl From<Malformed> for ResendReason {
     fn from(_: Malformed) -> Self {
         Self::Unreadable
+    }
+}
+
+impl From<TreeError> for ResendReason {
+    fn from(error: TreeError) -> Self {
+        match error {
+            TreeError::Malformed(_) => Self::Unreadable,
+            TreeError::TooCostly => Self::TooCostly,
+        }
     }
 }

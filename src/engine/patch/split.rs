@@ -1,6 +1,6 @@
 //! A value beside itself without some marked fields, along the containers that lead to them.
 
-use crate::engine::json::{Children, Malformed, Mark, Node, allowance, marks};
+use crate::engine::json::{Children, Mark, Node, Room, TreeError, marks};
 
 /// A container with marked fields in it or beneath it. It is as deep as the rules that marked it.
 #[derive(Clone, Copy)]
@@ -29,13 +29,14 @@ pub struct MarkedField<'a> {
 
 impl<'a> Split<'a> {
     /// Opens this level. What no edit reaches is never opened, however many marks it holds.
-    pub fn parts(&self) -> Result<Parts<'a>, Malformed> {
+    pub fn parts(&self, room: &Room) -> Result<Parts<'a>, TreeError> {
         let mut parts = Parts::default();
         if self.marks.is_empty() {
             return Ok(parts);
         }
-        match (self.whole.children()?, self.visible.children()?) {
+        match (self.whole.children(room)?, self.visible.children(room)?) {
             (Some(Children::Object(fields)), Some(Children::Object(visible))) => {
+                room.spend(2 * fields.len() * size_of::<(&str, Self)>())?;
                 for (name, whole) in fields.iter() {
                     let marks @ [mark, ..] = within(whole, self.marks) else { continue };
                     match visible.get(name) {
@@ -50,7 +51,7 @@ impl<'a> Split<'a> {
                 }
             }
             (Some(Children::Array(elements)), Some(Children::Array(visible))) => {
-                allowance::spend(2 * elements.len() * size_of::<(usize, Self)>())?;
+                room.spend(2 * elements.len() * size_of::<(usize, Self)>())?;
                 let mut rest = self.marks;
                 for (index, (whole, visible)) in elements.iter().zip(visible.iter()).enumerate() {
                     let end = whole.source().map_or(0, |span| span.range().end);

@@ -8,11 +8,11 @@
 //! ```
 
 use std::ops::Range;
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
 use bytes::Bytes;
 
-use crate::engine::json::{Malformed, Mark, Reader, allowance, marks};
+use crate::engine::json::{Malformed, Mark, Reader, marks};
 use crate::engine::rules::{ManagedFields, Matcher, RulePath, Rules};
 
 /// What one pass over a text found.
@@ -21,6 +21,8 @@ pub struct Cuts {
     pub marks: Vec<Mark>,
     /// Long values that were passed, so that opening the object need not scan them again.
     pub long_values: Vec<Range<usize>>,
+    /// Neither list grows past this.
+    pub limit: Option<usize>,
 }
 
 const LONG_VALUE: usize = 512;
@@ -54,11 +56,9 @@ impl Cuts {
         paths.map(RulePath::matcher).collect()
     }
 
-    /// Marks the fields at `path` in the object at `reader`.
-    pub fn find(reader: &mut Reader<'_>, path: &RulePath) -> Result<Arc<[Mark]>, Malformed> {
-        let mut cuts = Self::default();
-        cuts.value(reader, &Scope { drops: vec![(path.matcher(), true)], ..Scope::default() })?;
-        Ok(cuts.marks.into())
+    /// Whether the limit was reached. The marks are then of no use.
+    pub fn is_full(&self) -> bool {
+        Some(self.marks.len()) == self.limit
     }
 
     /// How many bytes are left out.
@@ -80,7 +80,7 @@ impl Cuts {
             Some(b'[') if scope.can_hide() => self.array(reader, scope)?,
             _ => _ = reader.skip()?,
         }
-        if reader.position() - start >= LONG_VALUE {
+        if reader.position() - start >= LONG_VALUE && Some(self.long_values.len()) != self.limit {
             self.long_values.push(start..reader.position());
         }
         Ok(())
@@ -105,11 +105,15 @@ impl Cuts {
             let comma = previous_end.unwrap_or(key.start)..key.start;
             match scope.field(&key.name) {
                 Step::Hide { by_rule } => {
-                    // Twice, since the list grows by doubling.
-                    allowance::spend(2 * size_of::<Mark>())?;
                     let offset = reader.position();
                     self.value(reader, &Scope::default())?;
-                    self.marks.push(Mark { offset, cut: comma.start..reader.position(), by_rule });
+                    if !self.is_full() {
+                        self.marks.push(Mark {
+                            offset,
+                            cut: comma.start..reader.position(),
+                            by_rule,
+                        });
+                    }
                 }
                 Step::Show(inner) => {
                     if !std::mem::replace(&mut any_shown, true)

@@ -6,13 +6,14 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use serde::Serialize;
 
-use super::envelope::View;
-use super::envelope::{KIND, Review};
+use super::envelope::{KIND, Review, View};
 use super::reply::encode_patch;
 use super::resend::Attempt;
+use super::rewrite::MAX_WORK_BYTES;
 use super::status::Status;
-use crate::engine::json::{Kind, Node};
-use crate::engine::patch::{self, ResendReason};
+use crate::engine::json::{Children, Kind, Node, Reader, Room, compact, validate};
+use crate::engine::patch::{self, Diff, ResendReason};
+use crate::engine::rules::ManagedFields;
 use crate::engine::{Error, ErrorKind};
 
 #[derive(Clone, Debug)]
@@ -24,20 +25,28 @@ pub struct Decision {
 
 #[derive(Clone, Debug)]
 pub enum Ruling {
-    /// With the object as it was shown, and as it came back.
+    /// A mutator's, with the object as it was shown, and as it came back.
     Allow {
         shown: Option<Node>,
         edit: Option<Edit>,
     },
+    /// A function's, with the JSON object that it answered. See [`Ruling::returned`].
+    Returned(Bytes),
     Deny(Status),
+}
+
+/// Why a function's answer is not the mutated object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BadAnswer {
+    NotAnObject,
+    WholeRequest,
 }
 
 #[derive(Clone, Debug)]
 pub struct Edit {
     pub object: Node,
-    /// Each pointer that a mutator removed, or tried to. `None` if the object was encoded anew by
-    /// other code, which leaves no trace of how it was edited.
-    pub removals: Option<Vec<String>>,
+    /// Each pointer that a mutator removed, or tried to.
+    pub removals: Vec<String>,
 }
 
 impl From<Ruling> for Decision {
@@ -46,38 +55,60 @@ impl From<Ruling> for Decision {
     }
 }
 
+impl Ruling {
+    /// Allows, with the object that a function answered. This builds no tree.
+    pub fn returned(text: Bytes) -> Result<Self, BadAnswer> {
+        validate(&text).map_err(|_| BadAnswer::NotAnObject)?;
+        let mut is_request = false;
+        let read = Reader::new(&text, 0).fields(|reader, key| {
+            // A request's `kind` is an object, and an object's is a string.
+            is_request |= key.name == "kind" && reader.peek() == Some(b'{');
+            reader.skip().map(drop)
+        });
+        match read {
+            Err(_) => Err(BadAnswer::NotAnObject),
+            Ok(()) if is_request => Err(BadAnswer::WholeRequest),
+            Ok(()) => Ok(Self::Returned(text)),
+        }
+    }
+}
+
 impl Decision {
     /// The AdmissionReview that says this about one view of `review`.
     pub fn into_reply(self, review: &Review, view: View) -> Result<Attempt<Bytes>, Error> {
         let Self { ruling, warnings, audit_annotations } = self;
-        let (status, patch) = match ruling {
-            Ruling::Deny(status) => (Some(status), None),
-            Ruling::Allow { shown: None, edit: None } => (None, None),
-            Ruling::Allow { shown: Some(shown), edit: Some(edit) } => {
-                if edit.object.kind() != Kind::Object {
-                    return Err(ErrorKind::Patch
-                        .error("the object was replaced by something that is not an object"));
-                }
-                if view == View::Trimmed
-                    && let Some(reason) = edit.touches_hidden(review)?
-                {
-                    return Ok(Attempt::Resend(reason));
-                }
-                // Only a container that lost a field, or holds one that did, is no longer plain text.
-                let is_secret = review.facts().is_secret();
-                let pinned = |node: &Node| is_secret || node.raw().is_none();
-                let diff = patch::diff(&shown, &edit.object, &pinned)
-                    .map_err(|error| ErrorKind::Patch.error(error))?;
-                (None, (diff.ops > 0).then_some(diff.text))
+        let trimmed = view == View::Trimmed && review.hides_anything();
+        let refusal = |cause| Err(ErrorKind::Patch.error(cause));
+        let mut status = None;
+        let diff = match ruling {
+            Ruling::Deny(denial) => {
+                status = Some(denial);
+                None
             }
+            Ruling::Allow { shown: None, edit: None } => None,
             Ruling::Allow { shown: None, .. } => {
-                return Err(ErrorKind::Patch
-                    .error("a request that came without an object cannot be given one"));
+                return refusal("a request that came without an object cannot be given one");
             }
             Ruling::Allow { edit: None, .. } => {
-                return Err(ErrorKind::Patch
-                    .error("the object was taken out of the request and not put back"));
+                return refusal("the object was taken out of the request and not put back");
             }
+            Ruling::Allow { edit: Some(edit), .. } if edit.object.kind() != Kind::Object => {
+                return refusal("the object was replaced by something that is not an object");
+            }
+            Ruling::Allow { shown: Some(shown), edit: Some(edit) } => {
+                Some(diff_of_edit(review, trimmed, shown, edit))
+            }
+            // What is being deleted cannot be changed.
+            Ruling::Returned(_) if review.object(false).kind() != Kind::Object => None,
+            Ruling::Returned(text) => Some(diff_of_answer(review, trimmed, text)),
+        };
+        let patch = match diff {
+            Some(Ok(diff)) if diff.ops > 0 => Some(diff.text),
+            Some(Ok(_)) | None => None,
+            Some(Err(reason)) if trimmed && reason != ResendReason::Unreadable => {
+                return Ok(Attempt::Resend(reason));
+            }
+            Some(Err(reason)) => return Err(ErrorKind::Patch.error(reason)),
         };
         let facts = review.facts();
         let response = AdmissionResponse {
@@ -95,17 +126,84 @@ impl Decision {
     }
 }
 
-impl Edit {
-    /// Finds what a diff of the trimmed object would not show: a removal of a hidden field, a `{}`
-    /// that is meant to replace one, and a new element or parent that looks like an edited one.
-    fn touches_hidden(&self, review: &Review) -> Result<Option<ResendReason>, Error> {
-        let Some(removals) = &self.removals else { return Ok(None) };
-        let by_rule = !(review.rules().drop.is_empty() && review.rules().keep.is_empty());
-        if !by_rule && removals.is_empty() {
-            return Ok(None);
-        }
-        Ok(review.object(true)?.check_edit(&self.object, removals).err())
+fn diff_of_edit(
+    review: &Review,
+    trimmed: bool,
+    shown: Node,
+    edit: Edit,
+) -> Result<Diff, ResendReason> {
+    let room = &Room::of(MAX_WORK_BYTES);
+    // A diff of the trimmed object would not show a removal of a hidden field, a `{}` that is meant
+    // to replace one, or a new element or parent that looks like the old one.
+    let hides_more = !review.rules().drop.is_empty()
+        || !review.rules().keep.is_empty()
+        || review.rules().managed_fields != ManagedFields::Drop;
+    if trimmed && (hides_more || !edit.removals.is_empty()) {
+        review.hidden(true, room)?.check_edit(&edit.object, &edit.removals)?;
     }
+    match diff(review, &shown, &edit.object, room) {
+        Err(ResendReason::TooCostly) if !trimmed => {
+            // As text, so that the trees are freed first.
+            drop(shown);
+            let text = edit.object.to_bytes();
+            drop(edit);
+            coarse_diff(review, text)
+        }
+        diff => diff,
+    }
+}
+
+fn diff_of_answer(review: &Review, trimmed: bool, text: Bytes) -> Result<Diff, ResendReason> {
+    let room = &Room::of(MAX_WORK_BYTES);
+    // For a copy of the answer without its whitespace, and one of the trimmed object.
+    room.spend(text.len() + if trimmed { review.trimmed_len() } else { 0 })?;
+    let text = compact(text);
+    let is_fragile = patch::has_fragile_numbers(&review.object(trimmed).to_bytes())?;
+    let exact = || {
+        let (shown, mut answer) = (review.object(trimmed), Node::trusted(text.clone())?);
+        if is_fragile {
+            patch::undo_rounding(&shown, &mut answer, room)?;
+        }
+        diff(review, &shown, &answer, room)
+    };
+    match exact() {
+        // A coarse patch would hold the rounded numbers.
+        Err(ResendReason::TooCostly) if !trimmed && !is_fragile => coarse_diff(review, text),
+        diff => diff,
+    }
+}
+
+fn diff(review: &Review, shown: &Node, edited: &Node, room: &Room) -> Result<Diff, ResendReason> {
+    // Only a container that lost a field, or holds one that did, is no longer plain text.
+    let is_secret = review.facts().is_secret();
+    let diff = patch::diff(shown, edited, &|node| is_secret || node.raw().is_none(), room)?;
+    // For the patch in base64, and the reply around that.
+    room.spend(4 * diff.text.len())?;
+    Ok(diff)
+}
+
+/// Replaces whole each top-level container that changed, which opens none of them.
+fn coarse_diff(review: &Review, edited: Bytes) -> Result<Diff, ResendReason> {
+    // Such a patch holds values that did not change, and the audit log may keep it.
+    if review.facts().may_hold_credentials() {
+        return Err(ResendReason::TooCostly);
+    }
+    let room = &Room::of(MAX_WORK_BYTES);
+    room.spend(edited.len())?;
+    let (mut shown, edited) = (review.object(false), Node::trusted(edited)?);
+    if let (Some(Children::Object(before)), Some(after)) =
+        (shown.children_mut(room)?, edited.fields(room)?)
+    {
+        for (name, new) in after.iter() {
+            if matches!(new.kind(), Kind::Object | Kind::Array)
+                && let Some(old) = before.get_mut(name)
+                && old.raw() != new.raw()
+            {
+                *old = Node::null();
+            }
+        }
+    }
+    diff(review, &shown, &edited, room)
 }
 
 #[derive(Serialize)]

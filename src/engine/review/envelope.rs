@@ -7,7 +7,9 @@ use bytes::Bytes;
 use compact_str::CompactString;
 
 use super::Cuts;
-use crate::engine::json::{Key, Malformed, Mark, Node, Reader, Text, marks, write_string};
+use crate::engine::json::{
+    Key, Malformed, Mark, Node, Reader, Room, Text, TreeError, marks, write_string,
+};
 use crate::engine::patch::Hidden;
 use crate::engine::rules::{ManagedFields, Rules, Subject};
 
@@ -29,6 +31,7 @@ pub struct Review {
     /// The hidden fields.
     marks: Arc<[Mark]>,
     places: Places,
+    is_too_costly_to_trim: bool,
 }
 
 /// What a review says about itself. What it does not say is empty.
@@ -80,6 +83,9 @@ pub fn announces_review(prefix: &[u8]) -> bool {
 
 pub const KIND: &str = "AdmissionReview";
 
+/// The marks of this many hidden fields take 16 MiB, and twice that while they are collected.
+const MAX_HIDDEN_FIELDS: usize = 1 << 19;
+
 impl Review {
     /// `choose` gives the rules for a review with these facts.
     pub fn read<'r>(
@@ -96,8 +102,10 @@ impl Review {
             pass.read(&body, &|_| rules)?;
         }
         let Pass { facts, cuts, places, .. } = pass;
+        let is_too_costly_to_trim = cuts.is_full();
+        let marks = if is_too_costly_to_trim { Arc::default() } else { cuts.marks.into() };
         let text = Text::with_known_values(body, cuts.long_values);
-        Ok(Self { text, facts, rules: Arc::clone(rules), marks: cuts.marks.into(), places })
+        Ok(Self { text, facts, rules: Arc::clone(rules), marks, places, is_too_costly_to_trim })
     }
 
     pub fn facts(&self) -> &Facts {
@@ -159,6 +167,11 @@ impl Review {
         self.hidden_fields() > 0
     }
 
+    /// Whether the rules cover so many fields that nothing is hidden.
+    pub fn is_too_costly_to_trim(&self) -> bool {
+        self.is_too_costly_to_trim
+    }
+
     pub fn hidden_fields(&self) -> usize {
         self.marks.len()
     }
@@ -177,7 +190,7 @@ impl Review {
             ..(*self.rules).clone()
         };
         let (text, facts, places) = (self.text.clone(), self.facts.clone(), self.places.clone());
-        Self { text, facts, rules: Arc::new(rules), marks: Arc::default(), places }
+        Self { text, facts, rules: Arc::new(rules), marks: Arc::default(), places, ..*self }
     }
 
     /// The original bytes, with another uid, as a dry run. The server marks one in two places.
@@ -210,13 +223,19 @@ impl Review {
         node(&self.text, &self.places.request)
     }
 
-    /// The object with what is hidden from it, or with nothing hidden. Absent means `null`.
-    pub fn object(&self, trimmed: bool) -> Result<Hidden<'_>, Malformed> {
-        self.hidden(node(&self.text, &self.places.object), trimmed)
+    /// The object, unopened, with or without what is hidden. Absent means `null`.
+    pub fn object(&self, trimmed: bool) -> Node {
+        self.shown(&self.places.object, trimmed)
     }
 
-    pub fn old_object(&self, trimmed: bool) -> Result<Hidden<'_>, Malformed> {
-        self.hidden(node(&self.text, &self.places.old_object), trimmed)
+    pub fn old_object(&self, trimmed: bool) -> Node {
+        self.shown(&self.places.old_object, trimmed)
+    }
+
+    /// The object beside the view of it that was shown, for work that keeps within `room`.
+    pub fn hidden<'a>(&'a self, trimmed: bool, room: &'a Room) -> Result<Hidden<'a>, TreeError> {
+        let object = self.object(false);
+        if trimmed { Hidden::new(object, &self.marks, room) } else { Hidden::nothing(object, room) }
     }
 
     fn copy_field(
@@ -226,7 +245,7 @@ impl Review {
         except: &[&str],
         out: &mut Vec<u8>,
     ) -> Result<(), Malformed> {
-        let end = self.text.skip(reader)?.end;
+        let end = reader.skip()?.end;
         if !except.contains(&&*key.name) {
             out.push(b',');
             out.extend_from_slice(&self.original()[key.start..end]);
@@ -234,11 +253,9 @@ impl Review {
         Ok(())
     }
 
-    fn hidden(&self, object: Option<Node>, trimmed: bool) -> Result<Hidden<'_>, Malformed> {
-        match object {
-            Some(object) if trimmed => Hidden::new(&object, &self.marks),
-            object => Hidden::nothing(object.unwrap_or_else(Node::null)),
-        }
+    fn shown(&self, place: &Option<Range<usize>>, trimmed: bool) -> Node {
+        let object = node(&self.text, place).unwrap_or_else(Node::null);
+        if trimmed { object.without(&self.marks) } else { object }
     }
 }
 
@@ -312,6 +329,7 @@ impl Pass {
 
     fn read(&mut self, body: &[u8], choose: Choose<'_, '_>) -> Result<(), NotAReview> {
         u32::try_from(body.len()).map_err(|_| Malformed)?;
+        self.cuts.limit = Some(MAX_HIDDEN_FIELDS);
         let mut kind = CompactString::default();
         let mut reader = Reader::new(body, 0);
         reader.fields(|reader, key| match &*key.name {

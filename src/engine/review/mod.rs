@@ -10,7 +10,7 @@ mod rewrite;
 mod status;
 
 pub use cut::Cuts;
-pub use decision::{Decision, Edit, Ruling};
+pub use decision::{BadAnswer, Decision, Edit, Ruling};
 pub use envelope::Part;
 pub use envelope::{Facts, KIND, NotAReview, Review, View, announces_review};
 pub use reply::Reply;

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use super::Facts;
 use super::envelope::KIND;
 use crate::engine::json::{
-    Key, Malformed, Reader, allowance, decode_string, validate, write_string,
+    Key, Malformed, Reader, Room, TreeError, decode_string, validate, write_string,
 };
 
 pub struct Reply<'a> {
@@ -30,6 +30,14 @@ pub enum Verdict {
 }
 
 impl<'a> Reply<'a> {
+    /// As [`Reply::read`], having counted what it takes to decode the reply's strings.
+    pub(in crate::engine) fn read_within(text: &'a [u8], room: &Room) -> Result<Self, TreeError> {
+        // A string with an escape is copied several times.
+        let copies = if memchr::memchr(b'\\', text).is_some() { 3 } else { 1 };
+        room.spend(copies * text.len())?;
+        Ok(Self::read(text)?)
+    }
+
     pub fn read(text: &'a [u8]) -> Result<Self, Malformed> {
         let envelope = Object::read(text, 0)?;
         let response = match envelope.place("response")? {
@@ -96,8 +104,13 @@ impl<'a> Reply<'a> {
     }
 
     /// The reply with `patch` in place of its own, and `warnings` after its own.
-    pub fn splice(&self, patch: Option<&[u8]>, warnings: &[String]) -> Result<Bytes, Malformed> {
-        allowance::spend(4 * patch.map_or(0, <[u8]>::len))?;
+    pub fn splice(
+        &self,
+        patch: Option<&[u8]>,
+        warnings: &[String],
+        room: &Room,
+    ) -> Result<Bytes, TreeError> {
+        room.spend(4 * patch.map_or(0, <[u8]>::len))?;
         let mut out = Vec::with_capacity(256 + patch.map_or(0, |patch| patch.len() / 3 * 4));
         out.extend_from_slice(&self.text[..=self.response.range.start]);
         let is_kept = |name: &str| match name {
@@ -185,15 +198,16 @@ fn decode_patch(value: &[u8]) -> Result<Vec<u8>, Malformed> {
     if value.starts_with(b"[") {
         return serde_json::from_slice(value).map_err(|_| Malformed);
     }
-    allowance::spend(value.len())?;
     if let [b'"', content @ .., b'"'] = value
         && let Ok(patch) = BASE64.decode(content)
     {
         return Ok(patch);
     }
-    allowance::spend(2 * value.len())?;
     BASE64.decode(decode_string(value)?.replace(['\r', '\n'], "")).map_err(|_| Malformed)
 }
+
+/// Kubernetes' types have fewer than ten. With more than this it is no reply that we know.
+const MAX_FIELDS: usize = 256;
 
 #[derive(Default)]
 struct Object<'a> {
@@ -205,7 +219,9 @@ impl<'a> Object<'a> {
     fn read(text: &'a [u8], start: usize) -> Result<Self, Malformed> {
         let (mut reader, mut fields) = (Reader::new(text, start), Vec::new());
         reader.fields(|reader, key| {
-            allowance::spend(2 * size_of::<(Key<'_>, Range<usize>)>())?;
+            if fields.len() == MAX_FIELDS {
+                return Err(Malformed);
+            }
             fields.push((key, reader.skip()?));
             Ok(())
         })?;

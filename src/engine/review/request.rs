@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::envelope::View;
-use super::envelope::{Facts, Review};
-use crate::engine::json::{Kind, Node};
+use super::envelope::{Facts, Review, View};
+use super::rewrite::MAX_WORK_BYTES;
+use crate::engine::json::{Kind, Node, Room};
 use crate::engine::{Error, ErrorKind};
 
 pub struct AdmissionRequest {
@@ -55,12 +55,14 @@ impl AdmissionRequest {
         let request =
             review.request().ok_or_else(|| ErrorKind::Malformed.error("it has no request"))?;
         let (facts, trimmed) = (review.facts().clone(), view == View::Trimmed);
+        let room = &Room::of(MAX_WORK_BYTES);
         let present = |node: &Node| (node.kind() == Kind::Object).then(|| node.clone());
-        let field = |name| request.field(name).map(|node| node.and_then(present));
+        let field = |name| request.field(name, room).map(|node| node.and_then(present));
         let resource = field("resource")?.unwrap_or_else(Node::empty_object);
-        let user = field("userInfo")?.map(|user| serde_json::from_slice(&user.to_bytes()));
-        let user = user
-            .transpose()
+        let user = field("userInfo")?.unwrap_or_else(Node::empty_object).to_bytes();
+        // The three bytes of an empty group make a `String`, in a list that grows by doubling.
+        room.spend(size_of::<String>() * user.len())?;
+        let user = serde_json::from_slice(&user)
             .map_err(|_| ErrorKind::Malformed.error("its userInfo is malformed"))?;
         Ok(Self {
             operation: match facts.operation.as_str() {
@@ -71,10 +73,14 @@ impl AdmissionRequest {
                 _ => return Err(ErrorKind::Malformed.error("its operation is missing or unknown")),
             },
             facts,
-            resource: resource.field("resource")?.and_then(Node::as_str).unwrap_or_default().into(),
-            user: user.unwrap_or_default(),
-            object: present(review.object(trimmed)?.trimmed()),
-            old_object: present(review.old_object(trimmed)?.trimmed()),
+            resource: resource
+                .field("resource", room)?
+                .and_then(Node::as_str)
+                .unwrap_or_default()
+                .into(),
+            user,
+            object: present(&review.object(trimmed)),
+            old_object: present(&review.old_object(trimmed)),
             options: field("options")?,
             whole: request,
         })

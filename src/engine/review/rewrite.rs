@@ -3,9 +3,9 @@
 use bytes::Bytes;
 
 use super::reply::{Reply, Verdict};
-use super::{Cuts, Review, View};
-use crate::engine::json::{Malformed, Node, Reader, allowance};
-use crate::engine::patch::{self, Hidden, Op, ResendReason};
+use super::{Review, View};
+use crate::engine::json::{Children, Kind, Node, Room, TreeError};
+use crate::engine::patch::{self, Hidden, ResendReason};
 
 #[derive(Clone, Debug, Default)]
 pub struct Rewritten {
@@ -30,8 +30,8 @@ impl Rewritten {
     }
 }
 
-/// The most memory that the work on one answer may take. The corpus's largest pod needs a tenth.
-pub const MAX_WORK_BYTES: usize = 64 << 20;
+/// The most memory that the work on one answer may take. The corpus's largest pod needs a seventh.
+pub const MAX_WORK_BYTES: usize = 48 << 20;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct PatchSize {
@@ -45,20 +45,18 @@ impl Review {
     /// A doubt means that the webhook has to be asked again with the original bytes. There is
     /// none if it has seen those already: its reply is then left for the server to judge.
     pub fn rewrite(&self, reply: &Bytes, view: View) -> Result<Rewritten, ResendReason> {
-        let (rewritten, _) = allowance::within(MAX_WORK_BYTES, || self.try_rewrite(reply, view));
-        rewritten.map_or_else(|| self.rewrite_coarsely(reply, view), |it| self.settle(it, view))
-    }
-
-    /// For a reply that costs too much to rewrite. Where asking again would not help, its patch
-    /// stays as it is, followed by the ops that put protected fields back.
-    pub fn rewrite_coarsely(&self, reply: &Bytes, view: View) -> Result<Rewritten, ResendReason> {
-        let unread = self.settle(Err(ResendReason::TooCostly), view)?;
-        // Those ops would hold a Secret's values.
-        if !unread.unprotected || self.facts().is_secret() {
-            return Ok(unread);
+        match self.rewrite_within(reply, view, &Room::of(MAX_WORK_BYTES)) {
+            // Where asking again would not help, the patch stays as it is, followed by the ops that
+            // put protected fields back. For a Secret those would hold its values.
+            Err(ResendReason::TooCostly) => {
+                let unread = self.settle(Err(ResendReason::TooCostly), view)?;
+                if !unread.unprotected || self.facts().is_secret() {
+                    return Ok(unread);
+                }
+                Ok(self.append_protection(reply, &Room::of(MAX_WORK_BYTES)).unwrap_or(unread))
+            }
+            rewritten => self.settle(rewritten, view),
         }
-        let (protected, _) = allowance::within(MAX_WORK_BYTES, || self.append_protection(reply));
-        Ok(protected.and_then(Result::ok).unwrap_or(unread))
     }
 
     /// The patch in a reply that allows.
@@ -83,8 +81,13 @@ impl Review {
         }
     }
 
-    fn try_rewrite(&self, reply: &Bytes, view: View) -> Result<Rewritten, ResendReason> {
-        let reply = Reply::read(reply)?;
+    pub(in crate::engine) fn rewrite_within(
+        &self,
+        reply: &Bytes,
+        view: View,
+        room: &Room,
+    ) -> Result<Rewritten, ResendReason> {
+        let reply = Reply::read_within(reply, room)?;
         let relayed = |allowed| Rewritten { allowed, ..Rewritten::default() };
         let text = match reply.verdict(self.facts())? {
             Verdict::Refused => return Ok(relayed(None)),
@@ -92,29 +95,31 @@ impl Review {
             Verdict::Allowed { patch: None } => return Ok(relayed(Some(true))),
             Verdict::Allowed { patch: Some(text) } => text,
         };
-        let ops = patch::parse(&text)?;
+        let ops = patch::parse(&text, room)?;
         let received = Some(PatchSize { ops: ops.len(), bytes: text.len() });
         let as_received = Rewritten { received, sent: received, ..relayed(Some(true)) };
         if view == View::Original && self.rules().protect.is_empty() {
             return Ok(as_received);
         }
         if ops.is_empty() {
-            let body = Some(reply.splice(None, &[])?);
+            let body = Some(reply.splice(None, &[], room)?);
             return Ok(Rewritten { body, sent: Some(PatchSize::default()), ..as_received });
         }
 
-        let object = self.object(view == View::Trimmed)?;
+        let object = self.hidden(view == View::Trimmed, room)?;
         let mut result = object.apply(&ops)?;
-        let protection = self.protect(&object, &ops, &mut result)?;
+        let protection = self.protect(&object, &mut result, room)?;
         if view == View::Original && protection.count == 0 {
             return Ok(as_received);
         }
         let is_secret = self.facts().is_secret();
-        let minimal = object.patch_to(&result, !is_secret)?;
+        let to_store = without_null_timestamp(object.whole(), &result, room)?;
+        let minimal = object.patch_to(&to_store, !is_secret)?;
         // A `move` or a `copy` names a value that our patch would write out.
-        let reveals = is_secret && patch::adds_values(&patch::parse(&minimal.text)?, &ops)?;
+        let reveals =
+            is_secret && patch::adds_values(&patch::parse(&minimal.text, room)?, &ops, room)?;
         let is_longer = minimal.ops > 0 && text.len() < minimal.text.len();
-        if (is_longer || reveals) && object.leads_to(&ops, &result) {
+        if (is_longer || reveals) && object.leads_to(&ops, &result)? {
             return Ok(as_received);
         }
         if reveals {
@@ -122,33 +127,37 @@ impl Review {
         }
         let sent = (minimal.ops > 0).then_some(&*minimal.text);
         Ok(Rewritten {
-            body: Some(reply.splice(sent, &protection.warnings)?),
+            body: Some(reply.splice(sent, &protection.warnings, room)?),
             sent: Some(PatchSize { ops: minimal.ops, bytes: sent.map_or(0, <[u8]>::len) }),
             protected: protection.count,
             ..as_received
         })
     }
 
-    fn append_protection(&self, reply: &Bytes) -> Result<Rewritten, ResendReason> {
-        let text = self.patch_in(reply)?.ok_or(ResendReason::Unreadable)?;
-        let (ops, object) = (patch::parse(&text)?, self.object(false)?);
+    fn append_protection(&self, reply: &Bytes, room: &Room) -> Result<Rewritten, ResendReason> {
+        let reply = Reply::read_within(reply, room)?;
+        let Verdict::Allowed { patch: Some(text) } = reply.verdict(self.facts())? else {
+            return Err(ResendReason::Unreadable);
+        };
+        let (ops, object) = (patch::parse(&text, room)?, self.hidden(false, room)?);
         let patched = object.apply(&ops)?;
         let mut result = patched.clone();
-        let protection = self.protect(&object, &ops, &mut result)?;
+        let protection = self.protect(&object, &mut result, room)?;
         let received = Some(PatchSize { ops: ops.len(), bytes: text.len() });
         let as_received =
             Rewritten { allowed: Some(true), received, sent: received, ..Rewritten::default() };
         if protection.count == 0 {
             return Ok(as_received);
         }
-        let added = patch::diff(&patched, &result, &|_| true)?;
+        let added = patch::diff(&patched, &result, &|_| true, room)?;
         let own = text.trim_ascii_end().strip_suffix(b"]").ok_or(ResendReason::Unreadable)?;
+        room.spend(own.len() + added.text.len())?;
         let both = Bytes::from([own, b",", &added.text[1..]].concat());
-        if !object.leads_to(&patch::parse(&both)?, &result) {
+        if !object.leads_to(&patch::parse(&both, room)?, &result)? {
             return Err(ResendReason::CheckFailed);
         }
         Ok(Rewritten {
-            body: Some(Reply::read(reply)?.splice(Some(&both), &protection.warnings)?),
+            body: Some(reply.splice(Some(&both), &protection.warnings, room)?),
             sent: Some(PatchSize { ops: ops.len() + added.ops, bytes: both.len() }),
             protected: protection.count,
             ..as_received
@@ -159,14 +168,13 @@ impl Review {
     fn protect(
         &self,
         object: &Hidden<'_>,
-        ops: &[Op<'_>],
         result: &mut Node,
-    ) -> Result<Protection, Malformed> {
+        room: &Room,
+    ) -> Result<Protection, TreeError> {
+        let paths = &self.rules().protect;
         let mut protection = Protection::default();
-        let Some(span) = object.whole().source() else { return Ok(protection) };
-        for path in &self.rules().protect {
-            let marks = Cuts::find(&mut Reader::new(self.original(), span.range().start), path)?;
-            let count = patch::protect(object.whole(), &marks, ops, result)?;
+        for (path, count) in paths.iter().zip(patch::protect(paths, object.whole(), result, room)?)
+        {
             if count > 0 {
                 protection.count += count;
                 protection
@@ -176,6 +184,25 @@ impl Review {
         }
         Ok(protection)
     }
+}
+
+/// Older Go types write `"creationTimestamp":null` into every new object. The server stores the
+/// same without it, and a call that returns no patch costs it about half as much.
+fn without_null_timestamp(original: &Node, result: &Node, room: &Room) -> Result<Node, TreeError> {
+    const NAME: &str = "creationTimestamp";
+    let mut result = result.clone();
+    if let (Some(before), Some(after)) =
+        (original.field("metadata", room)?, result.field("metadata", room)?)
+        && !before.ptr_eq(after)
+        && after.field(NAME, room)?.is_some_and(|time| time.kind() == Kind::Null)
+        && before.field(NAME, room)?.is_none()
+        && let Some(Children::Object(fields)) = result.children_mut(room)?
+        && let Some(metadata) = fields.get_mut("metadata")
+        && let Some(Children::Object(metadata)) = metadata.children_mut(room)?
+    {
+        metadata.remove(NAME);
+    }
+    Ok(result)
 }
 
 #[derive(Default)]

@@ -53,6 +53,11 @@ impl Matcher<'_> {
         self.step(|token| token.parse() == Ok(index))
     }
 
+    /// Steps into the array elements, if the path leads into any of them.
+    pub fn any_element(self) -> Option<Self> {
+        self.step(|token| token.parse::<usize>().is_ok())
+    }
+
     /// Whether the path ends at the value that was stepped into.
     pub fn is_done(self) -> bool {
         self.0.is_empty()

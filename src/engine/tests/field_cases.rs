@@ -162,6 +162,39 @@ fn protection_follows_an_init_container_to_its_new_index() {
 }
 
 #[test]
+fn protection_gives_no_container_the_field_of_one_that_was_removed() {
+    let rules = Rules::default().with_protect("/spec/*/*/securityContext/appArmorProfile").unwrap();
+    let rules = rules.with_protect("/spec/*/*/restartPolicy").unwrap();
+    let app = json!({"name": "app", "image": "web:1", "restartPolicy": "Always"});
+    let profile = json!({"appArmorProfile": {"type": "Unconfined"}});
+    let old = json!({"name": "old", "image": "web:1", "securityContext": profile});
+    for containers in [[&app, &old], [&old, &app]] {
+        let object = json!({"spec": {"initContainers": containers}});
+        let known = json!([{"name": "app", "image": "web:1"}]);
+        let rewritten = json!([{"op": "replace", "path": "/spec/initContainers", "value": known}]);
+        let diffed = positional(&object, &rules, |pod| pod["spec"]["initContainers"] = known);
+        for patch in [rewritten, diffed] {
+            let stored = patched(&object, &ops_for(&object, &rules, patch).unwrap());
+            assert_eq!(stored["spec"]["initContainers"], json!([app]));
+        }
+    }
+}
+
+#[test]
+fn a_null_creation_timestamp_from_older_go_types_is_no_patch() {
+    let null = |path: &str| json!({"op": "add", "path": path, "value": null});
+    let timestamp = null("/metadata/creationTimestamp");
+    assert_eq!(by_default(&pod(), json!([timestamp])), json!([]));
+    let nested = null("/spec/creationTimestamp");
+    assert_eq!(by_default(&pod(), json!([timestamp, nested])), json!([nested]));
+
+    let mut stored = pod();
+    stored["metadata"]["creationTimestamp"] = json!("2026-01-01T00:00:00Z");
+    let cleared = patched(&stored, &by_default(&stored, json!([timestamp])));
+    assert_eq!(cleared["metadata"].get("creationTimestamp"), Some(&Value::Null));
+}
+
+#[test]
 fn the_last_applied_annotation_is_hidden_only_on_request() {
     let annotations = json!({"kubectl.kubernetes.io/last-applied-configuration": "{}"});
     let object = json!({"metadata": {"annotations": annotations}});
@@ -188,6 +221,6 @@ fn rewriting_containers_with_an_env_of_the_webhooks_own_is_asked_again() {
     let patch = json!([{"op": "replace", "path": "/spec/containers", "value": [container("app"), container("cache")]}]);
     assert_eq!(
         ops_for(&pod(), &dropping("/spec/containers/*/env"), patch),
-        Err(ResendReason::HiddenOverwritten)
+        Err(ResendReason::IdentityUnclear)
     );
 }

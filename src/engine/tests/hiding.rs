@@ -97,7 +97,7 @@ fn an_element_that_cannot_be_told_from_another_is_asked_again() {
         (
             json!([{"name": "a", "secret": 1}]),
             json!([{"op": "add", "path": "/list/0/name", "value": "b"}]),
-            ResendReason::ParentGone,
+            ResendReason::IdentityUnclear,
         ),
     ] {
         assert_eq!(ops_for(&json!({"list": list}), &rules, patch), Err(reason), "{list}");
@@ -141,7 +141,7 @@ fn protection_undoes_removals_and_nothing_else() {
     assert_eq!(list(json!([{"a": 2}])), json!([{"a": 2, "new": 2}]));
     assert_eq!(
         list(json!([{"b": 0}, {"a": 2, "b": 1}, {"a": 1}])),
-        json!([{"b": 0}, {"a": 2, "b": 1, "new": 2}, {"a": 1, "new": 1}])
+        json!([{"b": 0}, {"a": 2, "b": 1}, {"a": 1, "new": 1}])
     );
 }
 
@@ -166,6 +166,29 @@ fn two_protected_fields_of_an_unnamed_element_survive_an_append() {
         json!([{"op": "replace", "path": "/list", "value": [{"key": "zone"}, {"key": "host"}]}]);
     let append = json!([{"op": "add", "path": "/list/1", "value": {"key": "host"}}]);
     assert_eq!(ops_for(&object, &rules.unwrap(), patch), Ok(append));
+}
+
+#[test]
+fn protection_follows_content_that_is_unchanged_but_for_the_protected_fields() {
+    let rules =
+        Rules::default().with_protect("/list/*/in/x").unwrap().with_protect("/list/*/y").unwrap();
+    let element = |key: &str, value: u8| json!({"key": key, "in": {"x": value}, "y": value});
+    let stored = |list: Value, answer: Value| {
+        let (object, patch) =
+            (json!({"list": list}), json!([{"op": "replace", "path": "/list", "value": answer}]));
+        patched(&object, &ops_for(&object, &rules, patch).unwrap())["list"].take()
+    };
+    assert_eq!(
+        stored(
+            json!([element("a", 1), element("b", 2)]),
+            json!([{"key": "b", "in": {}}, {"key": "a", "y": 1}])
+        ),
+        json!([element("b", 2), element("a", 1)])
+    );
+    // Elements that look alike are followed only where nothing has moved.
+    let alike = json!([element("a", 1), element("a", 2)]);
+    assert_eq!(stored(alike.clone(), json!([{"key": "a"}, {"key": "a"}])), alike);
+    assert_eq!(stored(alike, json!([{"key": "a"}])), json!([{"key": "a"}]));
 }
 
 #[test]
@@ -219,21 +242,4 @@ fn a_value_that_names_a_field_twice_is_left_to_the_server() {
         review_of(r#"{"metadata":{"managedFields":[]},"s":{"a":{"x":1}}}"#, &Rules::default());
     let patch = r#"[{"op":"replace","path":"/s","value":{"a":{"y":2},"a":{"x":1}}}]"#;
     assert_eq!(sent_for(&review, patch), Err(ResendReason::Unreadable));
-}
-
-#[test]
-fn a_small_patch_cannot_open_a_tree_of_any_size() {
-    let append = r#"[{"op":"add","path":"/list/-","value":2}]"#;
-    let of_length = |length| {
-        let object =
-            format!(r#"{{"metadata":{{"managedFields":[]}},"list":[{}1]}}"#, "1,".repeat(length));
-        review_of(object, &Rules::default())
-    };
-    let is_light = |length| {
-        let rewrite = || of_length(length).rewrite(&reply_with(append), View::Trimmed);
-        crate::engine::json::allowance::within(3 << 20, rewrite).0.is_some()
-    };
-    assert_eq!([is_light(1000), is_light(20_000)], [true, false]);
-    assert_eq!(sent_for(&of_length(20_000), append), Ok(Some(append.into())));
-    assert_eq!(sent_for(&of_length(1_000_000), append), Err(ResendReason::TooCostly));
 }

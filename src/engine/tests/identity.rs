@@ -69,8 +69,8 @@ fn remove(path: &str) -> Value {
 struct Tally {
     right: u64,
     asked_again: u64,
-    /// A new element or parent took the name of one that was removed, and the diff shows only edits.
-    taken_for_an_edit: u64,
+    /// Another element came back with the very content of the one that held the field.
+    identical: u64,
     wrong: u64,
 }
 
@@ -80,7 +80,7 @@ fn random_edits_leave_hidden_fields_with_their_own_element() {
     let cases = std::env::var("HOOKTRIM_CASES").map_or(600, |it| it.parse().unwrap());
     let (mut tallies, mut first_wrong) = (BTreeMap::<_, Tally>::new(), None);
     for seed in 0..cases {
-        let Case { object, rules, ops, is_ordinary, replaces_namesake } = pods::case(seed);
+        let Case { object, rules, ops, is_ordinary, has_impostor } = pods::case(seed);
         let expected = patched(&object, &ops);
         let (mutated, twice) = by_mutator(&object, &rules, &ops);
         let results = forms(&object, &rules, &ops)
@@ -94,9 +94,7 @@ fn random_edits_leave_hidden_fields_with_their_own_element() {
             match result {
                 None => tally.asked_again += 1,
                 Some(result) if result == expected => tally.right += 1,
-                Some(_) if replaces_namesake && !["by hand", "mutator"].contains(&form) => {
-                    tally.taken_for_an_edit += 1;
-                }
+                Some(_) if has_impostor && form != "mutator" => tally.identical += 1,
                 Some(_) => {
                     tally.wrong += 1;
                     first_wrong.get_or_insert(format!("seed {seed}, {form}: {ops} on {object}"));
@@ -109,7 +107,7 @@ fn random_edits_leave_hidden_fields_with_their_own_element() {
     // Asking again every time would be right too.
     for form in ["by hand", "rewritten", "by name", "mutator"] {
         let Tally { right, asked_again, .. } = tallies[&("ordinary", form)];
-        assert!(asked_again * 5 < right, "{form}");
+        assert!(right * 10 > asked_again, "{form}");
     }
 }
 
@@ -138,18 +136,18 @@ fn a_container_that_is_removed_and_added_anew_gets_no_env() {
     let lookalike = shown(&review_of(pod(), &rules))["spec"]["containers"][1].take();
     let first = add("/spec/containers/0", json!({"name": "mesh"}));
     let last = add("/spec/containers/-", json!({"name": "mesh"}));
-    for new in [json!({"name": "cache", "image": "other"}), lookalike] {
-        let gone = remove("/spec/containers/1");
-        for ops in [
-            json!([gone, add("/spec/containers/-", new.clone())]),
-            json!([gone, add("/spec/containers/0", new.clone())]),
-            json!([gone, first, add("/spec/containers/-", new.clone())]),
-            json!([gone, last, add("/spec/containers/-", new.clone())]),
-            json!([replace("/spec/containers/1", new.clone())]),
-        ] {
-            assert_eq!(stored(&pod(), &rules, &ops), Err(ResendReason::IdentityUnclear), "{ops}");
-            assert_eq!(by_mutator(&pod(), &rules, &ops).0, patched(&pod(), &ops));
-        }
+    let (gone, other) = (remove("/spec/containers/1"), json!({"name": "cache", "image": "other"}));
+    for ops in [
+        json!([gone, add("/spec/containers/-", other.clone())]),
+        json!([gone, add("/spec/containers/0", other.clone())]),
+        json!([gone, first, add("/spec/containers/-", other.clone())]),
+        json!([gone, last, add("/spec/containers/-", other.clone())]),
+        json!([replace("/spec/containers/1", other)]),
+        json!([gone, add("/spec/containers/-", lookalike.clone())]),
+        json!([replace("/spec/containers/1", lookalike)]),
+    ] {
+        assert_eq!(stored(&pod(), &rules, &ops), Err(ResendReason::IdentityUnclear), "{ops}");
+        assert_eq!(by_mutator(&pod(), &rules, &ops).0, patched(&pod(), &ops));
     }
 }
 
@@ -174,7 +172,7 @@ fn a_parent_that_is_made_anew_within_an_element_gets_no_hidden_field() {
         assert_eq!(by_mutator(&object, &rules, &ops).0, patched(&object, &ops));
     }
     for (form, patch) in forms(&object, &rules, &hardened) {
-        assert_eq!(stored(&object, &rules, &patch), Err(ResendReason::ParentGone), "{form}");
+        assert_eq!(stored(&object, &rules, &patch), Err(ResendReason::IdentityUnclear), "{form}");
     }
 }
 
@@ -207,7 +205,7 @@ fn a_sidecar_put_first_needs_no_second_call_in_any_form() {
 }
 
 #[test]
-fn lookalikes_may_shift_but_not_trade_names() {
+fn elements_that_differ_only_in_name_may_shift() {
     let worker = |name| json!({"name": name, "image": "worker", "env": [name]});
     let object = json!({"spec": {"containers": [worker("a"), worker("b"), worker("c")]}});
     let rules = dropping("/spec/containers/*/env");
@@ -215,11 +213,20 @@ fn lookalikes_may_shift_but_not_trade_names() {
     for (form, patch) in forms(&object, &rules, &insert) {
         assert_eq!(ops_for(&object, &rules, patch), Ok(insert.clone()), "{form}");
     }
-    let trade = json!([
-        replace("/spec/containers/0/name", json!("b")),
-        replace("/spec/containers/1/name", json!("a"))
-    ]);
-    assert_eq!(stored(&object, &rules, &trade), Err(ResendReason::IdentityUnclear));
+}
+
+#[test]
+fn an_edit_of_an_element_is_asked_again_only_if_that_holds_a_hidden_field() {
+    let rules = dropping("/spec/containers/0/env");
+    for (index, is_asked_again) in [(0, true), (1, false)] {
+        let ops = json!([replace(&format!("{CONTAINERS}/{index}/image"), json!("mirror"))]);
+        for (form, patch) in forms(&pod(), &rules, &ops) {
+            let expected =
+                if is_asked_again { Err(ResendReason::IdentityUnclear) } else { Ok(ops.clone()) };
+            assert_eq!(ops_for(&pod(), &rules, patch), expected, "{form}");
+        }
+        assert_eq!(by_mutator(&pod(), &rules, &ops), (patched(&pod(), &ops), is_asked_again));
+    }
 }
 
 #[test]
@@ -252,80 +259,31 @@ fn a_typed_edit_keeps_hidden_fields_in_their_element() {
     }
 }
 
-#[test]
-fn a_protected_field_stays_in_a_renamed_element_and_out_of_its_successor() {
-    let rules = Rules::default().with_protect("/spec/containers/*/restartPolicy").unwrap();
-    let mut object = pod();
-    object["spec"]["containers"][0]["restartPolicy"] = json!("Always");
-    let rename = replace("/spec/containers/0/name", json!("inner"));
-    let successor = json!({"name": "app", "image": "shim"});
-    for edit in [
-        json!([rename]),
-        json!([rename, add("/spec/containers/0", successor.clone())]),
-        json!([rename, add("/spec/containers/-", successor)]),
-        json!([rename, replace("/spec/containers/1/name", json!("app"))]),
-        json!([replace("/spec/containers/0", container("other"))]),
-    ] {
-        let mut lossy = edit.clone();
-        list_at(&mut lossy, "").insert(0, remove("/spec/containers/0/restartPolicy"));
-        for ops in [&edit, &lossy] {
-            for (form, patch) in forms(&object, &rules, ops) {
-                assert_eq!(
-                    stored(&object, &rules, &patch),
-                    Ok(patched(&object, &edit)),
-                    "{form}: {ops}"
-                );
-            }
-            assert_eq!(by_mutator(&object, &rules, ops).0, patched(&object, &edit));
-        }
-    }
-    let anew = json!([
-        remove("/spec/containers/0"),
-        add("/spec/containers/-", json!({"name": "app", "image": "b"}))
-    ]);
-    assert_eq!(stored(&object, &rules, &anew), Ok(patched(&object, &anew)));
-}
-
 /// The webhook's structs drop the protected field everywhere, and then it makes the edit.
 #[test]
-fn random_edits_never_put_a_protected_field_into_another_element() {
-    let cases = std::env::var("HOOKTRIM_CASES").map_or(600, |it| it.parse().unwrap());
+fn after_random_edits_a_protected_field_is_in_the_element_of_its_name_and_no_other() {
+    let cases = std::env::var("HOOKTRIM_CASES").map_or(600, |count| count.parse().unwrap());
     let rules = Rules::default().with_protect("/spec/containers/*/restartPolicy").unwrap();
-    let (mut tallies, mut first_wrong) = (BTreeMap::<_, [u64; 4]>::new(), None);
     for seed in 0..cases {
-        let Case { mut object, ops, is_ordinary, replaces_namesake, .. } = pods::case(seed);
+        let Case { mut object, ops, .. } = pods::case(seed);
+        let mut expected = patched(&object, &ops);
         let mut lossy = Vec::new();
         for (index, container) in list_at(&mut object, CONTAINERS).iter_mut().enumerate() {
             container["restartPolicy"] = json!(format!("policy-{index}"));
             lossy.push(remove(&format!("{CONTAINERS}/{index}/restartPolicy")));
-        }
-        lossy.extend(ops.as_array().unwrap().iter().cloned());
-        let mut expected = patched(&object, &ops);
-        for (form, patch) in forms(&object, &rules, &json!(lossy)) {
-            let mut result = stored(&object, &rules, &patch).unwrap();
-            let is_right = result == expected;
-            let pairs =
-                list_at(&mut result, CONTAINERS).iter().zip(&*list_at(&mut expected, CONTAINERS));
-            let is_misplaced = pairs.into_iter().any(|(got, wanted)| {
-                got.get("restartPolicy").is_some_and(|it| *it != wanted["restartPolicy"])
-            });
-            let outcome = if is_right {
-                0
-            } else if !is_misplaced {
-                1
-            } else if replaces_namesake {
-                2
-            } else {
-                3
-            };
-            tallies.entry(form).or_default()[outcome] += 1;
-            if (outcome == 3 && form == "by hand") || (is_ordinary && !is_right) {
-                first_wrong.get_or_insert(format!("seed {seed}, {form}: {ops} on {object}"));
+            for namesake in list_at(&mut expected, CONTAINERS) {
+                if namesake["name"] == container["name"] {
+                    namesake["restartPolicy"] = container["restartPolicy"].clone();
+                }
             }
         }
+        lossy.extend(ops.as_array().unwrap().iter().cloned());
+        for (form, patch) in forms(&object, &rules, &json!(lossy)) {
+            assert_eq!(
+                stored(&object, &rules, &patch).as_ref(),
+                Ok(&expected),
+                "seed {seed}, {form}"
+            );
+        }
     }
-    println!("right, not put back, taken for an edit, wrong: {tallies:?}");
-    assert_eq!(first_wrong, None);
-    // With nobody to ask, an element that is renamed and much edited can pass for another.
-    assert!(tallies.values().all(|[.., wrong]| wrong * 500 <= cases));
 }

@@ -8,6 +8,7 @@ mod hiding;
 mod identity;
 mod memory;
 mod minimal;
+mod numbers;
 mod outside;
 mod owners;
 mod pods;
@@ -22,7 +23,7 @@ use base64::prelude::*;
 use bytes::Bytes;
 use serde_json::{Value, json};
 
-use super::review::{ResendReason, Review, View};
+use super::review::{Attempt, Decision, ResendReason, Review, Ruling, View};
 use super::rules::Rules;
 
 fn read(body: impl Into<Bytes>, rules: &Rules) -> Review {
@@ -62,6 +63,11 @@ fn sent_for(review: &Review, patch: impl ToString) -> Result<Option<String>, Res
 fn ops_for(object: &Value, rules: &Rules, patch: Value) -> Result<Value, ResendReason> {
     let sent = sent_for(&review_of(object, rules), patch)?;
     Ok(sent.map_or(json!([]), |text| serde_json::from_str(&text).unwrap()))
+}
+
+/// The reply that is made of the object which a function answered.
+fn returned(review: &Review, view: View, object: Bytes) -> Result<Attempt<Bytes>, crate::Error> {
+    Decision::from(Ruling::returned(object).unwrap()).into_reply(review, view)
 }
 
 fn shown(review: &Review) -> Value {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::trimming::assert_trims_like_serde;
 use super::*;
-use crate::engine::json::Node;
+use crate::engine::json::{Node, UNLIMITED};
 use crate::internals::apply;
 
 fn outside(folder: &str) -> Vec<(String, Vec<u8>)> {
@@ -65,7 +65,11 @@ fn all_valid_json_can_be_hidden_kept_and_written() {
         assert_eq!(value(&trimmed), json!({"metadata": {"a": value(text.as_bytes())}}), "{name}");
 
         let mut opened = Node::parse(text.clone().into()).unwrap();
-        assert_eq!(opened.children_mut().is_err(), name.contains("duplicated_key"), "{name}");
+        assert_eq!(
+            opened.children_mut(UNLIMITED).is_err(),
+            name.contains("duplicated_key"),
+            "{name}"
+        );
         assert_eq!(value(&opened.to_bytes()), value(text.as_bytes()), "{name}");
 
         let patch =

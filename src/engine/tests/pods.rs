@@ -2,12 +2,10 @@
 //!
 //! While a case is made, each element and parent has an `id`, so that the model knows which is which.
 
-use std::collections::BTreeMap;
-
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::patched;
+use super::{patched, review_of, shown};
 use crate::Rules;
 
 pub struct Case {
@@ -17,8 +15,9 @@ pub struct Case {
     pub ops: Value,
     /// It only adds things and changes values.
     pub is_ordinary: bool,
-    /// It removes an element or parent, and another takes its name.
-    pub replaces_namesake: bool,
+    /// Another element or parent comes back with the very content that one had, so no patch can
+    /// tell the two apart.
+    pub has_impostor: bool,
 }
 
 const PATHS: [&str; 4] =
@@ -41,11 +40,9 @@ pub fn case(seed: u64) -> Case {
         after = patched(&after, &json!(step));
         ops.extend(step);
     }
-    let [old, new] = [&before, &after].map(ids);
-    let is_gone = |id| !new.values().any(|it| it == id);
-    let replaces_namesake = old.iter().any(|(place, id)| new.contains_key(place) && is_gone(id));
+    let has_impostor = has_impostor(&before, &after, &rules);
     let (object, ops) = (without_ids(before), without_ids(json!(ops)));
-    Case { object, rules, ops, is_ordinary, replaces_namesake }
+    Case { object, rules, ops, is_ordinary, has_impostor }
 }
 
 struct Maker {
@@ -163,17 +160,15 @@ impl Maker {
     }
 }
 
-/// The id of each element and parent, by the id of its container and its name there.
-fn ids(pod: &Value) -> BTreeMap<(Option<u64>, String), Value> {
-    let mut ids = BTreeMap::new();
-    for container in pod["spec"]["containers"].as_array().unwrap() {
-        ids.insert((None, container["name"].to_string()), container["id"].clone());
-        let mounts = container["volumeMounts"].as_array().unwrap();
-        for part in mounts.iter().chain([&container["securityContext"]]) {
-            ids.insert((container["id"].as_u64(), part["name"].to_string()), part["id"].clone());
-        }
-    }
-    ids
+/// Whether a container is shown before and after with the same content, and other ids within it.
+fn has_impostor(before: &Value, after: &Value, rules: &Rules) -> bool {
+    let [old, new] =
+        [before, after].map(|pod| shown(&review_of(pod, rules))["spec"]["containers"].take());
+    let is_impostor = |old: &Value, new: &Value| {
+        old != new && without_ids(old.clone()) == without_ids(new.clone())
+    };
+    let (old, new) = (old.as_array().unwrap(), new.as_array().unwrap());
+    old.iter().any(|old| new.iter().any(|new| is_impostor(old, new)))
 }
 
 fn without_ids(value: Value) -> Value {

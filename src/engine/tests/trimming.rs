@@ -115,7 +115,7 @@ fn a_dry_run_differs_only_in_uid_and_dry_run() {
 fn no_damage_to_a_review_causes_a_panic() {
     let rules = Arc::new(dropping("/spec/*/*/env").with_protect("/*/*").unwrap());
     let body = review_of(pod(), &rules).original().to_vec();
-    let reply = reply_with(json!([{"op": "add", "path": "/spec/containers/0/args/0", "value": 1}]));
+    let reply = reply_with(json!([{"op": "add", "path": "/spec/containers/0", "value": {}}]));
     let mut answered = 0;
     for at in 0..body.len() {
         assert!(Review::read(body[..at].to_vec().into(), |_| &rules).is_err());

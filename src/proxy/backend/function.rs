@@ -9,8 +9,7 @@ use percent_encoding::{AsciiSet, CONTROLS, percent_decode, utf8_percent_encode};
 use super::call::Call;
 use super::reply::Reply;
 use super::resources::Resources;
-use crate::engine::json::{Kind, Node};
-use crate::engine::review::{AdmissionRequest, Decision, Edit, Part, Review, Ruling, Status, View};
+use crate::engine::review::{AdmissionRequest, BadAnswer, Decision, Part, Review, Ruling, Status};
 use crate::proxy::fault::{Fault, FunctionError};
 use crate::proxy::upstream::Upstream;
 use crate::proxy::wire::{NotHeld, Withdrawal};
@@ -57,33 +56,20 @@ impl Function {
             NotHeld::NoRoom | NotHeld::Stalled => Fault::NoRoom,
             NotHeld::Broken(error) => Fault::BrokenReply(error),
         })?;
-        let (length, view, warnings) = (text.len(), call.view, warnings(reply.headers()));
-        let decide = move |review: &Review| {
+        let (length, warnings) = (text.len(), warnings(reply.headers()));
+        let decide = move |_: &Review| {
             let ruling = match status {
                 StatusCode::FORBIDDEN => Ruling::Deny(Status::new(403, message(&text))),
                 StatusCode::NO_CONTENT => Ruling::Allow { shown: None, edit: None },
-                _ => mutation(review, view, &text)?,
+                _ => Ruling::returned(text.clone()).map_err(|answer| match answer {
+                    BadAnswer::NotAnObject => FunctionError::NotAnObject,
+                    BadAnswer::WholeRequest => FunctionError::WholeRequest,
+                })?,
             };
             Ok(Decision { warnings, ..ruling.into() })
         };
         resources.reply(call, length, decide, |error| FunctionError::NoPatch(error).into()).await
     }
-}
-
-/// What an answer of 200 and `text` says.
-fn mutation(review: &Review, view: View, text: &Bytes) -> Result<Ruling, Fault> {
-    let object = Node::parse(text.clone()).ok().filter(|node| node.kind() == Kind::Object);
-    let edit = Edit { object: object.ok_or(FunctionError::NotAnObject)?, removals: None };
-    // A request's `kind` is an object, and an object's is a string.
-    if edit.object.field("kind").is_ok_and(|kind| kind.is_some_and(|it| it.kind() == Kind::Object))
-    {
-        return Err(FunctionError::WholeRequest.into());
-    }
-    let shown = review.object(view == View::Trimmed);
-    let shown = shown.map_err(|error| Fault::UnusableReview(error.into()))?.trimmed().clone();
-    // What is being deleted cannot be changed.
-    let shown = (shown.kind() == Kind::Object).then_some(shown);
-    Ok(Ruling::Allow { edit: shown.is_some().then_some(edit), shown })
 }
 
 /// One for each header line. Unlike the groups they are prose, so a comma separates nothing.

@@ -72,7 +72,9 @@ impl Exchange {
             Err(NotAReview::Malformed) => return Err(Stop::Pass(Passed::Malformed)),
         };
         // The fields are so small that listing them takes more than the review's share.
-        if review.index_bytes() + review.trimmed_len() > (COPIES - 1) * review.original().len() {
+        if review.is_too_costly_to_trim()
+            || review.index_bytes() + review.trimmed_len() > (COPIES - 1) * review.original().len()
+        {
             self.proxy.metrics.passthrough(Passed::NoRoom.reason()).increment(1);
             review = review.unhidden();
         }

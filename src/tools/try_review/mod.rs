@@ -3,11 +3,9 @@
 mod outcome;
 pub mod render;
 
-use bytes::Bytes;
-
 use self::outcome::Outcome;
 use crate::engine::compare::{Answer, Differences, NoAnswer};
-use crate::engine::review::{Review, View};
+use crate::engine::review::View;
 use crate::engine::rules::RuleBook;
 use crate::tools::replay::answer::call;
 use crate::tools::replay::client::{Failure, Target};
@@ -46,7 +44,7 @@ pub async fn send(target: &Target, whole: &Sample, book: &RuleBook) -> Result<Ou
     }
     let patch_in = |reply: &[u8]| review.patch_in(reply).map_err(NoAnswer::from);
     Ok(Outcome {
-        before: object_of(review)?,
+        before: review.object(false).to_bytes(),
         whole_bytes: review.original().len(),
         trimmed_bytes: review.trimmed_len(),
         received_patch: patch_in(&reply)?,
@@ -57,9 +55,4 @@ pub async fn send(target: &Target, whole: &Sample, book: &RuleBook) -> Result<Ou
         answer,
         direct,
     })
-}
-
-fn object_of(review: &Review) -> Result<Bytes, NoAnswer> {
-    let object = review.object(false).map_err(|cause| NoAnswer::Unusable(cause.into()))?;
-    Ok(object.whole().to_bytes())
 }

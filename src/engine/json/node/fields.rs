@@ -5,8 +5,8 @@ use std::cmp::Ordering;
 use compact_str::CompactString;
 
 use super::Node;
-use crate::engine::json::Malformed;
 use crate::engine::json::sequence::{Chunk, Sequence};
+use crate::engine::json::{Malformed, TreeError};
 
 #[derive(Clone, Default)]
 pub struct Fields(Sequence<Field>);
@@ -19,8 +19,8 @@ impl Fields {
     #[inline]
     pub(super) fn fill(
         &mut self,
-        read: impl FnOnce(&mut Chunk<Field>) -> Result<(), Malformed>,
-    ) -> Result<(), Malformed> {
+        read: impl FnOnce(&mut Chunk<Field>) -> Result<(), TreeError>,
+    ) -> Result<(), TreeError> {
         let by_name = |left: &Field, right: &Field| order(&left.0, right.0.as_bytes());
         let ascend =
             |fields: &[Field]| fields.is_sorted_by(|left, right| by_name(left, right).is_lt());
@@ -30,7 +30,7 @@ impl Fields {
                 return Ok(());
             }
             fields.sort_unstable_by(by_name);
-            if ascend(fields) { Ok(()) } else { Err(Malformed) }
+            if ascend(fields) { Ok(()) } else { Err(Malformed.into()) }
         })
     }
 

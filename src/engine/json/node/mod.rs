@@ -18,7 +18,9 @@ use bytes::Bytes;
 
 use super::sequence::Sequence;
 use super::validate::{validate_at, validate_with};
-use super::{Malformed, Mark, Reader, Span, Text, allowance, compact, decode_string, marks, scan};
+use super::{
+    Malformed, Mark, Reader, Room, Span, Text, TreeError, compact, decode_string, marks, scan,
+};
 pub use fields::Fields;
 use open::Opened;
 
@@ -66,13 +68,16 @@ impl Node {
         if validate_with(&text, |_, _| {})?.is_compact {
             return Self::trusted(text);
         }
-        allowance::spend(size_of::<Text>() + 2 * text.len())?;
         Self::trusted(compact(text))
     }
 
     /// As [`Node::parse`], for the value at `reader`, which reads `text`.
     #[inline]
-    pub fn parse_next(text: &Arc<Text>, reader: &mut Reader<'_>) -> Result<Self, Malformed> {
+    pub fn parse_next(
+        text: &Arc<Text>,
+        reader: &mut Reader<'_>,
+        room: &Room,
+    ) -> Result<Self, TreeError> {
         let is_string = reader.peek() == Some(b'"');
         let start = reader.position();
         if is_string && let Some(content) = scan::plain_string(text.bytes(), start) {
@@ -81,10 +86,11 @@ impl Node {
         }
         let valid = validate_at(text.bytes(), start)?;
         reader.seek(valid.end);
-        match valid.is_compact {
-            true => Ok(text.span(start..valid.end)?.into()),
-            false => Self::parse(text.bytes().slice(start..valid.end)),
+        if valid.is_compact {
+            return Ok(text.span(start..valid.end)?.into());
         }
+        room.spend(2 * size_of::<Text>() + valid.end - start)?;
+        Ok(Self::trusted(compact(text.bytes().slice(start..valid.end)))?)
     }
 
     /// Takes `text` to be one valid value. If it is not, opening it may fail.
@@ -161,12 +167,17 @@ impl Node {
         self.raw().filter(|raw| raw.starts_with(b"\"")).and_then(|raw| decode_string(raw).ok())
     }
 
+    /// A number, rounded. Never for what is written out.
+    pub fn as_double(&self) -> Option<f64> {
+        str::from_utf8(self.raw()?).ok()?.parse().ok()
+    }
+
     /// Opens one level of an object or array. A scalar has no children.
     #[inline]
-    pub fn children(&self) -> Result<Option<&Children>, Malformed> {
+    pub fn children(&self, room: &Room) -> Result<Option<&Children>, TreeError> {
         match &self.0 {
             Form::Text(span, opened) if opened.get().is_none() && self.is_container() => {
-                let read = Opened::read(span)?;
+                let read = Opened::read(span, room)?;
                 Ok(Some(&opened.get_or_init(|| read).children))
             }
             _ => Ok(self.opened()),
@@ -175,65 +186,68 @@ impl Node {
 
     /// As [`Node::children`], for an edit: the node gives up its text.
     #[inline]
-    pub fn children_mut(&mut self) -> Result<Option<&mut Children>, Malformed> {
+    pub fn children_mut(&mut self, room: &Room) -> Result<Option<&mut Children>, TreeError> {
         if self.is_container()
             && let Form::Text(span, opened) = &mut self.0
         {
-            self.0 = Form::Edited(opened.take().map_or_else(|| Opened::read(span), Ok)?);
+            self.0 = Form::Edited(opened.take().map_or_else(|| Opened::read(span, room), Ok)?);
         }
         match &mut self.0 {
             Form::Text(..) => Ok(None),
-            Form::Edited(opened) => Opened::unshare(opened).map(Some),
+            Form::Edited(opened) => Opened::unshare(opened, room).map(Some),
         }
     }
 
-    pub fn fields(&self) -> Result<Option<&Fields>, Malformed> {
-        Ok(match self.children()? {
+    pub fn fields(&self, room: &Room) -> Result<Option<&Fields>, TreeError> {
+        Ok(match self.children(room)? {
             Some(Children::Object(fields)) => Some(fields),
             _ => None,
         })
     }
 
-    pub fn elements(&self) -> Result<Option<&Elements>, Malformed> {
-        Ok(match self.children()? {
+    pub fn elements(&self, room: &Room) -> Result<Option<&Elements>, TreeError> {
+        Ok(match self.children(room)? {
             Some(Children::Array(elements)) => Some(elements),
             _ => None,
         })
     }
 
-    pub fn field(&self, name: &str) -> Result<Option<&Node>, Malformed> {
-        Ok(self.fields()?.and_then(|fields| fields.get(name)))
+    pub fn field(&self, name: &str, room: &Room) -> Result<Option<&Node>, TreeError> {
+        Ok(self.fields(room)?.and_then(|fields| fields.get(name)))
     }
 
     /// An object's `name`, if that is a string. Does not open the object, as most are never
     /// looked at again.
-    pub fn name(&self) -> Result<Option<Cow<'_, str>>, Malformed> {
+    pub fn name(&self, room: &Room) -> Result<Option<Cow<'_, str>>, TreeError> {
         if self.kind() != Kind::Object {
             return Ok(None);
         }
-        let (None, Some(span)) = (self.opened(), self.source()) else {
-            return Ok(self.field("name")?.and_then(Node::as_str));
+        let (None, Some(span)) = (self.opened(), self.span()) else {
+            return Ok(self.field("name", room)?.and_then(Node::as_str));
         };
         let mut name = None;
-        span.reader().fields(|reader, key| {
-            if key.name == "name" {
+        span.reader().try_fields(|reader, key| {
+            let start = reader.position();
+            if key.name == "name" && marks::within(span.left_out(), start..start + 1).is_empty() {
                 name = reader.string()?;
                 return Ok(());
             }
-            span.text().skip(reader).map(drop)
+            span.text().whole().skip(reader, room).map(drop)
         })?;
         Ok(name)
     }
 
     /// Whether `test` holds for this value, or for any at any depth within it.
-    pub fn any(&self, mut test: impl FnMut(&Node) -> bool) -> Result<bool, Malformed> {
+    pub fn any(&self, room: &Room, mut test: impl FnMut(&Node) -> bool) -> Result<bool, TreeError> {
         let mut pending = vec![self];
         while let Some(node) = pending.pop() {
             if test(node) {
                 return Ok(true);
             }
-            match node.children()? {
-                Some(Children::Object(fields)) => pending.extend(fields.iter().map(|(_, it)| it)),
+            match node.children(room)? {
+                Some(Children::Object(fields)) => {
+                    pending.extend(fields.iter().map(|(_, value)| value))
+                }
                 Some(Children::Array(elements)) => pending.extend(elements.iter()),
                 None => {}
             }

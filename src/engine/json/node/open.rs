@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use std::sync::{Arc, OnceLock};
 
 use super::{Children, Elements, Fields, Node};
-use crate::engine::json::{Malformed, Reader, Span, allowance, marks};
+use crate::engine::json::{Malformed, Reader, Room, Span, TreeError, marks};
 
 pub(super) struct Opened {
     pub(super) children: Children,
@@ -28,17 +28,17 @@ impl Opened {
     }
 
     /// Reads the children of the object or array at `span`, less those that are left out of it.
-    pub(super) fn read(span: &Span) -> Result<Arc<Self>, Malformed> {
-        allowance::spend(OPENED_BYTES)?;
+    pub(super) fn read(span: &Span, room: &Room) -> Result<Arc<Self>, TreeError> {
+        room.spend(OPENED_BYTES)?;
         let (text, mut left_out) = (span.text().whole(), span.left_out());
-        let mut child = |reader: &mut Reader<'_>| {
-            let range = text.skip(reader)?;
+        let mut child = |reader: &mut Reader<'_>| -> Result<Option<Node>, TreeError> {
+            let range = text.skip(reader, room)?;
             let text = match marks::take_before(&mut left_out, range.end) {
                 [] => text,
                 [mark, ..] if mark.offset == range.start => return Ok(None),
                 _ => span.text(),
             };
-            text.span(range).map(|span| Some(Node::from(span)))
+            Ok(Some(text.span(range)?.into()))
         };
         let empty = match span.bytes() {
             [b'{', ..] => Children::Object(Fields::default()),
@@ -48,35 +48,38 @@ impl Opened {
         let (mut opened, mut reader) = (Self::new(empty, span.address()), span.reader());
         match &mut Arc::get_mut(&mut opened).ok_or(Malformed)?.children {
             Children::Object(fields) => fields.fill(|fields| {
-                reader.fields(|reader, key| {
+                reader.try_fields(|reader, key| {
                     let Some(value) = child(reader)? else { return Ok(()) };
                     if fields.len() >= fields.inline_size() || key.name.len() > size_of::<String>()
                     {
-                        allowance::spend(FIELD_BYTES + 2 * key.name.len())?;
+                        room.spend(FIELD_BYTES + 2 * key.name.len())?;
                     }
                     fields.push((key.name.into(), value));
                     Ok(())
                 })
             })?,
             Children::Array(elements) => elements.fill(|elements| {
-                reader.elements(|reader| {
-                    allowance::spend(ELEMENT_BYTES)?;
+                reader.try_elements(|reader| -> Result<(), TreeError> {
+                    room.spend(ELEMENT_BYTES)?;
                     elements.push(child(reader)?.ok_or(Malformed)?);
                     Ok(())
                 })
             })?,
         }
         if reader.position() != span.range().end {
-            return Err(Malformed);
+            return Err(Malformed.into());
         }
         Ok(opened)
     }
 
     /// The same children to edit: these, unless they are shared.
     #[inline]
-    pub(super) fn unshare(this: &mut Arc<Self>) -> Result<&mut Children, Malformed> {
+    pub(super) fn unshare<'a>(
+        this: &'a mut Arc<Self>,
+        room: &Room,
+    ) -> Result<&'a mut Children, TreeError> {
         if Arc::strong_count(this) > 1 {
-            allowance::spend(OPENED_BYTES + this.children_bytes())?;
+            room.spend(OPENED_BYTES + this.children_bytes())?;
         }
         let opened = Arc::make_mut(this);
         opened.equal_text.take();

@@ -1,41 +1,40 @@
-//! Works out which element of an edited array is which element of the array before.
+//! Works out which element of an array is which after a typed edit, so that it keeps the fields
+//! that the type does not know.
 //!
-//! An element inherits from its match the fields that the editor did not know. So unlike in a diff,
-//! where any pair will do, two elements match only if they seem to be the same thing.
+//! An element is recognised by its name, or else by its content. One that was edited as well has
+//! no other mark than the values that it kept. There is nobody to ask, and to take it for a new one
+//! would lose those fields. Hidden and protected fields are never placed this way.
 
 use std::cmp::Reverse;
-use std::hash::BuildHasher;
 
-use foldhash::quality::FixedState;
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
-use super::follow::{Position, distance, follow};
-use crate::engine::json::{Children, Elements, Kind, Malformed, Node};
+use crate::engine::json::{Children, Elements, Kind, Node, TreeError, UNLIMITED};
+use crate::engine::patch::follow;
 
 /// How far among the unrecognised elements a match is looked for. This keeps the time linear.
 const WINDOW: usize = 32;
 
-/// For each element of `after`, its index in `before`. Of the elements that neither name nor
-/// content identifies, those pair that `is_edit` takes for one, the most similar first.
+/// For each element of `after`, its index in `before`.
 pub fn match_elements(
     before: &Elements,
     after: &Elements,
-    is_edit: impl Fn(&Similarity) -> bool,
-) -> Result<Vec<Option<usize>>, Malformed> {
+) -> Result<Vec<Option<usize>>, TreeError> {
     let mut pairing = Pairing {
         old: before.iter().collect(),
         new: after.iter().collect(),
         matches: vec![None; after.len()],
         taken: vec![false; before.len()],
     };
-    for (from, position) in follow(before, after)?.into_iter().enumerate() {
-        if let Position::ByName(to) | Position::ByContent(to) = position {
-            pairing.pair(from, to);
+    let places = follow(&pairing.old, &pairing.new, |element| Ok(element.clone()), UNLIMITED)?;
+    for (from, place) in places.into_iter().enumerate() {
+        if let Some(place) = place {
+            pairing.pair(from, place.index);
         }
     }
     pairing.pair_unmoved()?;
     pairing.pair_equals()?;
-    pairing.pair_edited(is_edit)?;
+    pairing.pair_edited()?;
     Ok(pairing.matches)
 }
 
@@ -54,8 +53,8 @@ impl Pairing<'_> {
         }
     }
 
-    fn pair_if_equal(&mut self, from: usize, to: usize) -> Result<bool, Malformed> {
-        let equal = self.old[from].equals(self.new[to])?;
+    fn pair_if_equal(&mut self, from: usize, to: usize) -> Result<bool, TreeError> {
+        let equal = self.old[from].equals(self.new[to], UNLIMITED)?;
         if equal {
             self.pair(from, to);
         }
@@ -70,7 +69,7 @@ impl Pairing<'_> {
     }
 
     /// Elements that look the same are taken to be where they were.
-    fn pair_unmoved(&mut self) -> Result<(), Malformed> {
+    fn pair_unmoved(&mut self) -> Result<(), TreeError> {
         let (old, new) = self.unpaired();
         for (&from, &to) in old.iter().zip(&new) {
             if !self.pair_if_equal(from, to)? && old.len() != new.len() {
@@ -85,21 +84,24 @@ impl Pairing<'_> {
         Ok(())
     }
 
-    fn pair_equals(&mut self) -> Result<(), Malformed> {
+    fn pair_equals(&mut self) -> Result<(), TreeError> {
         let (old, new) = self.unpaired();
         let mut waiting = HashMap::<u64, Vec<usize>>::default();
         for &from in old.iter().rev() {
-            waiting.entry(self.old[from].fingerprint()?).or_default().push(from);
+            waiting.entry(self.old[from].fingerprint(UNLIMITED)?).or_default().push(from);
         }
         for to in new {
-            if let Some(from) = waiting.get_mut(&self.new[to].fingerprint()?).and_then(Vec::pop) {
+            if let Some(from) =
+                waiting.get_mut(&self.new[to].fingerprint(UNLIMITED)?).and_then(Vec::pop)
+            {
                 self.pair_if_equal(from, to)?;
             }
         }
         Ok(())
     }
 
-    fn pair_edited(&mut self, is_edit: impl Fn(&Similarity) -> bool) -> Result<(), Malformed> {
+    /// The most alike pair first.
+    fn pair_edited(&mut self) -> Result<(), TreeError> {
         let (old, new) = self.unpaired();
         let mut candidates = Vec::new();
         for (rank, &to) in new.iter().enumerate() {
@@ -109,7 +111,7 @@ impl Pairing<'_> {
                     same_rank: old_rank == rank,
                     ..Similarity::of(self.old[from], self.new[to])?
                 };
-                if is_edit(&similarity) {
+                if similarity.is_edit() {
                     let strength =
                         (similarity.names == Names::Same, similarity.shared, similarity.same_rank);
                     candidates.push((Reverse(strength), from, to));
@@ -125,7 +127,7 @@ impl Pairing<'_> {
 /// How an old element relates to a new one.
 #[derive(Default)]
 pub struct Similarity {
-    pub names: Names,
+    names: Names,
     /// The old one's scalars that the new one has too. Zero values do not count: types fill them in.
     pub shared: usize,
     /// Those for which it has another value.
@@ -133,11 +135,11 @@ pub struct Similarity {
     /// Those that it lacks.
     pub missing: usize,
     /// The two have the same place among the elements that are not yet paired.
-    pub same_rank: bool,
+    same_rank: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub enum Names {
+enum Names {
     /// Of at least one.
     #[default]
     Absent,
@@ -148,28 +150,37 @@ pub enum Names {
 }
 
 impl Similarity {
-    pub fn of(old: &Node, new: &Node) -> Result<Self, Malformed> {
-        let names = match old.name()?.zip(new.name()?) {
+    fn is_edit(&self) -> bool {
+        match self.names {
+            Names::Same | Names::OnlyDifference => true,
+            // Renamed, if most of the rest is the same. Otherwise one went and another came.
+            Names::Different => self.shared > 0 && self.shared + 1 >= self.differing + self.missing,
+            Names::Absent => self.shared > 0 || self.same_rank,
+        }
+    }
+
+    pub fn of(old: &Node, new: &Node) -> Result<Self, TreeError> {
+        let names = match old.name(UNLIMITED)?.zip(new.name(UNLIMITED)?) {
             None => Names::Absent,
             Some((old, new)) if old == new => Names::Same,
-            Some(_) if distance(old, new)? == 0 => Names::OnlyDifference,
+            Some(_) if differs_only_in_name(old, new)? => Names::OnlyDifference,
             Some(_) => Names::Different,
         };
         let mut leaves = Self { names, ..Self::default() };
         let mut pending = vec![(old, Some(new))];
         while let Some((node, other)) = pending.pop() {
-            match (node.children()?, other) {
+            match (node.children(UNLIMITED)?, other) {
                 (Some(Children::Object(fields)), _) => {
-                    let others = other.map(Node::fields).transpose()?.flatten();
+                    let others = other.map(|node| node.fields(UNLIMITED)).transpose()?.flatten();
                     let counterpart = |name| others.and_then(|others| others.get(name));
                     pending.extend(fields.iter().map(|(name, it)| (it, counterpart(name))));
                 }
                 (Some(Children::Array(elements)), _) => {
-                    let others = other.map(Node::elements).transpose()?.flatten();
+                    let others = other.map(|node| node.elements(UNLIMITED)).transpose()?.flatten();
                     let mut others = others.into_iter().flat_map(Elements::iter);
                     pending.extend(elements.iter().map(|element| (element, others.next())));
                 }
-                (None, Some(other)) if node.equals(other)? => {
+                (None, Some(other)) if node.equals(other, UNLIMITED)? => {
                     leaves.shared += usize::from(!is_zero(node));
                 }
                 (None, Some(other)) if other.kind() != Kind::Null => {
@@ -182,25 +193,14 @@ impl Similarity {
     }
 }
 
-/// A hash of each scalar in `node`, with the names of the fields that lead to it. Indices do not
-/// count, so an insert changes no other hash. Nor do zero values, or the `name` of `node` itself.
-pub fn leaves(node: &Node) -> Result<HashSet<u64>, Malformed> {
-    let (hasher, mut leaves) = (FixedState::default(), HashSet::default());
-    let mut pending = vec![(0, node)];
-    while let Some((path, node)) = pending.pop() {
-        match node.children()? {
-            Some(Children::Object(fields)) => {
-                let fields = fields.iter().filter(|&(name, _)| (path, name) != (0, "name"));
-                pending.extend(fields.map(|(name, it)| (hasher.hash_one((path, name)), it)));
-            }
-            Some(Children::Array(elements)) => {
-                pending.extend(elements.iter().map(|it| (!path, it)))
-            }
-            None if is_zero(node) => {}
-            None => _ = leaves.insert(hasher.hash_one((path, node.fingerprint()?))),
+fn differs_only_in_name(old: &Node, new: &Node) -> Result<bool, TreeError> {
+    let [mut old, mut new] = [old.clone(), new.clone()];
+    for element in [&mut old, &mut new] {
+        if let Some(Children::Object(fields)) = element.children_mut(UNLIMITED)? {
+            fields.remove("name");
         }
     }
-    Ok(leaves)
+    old.equals(&new, UNLIMITED)
 }
 
 fn is_zero(scalar: &Node) -> bool {
