@@ -50,8 +50,19 @@ fn check_promise(object: &Value, patch: &[u8], rules: usize) {
     let (Ok(sent), false) = (sent, trimmed == *object || patch.is_empty()) else { return };
     let stored = apply(&whole, &patch_in(&parse(&sent).unwrap())).expect("the patch applies");
     let expected = apply(&trimmed.to_string(), patch).expect("the webhook's patch applies");
-    if let (0, Some(stored), Some(mut expected)) = (rules, parse(&stored), parse(&expected)) {
-        expected["metadata"]["managedFields"] = object["metadata"]["managedFields"].clone();
+    let (Some(mut stored), Some(mut expected)) = (parse(&stored), parse(&expected)) else { return };
+    let entries = &object["metadata"]["managedFields"];
+    // Under `owners`, no patch that is answered has changed the entries that were emptied.
+    if rules == 1 && entries.is_array() && *entries != trimmed["metadata"]["managedFields"] {
+        assert_eq!(stored["metadata"]["managedFields"], *entries);
+    }
+    if rules == 0 {
+        expected["metadata"]["managedFields"] = entries.clone();
+        // The server stores the same without a null timestamp.
+        for object in [&mut stored, &mut expected] {
+            let metadata = object["metadata"].as_object_mut().unwrap();
+            metadata.retain(|name, value| name != "creationTimestamp" || !value.is_null());
+        }
         assert_eq!(stored, expected);
     }
 }
