@@ -14,6 +14,19 @@ groups:
             One review in a hundred spends over {{ $value | humanizeDuration }} outside the webhook.
             Look for CPU throttling of the hooktrim container.
 
+      # One burst is what the queue is for, and ages out before `for` ends.
+      - alert: HooktrimWebhookOverloaded
+        expr: |
+          max by (namespace, job) (avg_over_time(hooktrim_queue_length[5m])) > 1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: The webhook needs more CPU or more replicas.
+          description: >-
+            On average {{ $value | printf "%.0f" }} reviews wait for one replica. Their writes are slow, and those that wait
+            too long get no verdict. If --max-concurrency is a number, check that it is not too low.
+
       - alert: HooktrimResendsHigh
         expr: |
           sum by (namespace, job, reason) (rate(hooktrim_resends_total[5m]))
@@ -54,6 +67,17 @@ groups:
           description: >-
             Reviews of {{ $labels.kind }} at {{ $labels.path }} go to the webhook whole.
             Change the rules: a restart would hide the same fields again.
+
+      - alert: HooktrimReuseStopped
+        expr: |
+          max by (namespace, job, path, kind) (hooktrim_reuse_stopped) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: hooktrim has stopped reusing answers, since the webhook changed one.
+          description: >-
+            For an hour, every review of {{ $labels.kind }} at {{ $labels.path }} goes to the webhook.
+            That is expected after a change of policy. If nothing changed, its answers vary, so turn reuse off for it.
 
       - alert: HooktrimUpstreamErrors
         expr: |
@@ -123,6 +147,21 @@ groups:
           description: >-
             {{ $labels.instance }} relays connections untrimmed or, with --client-ca or protect, serves an old pair.
             The log names the cause. Check which Secret and keys are mounted.
+
+      # The API server closes a connection after 90 idle seconds, so one that lasts this long is in steady use.
+      - alert: HooktrimStillRelaying
+        expr: |
+          max by (namespace, job, instance) (hooktrim_tcp_relays_open) > 0
+            and
+          min by (namespace, job, instance) (hooktrim_certificate_matched) == 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: Calls still bypass hooktrim, though it now has the webhook's certificate.
+          description: >-
+            {{ $labels.instance }} relays a connection that was opened before that, and its reviews are neither trimmed nor queued.
+            Restart the pod.
 
       # 3% of the lifetime, since some healthy certificates live for a day. A week at most, since some that live
       # for ten years are renewed in their last 90 days. A day for a hooktrim that reports no lifetime.

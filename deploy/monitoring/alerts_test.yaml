@@ -25,6 +25,25 @@ tests:
                 One review in a hundred spends over 75ms outside the webhook.
                 Look for CPU throttling of the hooktrim container.
 
+  - name: overload
+    interval: 1m
+    input_series:
+      - {series: 'hooktrim_queue_length{job="bad", instance="a"}', values: 40x30}
+      - {series: 'hooktrim_queue_length{job="bad", instance="b"}', values: 0x30}
+      - {series: 'hooktrim_queue_length{job="good", instance="c"}', values: 1x30}
+      - {series: 'hooktrim_queue_length{job="one burst", instance="d"}', values: 0x7 900x2 0x20}
+    alert_rule_test:
+      - {alertname: HooktrimWebhookOverloaded, eval_time: 9m, exp_alerts: []}
+      - alertname: HooktrimWebhookOverloaded
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: {job: bad, severity: warning}
+            exp_annotations:
+              summary: The webhook needs more CPU or more replicas.
+              description: >-
+                On average 40 reviews wait for one replica. Their writes are slow, and those that wait
+                too long get no verdict. If --max-concurrency is a number, check that it is not too low.
+
   - name: resends
     interval: 1m
     input_series:
@@ -85,6 +104,24 @@ tests:
                 Reviews of Pod at /validate go to the webhook whole.
                 Change the rules: a restart would hide the same fields again.
       - {alertname: HooktrimHidingSuspended, eval_time: 21m, exp_alerts: []}
+
+  - name: reuse stopped
+    interval: 1m
+    input_series:
+      # The rules are reloaded at 20m.
+      - {series: 'hooktrim_reuse_stopped{job="bad", path="/mutate", kind="Pod"}', values: _x5 1x14 0x10}
+      - {series: 'hooktrim_reuse_stopped{job="good", path="/mutate", kind="Pod"}', values: 0x30}
+    alert_rule_test:
+      - alertname: HooktrimReuseStopped
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {job: bad, path: /mutate, kind: Pod, severity: warning}
+            exp_annotations:
+              summary: hooktrim has stopped reusing answers, since the webhook changed one.
+              description: >-
+                For an hour, every review of Pod at /mutate goes to the webhook.
+                That is expected after a change of policy. If nothing changed, its answers vary, so turn reuse off for it.
+      - {alertname: HooktrimReuseStopped, eval_time: 21m, exp_alerts: []}
 
   - name: upstream errors
     interval: 1m
@@ -177,6 +214,29 @@ tests:
               description: >-
                 a relays connections untrimmed or, with --client-ca or protect, serves an old pair.
                 The log names the cause. Check which Secret and keys are mounted.
+
+  - name: still relaying
+    interval: 1m
+    input_series:
+      # The certificate matches from 5m on. In the job "good", the relayed connections then close.
+      - {series: 'hooktrim_certificate_matched{job="bad", instance="a"}', values: 0x4 1x25}
+      - {series: 'hooktrim_tcp_relays_open{job="bad", instance="a"}', values: 3x6 1x23}
+      - {series: 'hooktrim_certificate_matched{job="good", instance="b"}', values: 0x4 1x25}
+      - {series: 'hooktrim_tcp_relays_open{job="good", instance="b"}', values: 3x6 0x23}
+      # That one is for HooktrimNoMatchingCertificate.
+      - {series: 'hooktrim_certificate_matched{job="good", instance="c"}', values: 0x30}
+      - {series: 'hooktrim_tcp_relays_open{job="good", instance="c"}', values: 3x30}
+    alert_rule_test:
+      - {alertname: HooktrimStillRelaying, eval_time: 19m, exp_alerts: []}
+      - alertname: HooktrimStillRelaying
+        eval_time: 21m
+        exp_alerts:
+          - exp_labels: {job: bad, instance: a, severity: warning}
+            exp_annotations:
+              summary: Calls still bypass hooktrim, though it now has the webhook's certificate.
+              description: >-
+                a relays a connection that was opened before that, and its reviews are neither trimmed nor queued.
+                Restart the pod.
 
   - name: certificate expiry
     interval: 1m

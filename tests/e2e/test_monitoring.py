@@ -6,8 +6,10 @@ import math
 import re
 import socket
 import subprocess
+import threading
 import time
 from contextlib import ExitStack, closing, suppress
+from functools import partial
 from http.client import HTTPConnection, HTTPSConnection
 from urllib.parse import urlencode
 
@@ -35,6 +37,14 @@ WORKLOADS = {
     ("", ""): "hooktrim",
 }
 
+RISEN = (
+    'changes(hooktrim_verifications_total{result="different"}[10m]) >= 3',
+    "changes(hooktrim_resends_total[10m]) >= 1",
+    "changes(hooktrim_queue_given_up_total[10m]) >= 1",
+    "changes(hooktrim_queue_wait_seconds_count[10m]) >= 1",
+    "hooktrim_reuse_stopped > 0",
+)
+
 SERIALS = itertools.count()
 LABEL = {"op": "add", "path": "/metadata/labels/a", "value": "b"}
 UNHIDE = {"op": "remove", "path": "/metadata/managedFields"}
@@ -49,6 +59,8 @@ class Moody(Script):
         request = review["request"]
         saw_managers = "managedFields" in request["object"]["metadata"]
         self.patch = json.dumps([UNHIDE] if request["name"] == "resend" else [LABEL, LABEL])
+        if request["name"] == "vary":
+            self.patch = json.dumps([LABEL | {"value": f"v{next(SERIALS)}"}])
         reply = super().answer(review)
         if request["name"] == "differ" and saw_managers:
             reply["response"] = {"uid": request["uid"], "allowed": False}
@@ -57,18 +69,39 @@ class Moody(Script):
         return reply
 
 
+class Stalled(Script):
+    """Answers nothing until it is released."""
+
+    released = threading.Event()
+
+    def answer(self, review):
+        self.released.wait()
+        return super().answer(review)
+
+
+def crowd(proxy, authority, timeout):
+    """Sends a review that will wait until its timeout, and returns its open connection."""
+    connection = HTTPSConnection(*proxy.address, context=authority.client_context(), timeout=PATIENCE)
+    headers = {"Content-Type": "application/json"}
+    connection.request("POST", f"/validate?timeout={timeout}", corpus_review("pod-create"), headers)
+    return closing(connection)
+
+
 def load(proxy, authority):
     review = json.loads(corpus_review("pod-create"))
-    names = ("differ", "ok", "resend", "fail")
+    names = ("differ", "ok", "resend", "fail", "vary")
     bodies = {name: review | {"request": review["request"] | {"name": name}} for name in names}
     # A difference suspends hiding at its path, so each takes a new one.
-    paths = {"differ": f"/mutate-{next(SERIALS)}"}
+    paths = {"differ": f"/mutate-{next(SERIALS)}", "vary": "/vary"}
     with closing(HTTPSConnection(*proxy.address, context=authority.client_context(), timeout=PATIENCE)) as connection:
         for name, body in (bodies | {"convert": {"kind": "ConversionReview"}}).items():
             connection.request(
                 "POST", paths.get(name, "/mutate"), json.dumps(body), {"Content-Type": "application/json"}
             )
             connection.getresponse().read()
+
+
+def fail_a_handshake(proxy):
     with socket.create_connection(proxy.address) as plain, suppress(ConnectionError):
         plain.sendall(b"GET / HTTP/1.1\r\n\r\n")
         plain.recv(1)
@@ -89,9 +122,9 @@ def query(tmp_path_factory):
     directory = tmp_path_factory.mktemp("prometheus")
     authority, upstream, address = Authority(directory / "authority"), free_address(), free_address()
 
-    def ask(expression):
+    def ask(expression, at=""):
         with closing(HTTPConnection(*address, timeout=PATIENCE)) as connection:
-            connection.request("GET", "/api/v1/query?" + urlencode({"query": expression}))
+            connection.request("GET", "/api/v1/query?" + urlencode({"query": expression, "time": at}))
             response = connection.getresponse()
             if response.status == 503:
                 return []
@@ -101,12 +134,25 @@ def query(tmp_path_factory):
 
     with ExitStack() as stack:
         stack.enter_context(start_scripted(authority.pair, upstream, Moody()))
-        flags = [*upstream_flags(authority.pair, upstream), "--verify-sample=0.5", "--reuse=10s"]
+        flags = [
+            *upstream_flags(authority.pair, upstream),
+            "--managed-fields=drop",
+            "--verify-sample=0.5",
+            "--reuse=10s",
+        ]
         proxy = stack.enter_context(start_hooktrim(authority.pair, *flags, search=True))
         relaying = stack.enter_context(start_hooktrim(tmp_path_factory.mktemp("empty"), *flags, search=True))
         relayed = socket.create_connection(relaying.address)
         stack.enter_context(authority.client_context().wrap_socket(relayed, server_hostname="localhost"))
-        targets = [{"targets": [str(proxy.admin)], "labels": PLATFORM}]
+        stalled = free_address()
+        stack.enter_context(start_scripted(authority.pair, stalled, Stalled()))
+        stack.callback(Stalled.released.set)
+        flags = [*upstream_flags(authority.pair, stalled), "--max-concurrency=1"]
+        crowded = stack.enter_context(start_hooktrim(authority.pair, *flags))
+        # One takes the only place, and the other keeps the queue from being empty.
+        for _ in range(2):
+            stack.enter_context(crowd(crowded, authority, f"{PATIENCE:.0f}s"))
+        targets = [{"targets": [str(proxy.admin), str(crowded.admin)], "labels": PLATFORM}]
         for kind, name in WORKLOADS:
             pod = {"__meta_kubernetes_pod_controller_kind": kind, "__meta_kubernetes_pod_controller_name": name}
             targets.append({"targets": [str(relaying.admin)], "labels": PLATFORM | pod | {"controller": name}})
@@ -121,13 +167,15 @@ def query(tmp_path_factory):
 
         def has_risen():
             load(proxy, authority)
+            stack.enter_context(crowd(crowded, authority, "1s"))
+            fail_a_handshake(crowded)
             # Only the first hundred paths get series of their own.
             time.sleep(0.5)
-            differs = ask('changes(hooktrim_verifications_total{result="different"}[10m]) >= 3')
-            return differs and ask("changes(hooktrim_resends_total[10m]) >= 1")
+            return all(map(ask, RISEN))
 
         prometheus.wait_until(has_risen, "four scrapes under load")
-        yield ask
+        # The queue drains from here on, so the tests ask about this moment.
+        yield partial(ask, at=time.time())
 
 
 @pytest.mark.parametrize("panel", DASHBOARD["panels"], ids=lambda panel: panel["title"])
