@@ -23,7 +23,8 @@ class Script:
     requests: list[Json] = field(default_factory=list)
     idle_closes: int = 0
 
-    def answer(self, review: Json) -> Json:
+    def answer(self, review: Json) -> Json | None:
+        """`None`, from a subclass, stands for an HTTP 500."""
         self.requests.append(review["request"])
         response = {"uid": review["request"]["uid"], "allowed": True}
         if self.patch is not None:
@@ -51,8 +52,9 @@ def start_scripted(certs: Path, address: Address, script: Script, idle_timeout: 
 
         def do_POST(self) -> None:
             review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            body = json.dumps(script.answer(review)).encode()
-            self.send_response(200)
+            answer = script.answer(review)
+            body = json.dumps(answer).encode()
+            self.send_response(200 if answer else 500)
             self.send_header("Content-Type", "application/json")
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()

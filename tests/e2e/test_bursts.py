@@ -53,8 +53,8 @@ def calls(cluster, webhooks):
 def test_a_deployment_gets_the_same_pods_from_few_calls(cluster, webhooks):
     with reusing(cluster, *webhooks):
         pods = scale_up(cluster, "Deployment", 60, *UNTHROTTLED).pods
-    # The controller creates 1, 2, 4 and then 8 pods at a time, and reuse takes three answers.
-    assert all(3 <= count <= 15 for count in calls(cluster, webhooks))
+    # The controller creates 1, 2, 4 and then 8 pods at a time, and reuse takes three answers and three renewals.
+    assert all(6 <= count <= 24 for count in calls(cluster, webhooks))
     with direct(cluster, *webhooks):
         expected = shapes(scale_up(cluster, "Deployment", 5).pods)
 

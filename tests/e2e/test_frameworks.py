@@ -7,7 +7,7 @@ import pytest
 from harness import peers
 from harness.api import APPLY, MERGE
 from harness.objects import DEPLOYMENTS, PODS, comparable, corpus_object
-from harness.proxy import start_hooktrim, upstream_flags
+from harness.proxy import hidden_share, start_hooktrim, upstream_flags
 
 
 @pytest.fixture(scope="module", params=["controller-runtime", "kopf", "kube-rs"])
@@ -58,8 +58,11 @@ def life_of_a_deployment(api):
     return stored, warnings
 
 
-def test_every_kind_of_write_stores_the_same_object(cluster, api, routes):
-    direct, wrapped, proxy = routes
+@pytest.mark.parametrize("mode", ["auto", "drop"])
+def test_every_kind_of_write_stores_the_same_object(cluster, api, certs, running, routes, mode):
+    direct, wrapped = routes[0], cluster.service()
+    flags = *upstream_flags(certs, direct.address), f"--managed-fields={mode}"
+    proxy = running(start_hooktrim(certs, *flags, listen=wrapped.address))
     resources = ["deployments", "deployments/status", "deployments/scale"]
     with cluster.webhook(direct, "/witness", resources):
         expected, direct_warnings = life_of_a_deployment(api)
@@ -72,7 +75,8 @@ def test_every_kind_of_write_stores_the_same_object(cluster, api, routes):
     assert owners == {"creator", "updater", "applier", "controller", "autoscaler"}
     assert stored["delete"] == 404
 
-    assert all("saw managedFields: false" in warnings[step] for step in stored)
+    assert all(f"saw managedFields: {json.dumps(mode == 'auto')}" in warnings[step] for step in stored)
+    assert hidden_share(proxy) > 0.1
     assert all("saw managedFields: true" in direct_warnings[step] for step in stored)
     assert proxy.metric("hooktrim_resends_total") == 0
     assert proxy.metric("hooktrim_request_duration_seconds_count", kind="Deployment") >= 5
@@ -106,6 +110,8 @@ def test_a_review_too_large_for_kopf_is_answered_once_trimmed(cluster, api, rout
     with cluster.webhook(direct, "/sidecar", ["pods"]):
         refused = api.request(*request)
     with cluster.webhook(wrapped, "/sidecar", ["pods"]):
+        # A route is trimmed once it has returned a patch.
+        api.create(f"{PODS}?dryRun=All", corpus_object("pod-create"))
         stored = api.request(*request).expect_ok().json
 
     assert "failed calling webhook" in refused.json["message"]

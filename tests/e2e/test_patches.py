@@ -38,6 +38,9 @@ def route(cluster, certs, direct):
                 yield None
             return
         wrapped = cluster.service()
+        # These tests need their very first review to be trimmed.
+        if not any(str(flag).startswith("--managed-fields") for flag in flags):
+            flags = ["--managed-fields=drop", *flags]
         with (
             start_hooktrim(certs, *upstream_flags(certs, direct.address), *flags, listen=wrapped.address) as proxy,
             cluster.webhook(wrapped, *scope),
