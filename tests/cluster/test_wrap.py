@@ -30,7 +30,7 @@ def test_no_write_fails_from_wrap_to_unwrap(cluster, install, old_ca, new_ca, na
         writers.settle(name, hidden={hidden})
 
     with writers.step("wrap"):
-        wrap(webhook, "--", "--record", "/recordings")
+        wrap(webhook, old_ca, "--allow-new-port", serve=["--record=/recordings"])
         settle(hidden=True)
         fetch = ["exec", f"deployment/{name}", "-c", "hooktrim", "--", "/hooktrim", "recordings", "/recordings"]
         assert {json.loads(line)["request"]["name"] for line in cluster.kubectl(*fetch).splitlines()} == {name}
@@ -51,7 +51,7 @@ def test_no_write_fails_from_wrap_to_unwrap(cluster, install, old_ca, new_ca, na
         settle(hidden=True)
 
     with writers.step("unwrap"):
-        replace(cluster, run(hooktrim_binary(), "unwrap", stdin=webhook.live()))
+        cluster.apply(*webhook.workload())
         settle(hidden=False)
 
     assert specs(webhook) == before
@@ -60,17 +60,17 @@ def test_no_write_fails_from_wrap_to_unwrap(cluster, install, old_ca, new_ca, na
 
 @pytest.mark.parametrize("reads", ["watches", "mounts"])
 def test_an_abrupt_change_of_ca_fails_writes_only_until_the_webhook_has_its_certificate(
-    cluster, install, new_ca, reads
+    cluster, install, old_ca, new_ca, reads
 ):
     watches = reads == "watches"
     webhooks = bare, wrapped = [Webhook(cluster, name, watches_secret=watches) for name in (reads, f"{reads}-wrapped")]
     writers = install(webhooks)
     with writers.step("wrap"):
-        wrap(wrapped, f"--secret={wrapped.name}")
+        wrap(wrapped, old_ca, f"--secret={wrapped.name}")
         cluster.roll_out()
         writers.settle(wrapped.name, hidden={True})
         await_renewal = watch_for_renewal(cluster, webhooks, new_ca)
-        changes = [item for each in webhooks for item in (each.secret(new_ca), each.configuration(new_ca))]
+        changes = [each.secret(new_ca) for each in webhooks] + [each.configuration(new_ca) for each in webhooks]
     writers.assert_none_went_wrong()
 
     with writers.step("change the CA abruptly") as step:
@@ -82,15 +82,16 @@ def test_an_abrupt_change_of_ca_fails_writes_only_until_the_webhook_has_its_cert
     assert step.unmutated(bare.name) + step.unmutated(wrapped.name) == []
     if watches:
         # The sidecar does not wait for the kubelet, which takes hundreds of writes, if the webhook does not.
-        assert len(step.failed(wrapped.name)) <= len(step.failed(bare.name)) + 30
+        assert len(step.failed(wrapped.name)) <= len(step.failed(bare.name))
 
 
-def wrap(webhook, *flags):
-    replace(webhook.cluster, run(hooktrim_binary(), "wrap", f"--image={IMAGE}", *flags, stdin=webhook.live()))
-
-
-def replace(cluster, manifests):
-    cluster.kubectl("replace", "--filename=-", stdin=manifests)
+def wrap(webhook, authority, *flags, serve=()):
+    """Wraps the manifests that were installed, and applies them in the same way."""
+    items = [*webhook.workload(), webhook.configuration(authority)]
+    manifests = json.dumps({"apiVersion": "v1", "kind": "List", "items": items})
+    # With `drop`, the webhook's witness tells each trimmed write from one that is relayed.
+    command = ["wrap", f"--image={IMAGE}", *flags, "--", "--managed-fields=drop", *serve]
+    webhook.cluster.apply(*json.loads(run(hooktrim_binary(), *command, stdin=manifests))["items"])
 
 
 def specs(webhook):

@@ -89,12 +89,6 @@ class Webhook:
         kind = {"apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfiguration"}
         return kind | {"metadata": metadata, "webhooks": [entry]}
 
-    def live(self) -> str:
-        """Its objects as the cluster has them, which is how docs/deploy.md wraps a running webhook."""
-        configuration = f"mutatingwebhookconfiguration/{self.name}.{self.cluster.namespace}"
-        names = (f"service/{self.name}", f"deployment/{self.name}", configuration)
-        return self.cluster.kubectl("get", "--output=yaml", *names)
-
     def _object(self, version: str, kind: str, **fields: object) -> Json:
         metadata = {"name": self.name, "namespace": self.cluster.namespace}
         return {"apiVersion": version, "kind": kind, "metadata": metadata, **fields}

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from harness.cluster import start_cluster
-from harness.process import unwind_on_sigterm
+from harness.peers import start_controller_runtime
+from harness.process import free_address, unwind_on_sigterm
 
 
 def pytest_sessionstart():
@@ -37,6 +38,14 @@ def api(cluster):
 def certs(cluster):
     """A directory with tls.crt, tls.key and ca.crt, good for loopback and for any Service in `default`."""
     return cluster.authority.pair
+
+
+@pytest.fixture(scope="session")
+def labeler(certs):
+    """The address of a controller-runtime webhook that serves `certs`, for tests that do not count its calls."""
+    address = free_address()
+    with start_controller_runtime(certs, address):
+        yield address
 
 
 @pytest.fixture

@@ -14,16 +14,27 @@ from node import (
     IMAGE,
     WEBHOOK,
     admit_pod,
+    await_trimming,
     container_names,
     hooktrim,
     new_namespace,
     output,
     route_service,
     start_container,
+    start_sidecar,
     store_pair,
     stored_template,
     witnessed_write,
 )
+
+
+@pytest.fixture(scope="module")
+def with_secret(api, certs):
+    """A namespace whose Secret labeler-tls has the pair that `labeler` serves."""
+    namespace = new_namespace(api)
+    data = {name: (certs / name).read_text() for name in ("tls.crt", "tls.key")}
+    api.create(f"/api/v1/namespaces/{namespace}/secrets", {"metadata": {"name": "labeler-tls"}, "stringData": data})
+    return namespace
 
 
 def test_the_sidecar_meets_the_restricted_pod_security_level(api):
@@ -78,36 +89,50 @@ def test_applying_the_original_file_undoes_applying_the_wrapped_one(cluster, api
     assert apply(original) == before
 
 
-def test_a_webhook_that_blocks_its_own_repair_can_be_switched_off(cluster, api):
-    """The way out that docs/deploy.md gives."""
-    namespace = new_namespace(api)
-    text = WEBHOOK.read_text().replace("platform", namespace)
-    _, deployment, configuration = yaml.safe_load_all(output(hooktrim("wrap", "--image", IMAGE, stdin=text)))
-    api.create(f"/apis/apps/v1/namespaces/{namespace}/deployments", deployment)
-    everything = {"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["*"], "resources": ["*"]}
-    selector = {"matchLabels": {"kubernetes.io/metadata.name": namespace}}
-    configuration["webhooks"][0] |= {"rules": [everything], "namespaceSelector": selector}
+@pytest.mark.parametrize(
+    ("rule", "remedy"),
+    [
+        ({"type": "Container", "max": {"memory": "200Mi"}}, "limits.memory=200Mi"),
+        ({"type": "Container", "maxLimitRequestRatio": {"memory": "2"}}, "requests.memory=128Mi"),
+        ({"type": "Container", "min": {"cpu": "100m"}}, "requests.cpu=100m"),
+        ({"type": "Container", "max": {"cpu": "1"}, "maxLimitRequestRatio": {"cpu": "10"}}, "limits.cpu=500m"),
+        ({"type": "Pod", "max": {"memory": "400Mi"}}, "limits.memory=250Mi"),
+    ],
+)
+def test_wrap_refuses_what_a_limit_range_forbids_and_its_flag_gets_the_pod_accepted(api, rule, remedy):
+    namespace = new_namespace(api, "baseline")
+    limits = {"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "small"}, "spec": {"limits": [rule]}}
+    api.create(f"/api/v1/namespaces/{namespace}/limitranges", limits)
+    objects = list(yaml.safe_load_all(WEBHOOK.read_text()))
+    resources = {"requests": {"cpu": "100m", "memory": "100Mi"}, "limits": {"memory": "150Mi"}}
+    objects[1]["spec"]["template"]["spec"]["containers"][0]["resources"] = resources
+    admit_pod(api, namespace, objects[1]["spec"]["template"]).expect_ok()
 
-    def kubectl(*arguments, stdin=None):
-        return cluster.run("kubectl", f"--namespace={namespace}", *arguments, stdin=stdin)
+    def wrap(objects, *flags):
+        return hooktrim("wrap", "--image", IMAGE, *flags, stdin=yaml.safe_dump_all(objects))
 
-    def repair(*flags):
-        unwrapped = output(hooktrim("unwrap", stdin=output(kubectl("get", "deployment/labeler", "--output=yaml"))))
-        return kubectl("replace", "--filename=-", *flags, stdin=unwrapped)
+    def admit(done):
+        return admit_pod(api, namespace, list(yaml.safe_load_all(output(done)))[1]["spec"]["template"])
 
-    output(kubectl("create", "--filename=-", stdin=json.dumps(configuration)))
-    try:
-        wait_until(lambda: "failed calling webhook" in repair("--dry-run=server").stderr, "the repair to be blocked")
-        patch = '[{"op":"replace","path":"/webhooks/0/failurePolicy","value":"Ignore"}]'
-        output(kubectl("patch", "mutatingwebhookconfiguration/labeler", "--type=json", f"--patch={patch}"))
-        wait_until(lambda: repair().returncode == 0, "the repair to pass")
-        assert container_names(stored_template(api, namespace, "labeler")) == ["labeler"]
-    finally:
-        output(kubectl("delete", "mutatingwebhookconfiguration/labeler"))
+    assert b"forbidden" in admit(wrap(objects)).body
+    refused = wrap([*objects, limits])
+    assert (refused.returncode, "pass --resources" in refused.stderr) == (2, True)
+    admit(wrap([*objects, limits], f"--resources={remedy}")).expect_ok()
+
+
+@pytest.mark.parametrize(
+    "file", sorted(ROOT.glob("tests/release/v*/wrapped-*.yaml")), ids=lambda file: f"{file.parent.name}-{file.stem}"
+)
+def test_a_sidecar_that_an_earlier_release_wrote_still_trims(cluster, api, labeler, with_secret, file):
+    template = list(yaml.safe_load_all(file.read_text()))[1]["spec"]["template"]
+    with start_sidecar(api, with_secret, template, template["spec"]["containers"][-1], labeler) as proxy:
+        await_trimming(cluster, proxy)
 
 
 @pytest.mark.parametrize(("by_name", "flags"), [(False, []), (True, ["--take-name"]), (False, ["--take-name"])])
-def test_an_installed_webhook_is_wrapped_and_unwrapped_in_place(cluster, api, tmp_path, by_name, flags):
+def test_one_service_reaches_old_and_new_pods_while_a_webhook_is_wrapped_and_unwrapped(
+    cluster, api, tmp_path, by_name, flags
+):
     namespace, port, service_port = new_namespace(api), free_address().port, free_address().port
     pair = store_pair(cluster, namespace, "labeler-tls", "labeler", tmp_path / "pair")
     text = WEBHOOK.read_text().replace("platform", namespace).replace("9443", str(port))
@@ -121,38 +146,40 @@ def test_an_installed_webhook_is_wrapped_and_unwrapped_in_place(cluster, api, tm
     def kubectl(*arguments, stdin=None):
         return output(cluster.run("kubectl", f"--namespace={namespace}", *arguments, stdin=stdin))
 
-    def filter_live(*command):
-        live = kubectl("get", "deployment,service,mutatingwebhookconfiguration", "labeler", "--output=yaml")
-        kubectl("replace", "--validate=strict", "--filename=-", stdin=output(hooktrim(*command, stdin=live)))
+    manifests = "\n".join(map(json.dumps, [service, deployment, configuration]))
+
+    def apply(text):
+        kubectl("apply", "--validate=strict", "--filename=-", stdin=text)
         return stored_template(api, namespace, "labeler")
 
     def write_through_a_pod_of(template, warning):
         own_port = int(template["spec"]["containers"][0]["args"][0].removeprefix("--port="))
+        is_wrapped = "hooktrim" in container_names(template)
+        # Behind the sidecar it listens on the pod's address alone.
+        pod_ip = "127.0.0.2" if is_wrapped and "false" in warning else "127.0.0.1"
         with ExitStack() as pod:
-            pod.enter_context(start_controller_runtime(pair, Address("127.0.0.1", own_port)))
-            if "hooktrim" in container_names(template):
-                pod.enter_context(start_container(api, namespace, template))
+            pod.enter_context(start_controller_runtime(pair, Address(pod_ip, own_port)))
+            if is_wrapped:
+                pod.enter_context(start_container(api, namespace, template, pod_ip=pod_ip))
             pod.enter_context(route_service(api, namespace, "labeler", template))
             # A new sidecar relays until it has seen which certificate the webhook presents.
             wait_until(lambda: witnessed_write(api, {"for": namespace}) == [warning], warning)
 
     with ExitStack() as installed:
-        kubectl("apply", "--filename=-", stdin="\n".join(map(json.dumps, [service, deployment, configuration])))
+        original = apply(manifests)
         installed.callback(kubectl, "delete", "mutatingwebhookconfiguration/labeler")
-        original = stored_template(api, namespace, "labeler")
 
         rules = tmp_path / "rules.yaml"
         rules.write_text("version: 1\nrules:\n  - drop: [/data]\n")
         ports = [f"--spare-port={free_address().port}", f"--admin-port={free_address().port}"]
-        wrap = ["wrap", "--image", IMAGE, *ports, *flags, *(["--", "--config", rules] if by_name else [])]
-        wrapped = filter_live(*wrap)
+        serve = ["--managed-fields=drop", *(["--config", rules] if by_name else [])]
+        wrapped = apply(output(hooktrim("wrap", "--image", IMAGE, *ports, *flags, "--", *serve, stdin=manifests)))
         assert container_names(wrapped) == ["labeler", "hooktrim"]
-        assert filter_live(*wrap) == wrapped, "a second wrap would roll the pods"
 
         # In a rollout, the one Service has to reach old pods and new ones.
         write_through_a_pod_of(original, "saw managedFields: true")
         write_through_a_pod_of(wrapped, "saw managedFields: false")
-        assert filter_live("unwrap") == original
+        assert apply(manifests) == original
         restored = api.get(f"/api/v1/namespaces/{namespace}/services/labeler")["spec"]["ports"]
         assert restored[0]["targetPort"] == service["spec"]["ports"][0]["targetPort"]
         if flags and not by_name:
@@ -160,19 +187,15 @@ def test_an_installed_webhook_is_wrapped_and_unwrapped_in_place(cluster, api, tm
             write_through_a_pod_of(wrapped, "saw managedFields: true")
 
 
-def test_what_a_wrapped_sidecar_records_is_fetched_by_its_own_binary(cluster, api, tmp_path, running):
-    namespace, webhook, ports = new_namespace(api), free_address(), [free_address().port for _ in range(2)]
-    pair = store_pair(cluster, namespace, "labeler-tls", "labeler", tmp_path / "pair")
-    flags = ["--take-name", f"--spare-port={ports[0]}", f"--admin-port={ports[1]}", "--", "--record=kept"]
-    text = output(
-        hooktrim("wrap", "--image", IMAGE, *flags, stdin=WEBHOOK.read_text().replace("9443", str(webhook.port)))
-    )
-    _, deployment, _ = yaml.safe_load_all(text)
-    running(start_controller_runtime(pair, webhook))
-    proxy = running(start_container(api, namespace, deployment["spec"]["template"]))
+def test_what_a_wrapped_sidecar_records_is_fetched_by_its_own_binary(
+    api, certs, labeler, with_secret, tmp_path, running
+):
+    _, deployment, _ = yaml.safe_load_all(output(hooktrim("wrap", "--image", IMAGE, WEBHOOK, "--", "--record=kept")))
+    template = deployment["spec"]["template"]
+    proxy = running(start_sidecar(api, with_secret, template, template["spec"]["containers"][-1], labeler))
 
     def bench(reviews):
-        return hooktrim("bench", f"--url=https://{proxy.address}/label", f"--ca={pair / 'ca.crt'}", "-n3", reviews)
+        return hooktrim("bench", f"--url=https://{proxy.address}/label", f"--ca={certs / 'ca.crt'}", "-n3", reviews)
 
     def fetched():
         output(bench(ROOT / "tests/data/corpus/pod-create.json"))

@@ -14,6 +14,7 @@ fn mounting(args: &[&str], secrets: &[(&str, &str)]) -> Manifests {
         .collect();
     Manifests::by_name()
         .with(CONTAINER, json!({"args": args, "volumeMounts": mounts}))
+        .plus(&format!("{CONTAINER}/args"), json!("--port=9443"))
         .with(POD, json!({"volumes": volumes}))
 }
 
@@ -70,14 +71,53 @@ fn renamed_items_are_traced_to_their_keys_in_projected_volumes_too() {
     ] {
         let wrapped = Manifests::by_name().with(&format!("{POD}/volumes/0"), volume).wrap(&[]);
         assert_eq!(wrapped.secrets(), ["labeler-tls"]);
-        assert_eq!(wrapped.keys()[..2], ["public", "private"]);
+        assert_eq!(wrapped.keys(), ["public", "private"]);
     }
+}
+
+#[test]
+fn each_file_that_a_flag_points_to_is_mounted_whatever_the_flag_is_called() {
+    let args = [
+        "--hook-certificate=/pki/front.pem",
+        "--hook-key=/pki/front-secret.pem",
+        "--reload-cert=true",
+        "--second=back.pem",
+        "--other=/elsewhere/other.pem",
+        "--authority=/pki/ca.key",
+    ];
+    let wrapped = mounting(&args, &[("pki", "/pki")]).wrap(&[]);
+    assert_eq!(wrapped.keys()[..4], ["front.pem", "front-secret.pem", "back.pem", "tls.crt"]);
+}
+
+#[test]
+fn what_items_or_a_sub_path_hide_from_the_webhook_is_hidden_from_the_sidecar() {
+    let two = mounting(&[], &[("certs", "/certs"), ("redis-certs", "/redis/tls.crt")])
+        .with(&format!("{CONTAINER}/volumeMounts/1"), json!({"subPath": "tls.crt"}));
+    assert_eq!(two.wrap(&[]).secrets(), ["certs"]);
+    assert_eq!(two.wrap(&["--secret=redis-certs"]).keys(), ["tls.crt"]);
+
+    let showing = |args, keys: &[&str]| {
+        let items: Vec<_> = keys.iter().map(|key| json!({"key": key, "path": key})).collect();
+        mounting(args, &[("cert", "/c")])
+            .with(&format!("{POD}/volumes/0/secret"), json!({"items": items}))
+    };
+    assert_eq!(showing(&[], &["cert.pem", "key.pem"]).wrap(&[]).keys(), ["cert.pem", "key.pem"]);
+    showing(&[], &["ca.crt"]).refused(&[], "pass --cert-file and --key-file");
+
+    let java = showing(&["--keystore=/c/keystore.p12", "--cert-dir=/c"], &["keystore.p12"]);
+    assert!(java.wrap(&[]).warns("only keystore.p12 is mounted of Secret cert"));
+    let named = java.wrap(&["--cert-file=tls.crt", "--key-file=tls.key"]);
+    assert_eq!(named.keys(), ["tls.crt", "tls.key"]);
+
+    let through_api = showing(&["--tlsSecretName=cert"], &["ca.crt"]).wrap(&[]);
+    assert_eq!(through_api.keys()[..2], ["tls.crt", "tls.key"]);
 }
 
 #[test]
 fn in_doubt_each_possible_secret_gets_a_subdirectory() {
     let clear = mounting(&[], &[("metrics-certs", "/m"), ("cert", "/c"), ("token", "/t")]);
     assert_eq!(clear.wrap(&[]).secrets(), ["cert"]);
+    assert!(clear.wrap(&[]).warns("only a guess that the certificate is in Secret cert"));
 
     let unclear = mounting(&[], &[("one-tls", "/1"), ("two-tls", "/2")]);
     let both = unclear.wrap(&[]);
@@ -91,7 +131,7 @@ fn in_doubt_each_possible_secret_gets_a_subdirectory() {
     assert_eq!(unclear.plus("", issued).wrap(&[]).secrets(), ["two-tls"]);
 
     let guessed = mounting(&[], &[("token", "/t")]).wrap(&[]);
-    assert!(guessed.warns("nothing shows that the certificate is in Secret token"));
+    assert!(guessed.warns("only a guess that the certificate is in Secret token"));
 }
 
 #[test]
@@ -164,7 +204,7 @@ fn files_in_another_kind_of_volume_are_shared_as_their_owner() {
         .with(&format!("{POD}/volumes/0"), json!({"secret": null, "emptyDir": {}}))
         .with(
             CONTAINER,
-            json!({"args": ["--cert-dir=/certs/live"], "securityContext": {"runAsUser": 1000}}),
+            json!({"args": ["--port=9443", "--cert-dir=/certs/live"], "securityContext": {"runAsUser": 1000}}),
         )
         .wrap(&[]);
     assert_eq!(

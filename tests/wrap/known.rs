@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{CONTAINER, Manifests, POD, SERVICE_PORT};
+use crate::support::{CONTAINER, Manifests, NEW_PORT, POD, SERVICE_PORT};
 
 fn running(image: &str) -> Manifests {
     Manifests::fixed_port().with(CONTAINER, json!({"image": image}))
@@ -17,9 +17,18 @@ fn an_image_is_known_in_any_registry_and_version() {
         ("example.com/not-aws-load-balancer-controller:1", false),
         ("example.com/aws-load-balancer-controller/other:1", false),
     ] {
-        let wrapped = running(image).wrap(&[]);
+        let wrapped = running(image).wrap(NEW_PORT);
         assert_eq!(wrapped.webhook()["args"][1] == "--webhook-bind-port=7443", added, "{image}");
     }
+}
+
+#[test]
+fn tls_1_3_is_kept_where_it_is_the_default() {
+    let gatekeeper = running("mirror.example.com/gatekeeper:v3");
+    assert_eq!(gatekeeper.wrap(NEW_PORT).flag("--tls-min-version"), Some("1.3"));
+    let lowered = gatekeeper.plus(&format!("{CONTAINER}/args"), json!("--tls-min-version=1.2"));
+    assert_eq!(lowered.wrap(NEW_PORT).flag("--tls-min-version"), None);
+    assert_eq!(running("example.com/controller").wrap(NEW_PORT).flag("--tls-min-version"), None);
 }
 
 #[test]
@@ -33,7 +42,7 @@ fn flags_override_the_table() {
 fn a_known_flag_is_not_added_where_something_else_has_set_the_port() {
     let input = running("aws-load-balancer-controller")
         .with(&format!("{CONTAINER}/ports/0"), json!({"containerPort": 10250}));
-    assert_eq!(input.wrap(&[]).flag("--upstream"), Some("https://127.0.0.1:10250"));
+    assert_eq!(input.wrap(NEW_PORT).flag("--upstream"), Some("https://[$(POD_IP)]:10250"));
 }
 
 #[test]
@@ -56,7 +65,14 @@ fn a_webhook_that_registers_itself_needs_no_configuration() {
         datadog.webhook()["env"],
         json!([{"name": "DD_ADMISSION_CONTROLLER_PORT", "value": "7443"}])
     );
-    assert_eq!(datadog.flag("--managed-fields"), Some("owners"));
+
+    let azure = input("datadoghq.azurecr.io/cluster-agent:7");
+    let mirrored = input("mirror.example.com/cluster-agent:7")
+        .with(CONTAINER, json!({"env": [{"name": "DD_SITE", "value": "example.com"}]}));
+    for input in [azure, mirrored] {
+        assert_eq!(input.wrap(&[]).secrets(), ["webhook-certificate"]);
+    }
+    input("example.com/cluster-agent:7").refused(&[], "pass --workload");
 }
 
 #[test]
@@ -68,7 +84,7 @@ fn a_certificate_that_is_known_to_be_in_memory_is_refused_whatever_is_mounted() 
             json!({"secretName": "istiod-tls", "optional": true}),
         );
     istiod.refused(&[], "pass --secret istiod-tls");
-    assert_eq!(istiod.wrap(&["--secret=istiod-tls"]).secrets(), ["istiod-tls"]);
+    assert_eq!(istiod.wrap(&["--secret=istiod-tls", "--allow-new-port"]).secrets(), ["istiod-tls"]);
     running("ghcr.io/dapr/injector:1")
         .with(CONTAINER, json!({"args": null}))
         .refused(&[], "there is no way");

@@ -4,9 +4,11 @@
 
 mod certificates;
 mod known;
+mod owners;
 mod policies;
 mod ports;
 mod refusals;
+mod resources;
 mod routes;
 mod sidecar;
 mod support;

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Manifests, SERVICE_PORT, TEMPLATE, unwrap};
+use crate::support::{Manifests, NEW_PORT, SERVICE_PORT, TEMPLATE, unwrap};
 
 fn policy(selector: Value, ports: Value) -> Value {
     json!({
@@ -21,7 +21,8 @@ fn a_rule_for_the_old_number_gains_the_new_one() {
         (by_expression, json!({"port": 9000, "endPort": 9999})),
         (json!({}), json!({"port": 9443, "protocol": "TCP"})),
     ] {
-        let wrapped = Manifests::fixed_port().plus("", policy(selector, json!([port]))).wrap(&[]);
+        let wrapped =
+            Manifests::fixed_port().plus("", policy(selector, json!([port]))).wrap(NEW_PORT);
         assert_eq!(
             wrapped.objects.at("/3/spec/ingress/0/ports"),
             &json!([port, {"port": 7443, "protocol": "TCP"}])
@@ -40,34 +41,47 @@ fn no_other_rule_is_widened() {
         (Manifests::fixed_port(), json!({"matchLabels": {"app": "other"}}), json!({"port": 9443})),
     ] {
         let policy = policy(selector, json!([port]));
-        assert_eq!(input.plus("", policy.clone()).wrap(&[]).objects.at("/3"), &policy);
+        assert_eq!(input.plus("", policy.clone()).wrap(NEW_PORT).objects.at("/3"), &policy);
     }
 }
 
 #[test]
-fn others_that_know_the_number_are_named_in_a_warning() {
-    let cilium = json!({
-        "apiVersion": "cilium.io/v2", "kind": "CiliumNetworkPolicy", "metadata": {"name": "edge"},
-        "spec": {"ingress": [{"toPorts": [{"ports": [{"port": "9443"}]}]}]},
-    });
-    let wrapped = Manifests::fixed_port()
-        .plus("", cilium)
-        .with(
-            TEMPLATE,
-            json!({"metadata": {"annotations": {"mesh.example.com/skip-ports": "25,9443"}}}),
-        )
-        .wrap(&[]);
-    assert!(
-        wrapped.warns(
-            "CiliumNetworkPolicy edge, annotation mesh.example.com/skip-ports, any firewall"
-        )
-    );
+fn a_policy_that_has_the_number_and_cannot_be_changed_is_refused_until_it_has_the_new_one() {
+    let cilium = |ports| {
+        json!({
+            "apiVersion": "cilium.io/v2", "kind": "CiliumNetworkPolicy", "metadata": {"name": "edge"},
+            "spec": {"ingress": [{"toPorts": [{"ports": ports}]}]},
+        })
+    };
+    let by_later_label = |ports| policy(json!({"matchLabels": {"ready": "true"}}), ports);
+    let (old, both) = (json!([{"port": 9443}]), json!([{"port": 9443}, {"port": 7443}]));
+    for (stuck, opened, name) in [
+        (cilium(old.clone()), cilium(both.clone()), "CiliumNetworkPolicy edge"),
+        (by_later_label(old), by_later_label(both), "NetworkPolicy platform/labeler"),
+    ] {
+        let words = format!(
+            "{name} has port 9443, and wrap cannot tell whether to change it; add port 7443"
+        );
+        Manifests::fixed_port().plus("", stuck.clone()).refused(NEW_PORT, &words);
+        Manifests::fixed_port().plus("", opened).wrap(NEW_PORT);
+        Manifests::by_name().plus("", stuck).wrap(&[]);
+    }
+}
+
+#[test]
+fn others_that_know_the_number_are_named() {
+    let annotations = json!({"mesh.example.com/skip-ports": "25,9443"});
+    let input =
+        Manifests::fixed_port().with(TEMPLATE, json!({"metadata": {"annotations": annotations}}));
+    let named = "annotation mesh.example.com/skip-ports, any firewall";
+    input.refused(&[], named);
+    assert!(input.wrap(NEW_PORT).warns(named));
 }
 
 #[test]
 fn unwrap_warns_that_a_policy_closes_before_the_pods_have_rolled() {
     let input = Manifests::fixed_port().plus("", policy(json!({}), json!([{"port": 9443}])));
-    let (_, notes) = unwrap(&input.wrap(&[]).objects.yaml()).success();
+    let (_, notes) = unwrap(&input.wrap(NEW_PORT).objects.yaml()).success();
     assert!(
         notes.contains("warning: NetworkPolicy platform/labeler shuts out the pods"),
         "{notes}"
@@ -87,10 +101,10 @@ fn a_mesh_exemption_keeps_its_number_or_is_named() {
             "spec": {"port": 9443},
         }),
     ] {
-        let kept = Manifests::by_name().plus("", exemption.clone()).wrap(&[]);
+        let kept = Manifests::by_name().plus("", exemption.clone()).wrap(NEW_PORT);
         assert_eq!(kept.flag("--listen"), Some("0.0.0.0:9443"));
         let named = format!("allow it in {} open", exemption["kind"].as_str().unwrap());
-        assert!(Manifests::fixed_port().plus("", exemption).wrap(&[]).warns(&named));
+        assert!(Manifests::fixed_port().plus("", exemption).wrap(NEW_PORT).warns(&named));
     }
 }
 
@@ -99,7 +113,7 @@ fn a_service_gets_its_number_back_only_when_no_policy_would_shut_that_out() {
     let input = Manifests::fixed_port()
         .with(SERVICE_PORT, json!({"targetPort": 9443}))
         .plus("", policy(json!({}), json!([{"port": "https"}])));
-    let (wrapped, _) = crate::support::wrap(&input.yaml(), &[]).success();
+    let (wrapped, _) = crate::support::wrap(&input.yaml(), NEW_PORT).success();
     let (first, notes) = unwrap(&wrapped).success();
     assert_eq!(Manifests::parse(&first).at(SERVICE_PORT)["targetPort"], "https");
     assert_eq!(Manifests::parse(&first).at("/1"), input.at("/1"));

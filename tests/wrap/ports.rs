@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{CONTAINER, Manifests, POD, SERVICE_PORT, wrap};
+use crate::support::{CONTAINER, Manifests, NEW_PORT, POD, SERVICE_PORT, wrap};
 
 /// The port has no name, so only its number will do.
 fn started_with(settings: Value) -> Manifests {
@@ -13,7 +13,7 @@ fn started_with(settings: Value) -> Manifests {
 
 #[test]
 fn a_webhook_that_nothing_moves_gives_the_sidecar_the_name_of_its_port() {
-    let wrapped = Manifests::fixed_port().wrap(&[]);
+    let wrapped = Manifests::fixed_port().wrap(NEW_PORT);
     assert_eq!(
         wrapped.sidecar()["ports"][0],
         json!({"name": "https", "containerPort": 7443, "protocol": "TCP"})
@@ -23,8 +23,18 @@ fn a_webhook_that_nothing_moves_gives_the_sidecar_the_name_of_its_port() {
         json!([{"name": "hooktrim-origin", "containerPort": 9443}])
     );
     assert_eq!(wrapped.objects.at("/0"), Manifests::by_name().at("/0"));
-    assert_eq!(wrapped.flag("--upstream"), Some("https://127.0.0.1:9443"));
+    assert_eq!(wrapped.flag("--upstream"), Some("https://[$(POD_IP)]:9443"));
     assert!(wrapped.warns("will call port 7443 instead of 9443"));
+}
+
+#[test]
+fn a_new_port_number_has_to_be_allowed() {
+    let by_number = Manifests::fixed_port().with(SERVICE_PORT, json!({"targetPort": 9443}));
+    for input in [Manifests::fixed_port(), by_number] {
+        input.refused(&[], "open 7443 in any firewall or NetworkPolicy outside the input and pass --allow-new-port");
+        input.refused(&[], "keep 9443 by naming what moves the webhook with --port-flag NAME");
+        assert_eq!(input.wrap(&["--take-name"]).objects, input.wrap(NEW_PORT).objects);
+    }
 }
 
 #[test]
@@ -38,6 +48,7 @@ fn the_sidecar_takes_the_number_if_a_flag_moves_the_webhook() {
         Manifests::by_number().wrap(&[]),
         Manifests::by_name().wrap(&[]),
         Manifests::by_name().wrap(&["--take-number"]),
+        Manifests::by_name().wrap(NEW_PORT),
         Manifests::by_name().plus("", second_service).wrap(&[]),
         defaulted.wrap(&[]),
     ] {
@@ -47,7 +58,7 @@ fn the_sidecar_takes_the_number_if_a_flag_moves_the_webhook() {
         );
         assert_eq!(wrapped.webhook()["ports"][0]["containerPort"], 7443);
         assert_eq!(wrapped.webhook()["args"][0], "--port=7443");
-        assert_eq!(wrapped.flag("--upstream"), Some("https://127.0.0.1:7443"));
+        assert_eq!(wrapped.flag("--upstream"), Some("https://[$(POD_IP)]:7443"));
         assert!(!wrapped.warns(""));
     }
 }
@@ -102,9 +113,11 @@ fn a_service_that_uses_the_number_is_pointed_at_the_name_if_nothing_moves_the_we
     let defaulted = Manifests::fixed_port()
         .with(SERVICE_PORT, json!({"port": 9443, "targetPort": null}))
         .with("/2/webhooks/0/clientConfig/service", json!({"port": 9443}));
-    for wrapped in
-        [by_number.wrap(&[]), defaulted.wrap(&[]), Manifests::by_number().wrap(&["--take-name"])]
-    {
+    for wrapped in [
+        by_number.wrap(NEW_PORT),
+        defaulted.wrap(NEW_PORT),
+        Manifests::by_number().wrap(&["--take-name"]),
+    ] {
         assert_eq!(wrapped.objects.at(SERVICE_PORT)["targetPort"], "https");
         assert_eq!(wrapped.sidecar()["ports"][0]["name"], "https");
         assert_eq!(wrapped.flag("--listen"), Some("0.0.0.0:7443"));
@@ -112,7 +125,7 @@ fn a_service_that_uses_the_number_is_pointed_at_the_name_if_nothing_moves_the_we
     }
     by_number.refused(&["--take-number"], "pass --port-flag NAME or --port-env NAME");
 
-    let moved = by_number.wrap(&[]).objects.yaml();
+    let moved = by_number.wrap(NEW_PORT).objects.yaml();
     let again = Manifests::parse(&wrap(&moved, &["--port-flag=port"]).success().0);
     assert_eq!(again.at("/0"), by_number.at("/0"), "a later wrap by number restores the Service");
 }
@@ -155,20 +168,24 @@ fn a_flag_that_might_not_work_is_not_added() {
 }
 
 #[test]
-fn a_webhook_that_is_not_on_loopback_is_refused() {
-    let with_flag = |flag| Manifests::fixed_port().plus(&format!("{CONTAINER}/args"), json!(flag));
-    for flag in [
-        "--host=$(POD_IP)",
-        "--listen=$(POD_IP):9443",
-        "--bind-address=10.0.0.1",
-        "--addr=[::1]:9443",
-    ] {
-        with_flag(flag).refused(&[], "keeps the webhook off 127.0.0.1");
-    }
-    for flag in
-        ["--host=0.0.0.0", "--host=::", "--host=db.example.com", "--bind-address=10.0.0.1:8080"]
+fn a_webhook_on_the_pods_address_is_moved_and_called_there() {
+    let env = json!([{"name": "IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}]);
+    let wrapped = started_with(json!({"args": ["--listen=$(IP):9443"], "env": env})).wrap(&[]);
+    assert_eq!(wrapped.webhook()["args"], json!(["--listen=$(IP):7443"]));
+    assert_eq!(wrapped.flag("--upstream"), Some("https://[$(POD_IP)]:7443"));
+}
+
+#[test]
+fn the_user_can_name_another_upstream() {
+    let input = Manifests::by_name();
+    let wrapped = input.wrap(&["--", "--upstream", "https://[::1]:7443"]);
+    assert_eq!(wrapped.flag("--upstream"), Some("https://[::1]:7443"));
+    assert_eq!(wrapped.sidecar()["args"].to_string().matches("--upstream").count(), 1);
+    input.refused(&["--", "--upstream=https://127.0.0.1:9443"], "which the sidecar takes");
+    for url in
+        ["--upstream=http://127.0.0.1:7443", "--upstream=https://a:7443/mutate", "--upstream=a b"]
     {
-        assert_eq!(with_flag(flag).wrap(&[]).flag("--upstream"), Some("https://127.0.0.1:9443"));
+        input.refused(&["--", url], "--upstream must be https and end after the port");
     }
 }
 
@@ -180,7 +197,7 @@ fn probes_stay_with_the_webhook() {
         "startupProbe": {"httpGet": {"port": 8081}},
     });
     for (input, port) in [(Manifests::fixed_port(), 9443), (Manifests::by_number(), 7443)] {
-        let wrapped = input.with(CONTAINER, probes.clone()).wrap(&[]);
+        let wrapped = input.with(CONTAINER, probes.clone()).wrap(NEW_PORT);
         assert_eq!(wrapped.webhook()["livenessProbe"]["httpGet"]["port"], port);
         assert_eq!(wrapped.webhook()["readinessProbe"]["tcpSocket"]["port"], port);
         assert_eq!(wrapped.webhook()["startupProbe"]["httpGet"]["port"], 8081);
@@ -191,13 +208,13 @@ fn probes_stay_with_the_webhook() {
 fn ports_in_use_are_avoided_whether_declared_or_not() {
     let other = json!({"name": "other", "ports": [{"containerPort": 7443}], "args": ["--debug=:7444", "--ui=7080"]});
     let input = Manifests::fixed_port().plus(&format!("{POD}/containers"), other);
-    let found = input.wrap(&[]);
+    let found = input.wrap(NEW_PORT);
     assert_eq!(
         [found.flag("--listen"), found.flag("--admin-listen")],
         [Some("0.0.0.0:7445"), Some("0.0.0.0:7081")]
     );
 
-    let told = input.wrap(&["--spare-port", "8000", "--admin-port", "8001"]);
+    let told = input.wrap(&["--take-name", "--spare-port", "8000", "--admin-port", "8001"]);
     assert_eq!(
         [told.flag("--listen"), told.flag("--admin-listen")],
         [Some("0.0.0.0:8000"), Some("0.0.0.0:8001")]
@@ -226,6 +243,26 @@ fn a_host_port_goes_with_the_number() {
     assert_eq!(wrapped.sidecar()["ports"][0]["hostPort"], 9443);
     assert_eq!(wrapped.webhook()["ports"][0].get("hostPort"), None);
     assert!(wrapped.warns("ports 7443 and 7080 must be free on each node"));
+}
+
+#[test]
+fn sidecars_on_the_hosts_network_get_different_ports() {
+    let first = Manifests::by_name().with(POD, json!({"hostNetwork": true}));
+    let second =
+        Manifests::parse(&first.yaml().replace("labeler", "second").replace("9443", "8443"));
+    let both = Manifests(json!(
+        [first.0.as_array().unwrap().clone(), second.0.as_array().unwrap().clone()].concat()
+    ));
+    let wrapped = both.wrap(&[]).objects;
+    for (workload, admin, spare) in [(1, 7080, 7443), (4, 7081, 7444)] {
+        let containers = wrapped.at(&format!("/{workload}/spec/template/spec/containers"));
+        assert_eq!(containers[0]["ports"][0]["containerPort"], spare);
+        assert_eq!(containers[1]["ports"][1]["containerPort"], admin);
+    }
+
+    let (one, _) = wrap(&both.yaml(), &["--workload=labeler"]).success();
+    assert_eq!(Manifests::parse(&wrap(&one, &["--workload=second"]).success().0), wrapped);
+    both.refused(&["--admin-port=8000"], "port 8000 is in use");
 }
 
 #[test]

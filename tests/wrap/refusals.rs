@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::support::{CONTAINER, HOOK, Manifests, POD, wrap};
+use crate::support::{CONTAINER, HOOK, Manifests, POD, SERVICE_PORT, wrap};
 
 #[test]
 fn one_run_names_every_problem_and_their_flags_work_together() {
@@ -23,6 +23,30 @@ fn one_run_names_every_problem_and_their_flags_work_together() {
         assert!(line.contains(&format!("pass {}", flag.split('=').next().unwrap())), "{line}");
     }
     assert_eq!(input.wrap(&flags).secrets(), ["mine"]);
+}
+
+#[test]
+fn one_run_names_all_that_a_webhook_that_registers_itself_needs() {
+    let secret = |name| json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}});
+    let input = Manifests::fixed_port()
+        .with("/2", json!({"webhooks": []}))
+        .with("/0/metadata", json!({"name": "labeler-webhook"}))
+        .with(SERVICE_PORT, json!({"port": 9443}))
+        .with(CONTAINER, json!({"args": null, "volumeMounts": null}))
+        .plus("", secret("labeler-certs"))
+        .plus("", secret("labeler-tls-ca"))
+        .plus("", secret("password"));
+    for words in [
+        "pass --workload NAME (it may be Deployment platform/labeler)",
+        "pass --port NAME_OR_NUMBER (it may be https)",
+        "pass --secret NAME (it may be labeler-certs)",
+        "pass --allow-new-port",
+    ] {
+        input.refused(&[], words);
+    }
+    let flags =
+        ["--workload=labeler", "--port=https", "--secret=labeler-certs", "--allow-new-port"];
+    assert_eq!(input.wrap(&flags).secrets(), ["labeler-certs"]);
 }
 
 #[test]
@@ -57,28 +81,6 @@ fn windows_pods_are_refused() {
 }
 
 #[test]
-fn the_sidecar_has_to_fit_in_the_pods_own_resources() {
-    let with = |resources| {
-        Manifests::by_name()
-            .with(CONTAINER, json!({"resources": {"requests": {"cpu": 0.5, "memory": "448Mi"}}}))
-            .with(POD, json!({"resources": resources}))
-    };
-    let exact = json!({"requests": {"cpu": "550m", "memory": "0.5Gi"}, "limits": {"memory": "1G"}});
-    assert_eq!(with(exact).wrap(&[]).sidecar()["resources"]["requests"]["cpu"], "50m");
-    with(json!({"requests": {"cpu": "549m"}})).refused(&[], "the sidecar's cpu request of 50m");
-    with(json!({"limits": {"memory": "512M"}}))
-        .refused(&[], "the sidecar's memory request of 64Mi");
-
-    let small =
-        Manifests::by_name().with(POD, json!({"resources": {"limits": {"memory": "200Mi"}}}));
-    small.refused(&[], "below the sidecar's 256Mi; raise it, or pass a lower `-- --memory-budget`");
-    assert_eq!(
-        small.wrap(&["--", "--memory-budget=64MiB"]).sidecar()["resources"]["limits"]["memory"],
-        "192Mi"
-    );
-}
-
-#[test]
 fn rules_have_to_fit_in_an_annotation() {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, format!("version: 1\nrules: []\n#{}\n", "x".repeat(256 << 10))).unwrap();
@@ -87,7 +89,7 @@ fn rules_have_to_fit_in_an_annotation() {
 }
 
 #[test]
-fn reuse_needs_configurations_that_all_declare_no_side_effects() {
+fn reuse_needs_no_side_effects_unless_they_are_allowed_or_it_only_observes() {
     let clean = Manifests::by_name();
     let other = clean.clone().with(HOOK, json!({"name": "counts", "sideEffects": "NoneOnDryRun"}));
     let mixed = clean.clone().plus("/2/webhooks", other.at(HOOK).clone());
@@ -102,6 +104,11 @@ fn reuse_needs_configurations_that_all_declare_no_side_effects() {
         mixed.refused(&flags, "`sideEffects: None`, which webhook counts does not declare");
         unknown.refused(&flags, "no configuration in the input calls this webhook");
         assert!(!clean.wrap(&flags).warns(""));
+        for input in [&mixed, &unknown] {
+            input.refused(&flags, "pass --allow-side-effects");
+            input.wrap(&[&["--allow-side-effects"], &flags[..]].concat());
+            input.wrap(&[&flags[..], &["--observe"]].concat());
+        }
     }
     assert_eq!(clean.wrap(&["--", "--reuse", "10s"]).flag("--reuse"), Some("10s"));
 

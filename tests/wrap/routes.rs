@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{CONTAINER, HOOK, Manifests, POD, SERVICE_PORT, wrap};
+use crate::support::{CONTAINER, HOOK, Manifests, NEW_PORT, POD, SERVICE_PORT, wrap};
 
 fn second_workload(label: &str) -> serde_json::Value {
     let renamed = Manifests::by_name()
@@ -43,8 +43,8 @@ fn flags_for_one_workload_need_its_name_when_there_are_two() {
 fn every_kind_of_workload_is_found_with_or_without_a_namespace() {
     for kind in ["Deployment", "StatefulSet", "DaemonSet"] {
         let patch = json!({"kind": kind, "metadata": {"namespace": null}});
-        let wrapped = Manifests::fixed_port().with("/1", patch).wrap(&[]);
-        assert_eq!(wrapped.flag("--upstream"), Some("https://127.0.0.1:9443"));
+        let wrapped = Manifests::fixed_port().with("/1", patch).wrap(NEW_PORT);
+        assert_eq!(wrapped.flag("--upstream"), Some("https://[$(POD_IP)]:9443"));
     }
 }
 
@@ -64,15 +64,38 @@ fn a_missing_link_is_named() {
 }
 
 #[test]
-fn a_workload_alone_needs_its_name_and_port() {
-    let alone = Manifests::fixed_port()
-        .with("/0", json!({"kind": "Other"}))
-        .with("/2", json!({"kind": "Other"}));
-    alone.refused(&["--workload", "labeler"], "pass --port");
-    let by_name = alone.wrap(&["--workload", "labeler", "--port", "https"]);
-    assert_eq!(by_name.flag("--listen"), Some("0.0.0.0:7443"));
-    let by_number = alone.wrap(&["--workload", "labeler", "--port", "9443", "--port-flag=port"]);
-    assert_eq!(by_number.flag("--listen"), Some("0.0.0.0:9443"));
+fn a_url_that_names_a_service_is_followed() {
+    let by_url = |url| {
+        Manifests::by_name().with(HOOK, json!({"clientConfig": {"service": null, "url": url}}))
+    };
+    for url in
+        ["https://labeler.platform.svc/label", "https://labeler.platform.svc.cluster.local:443"]
+    {
+        assert_eq!(
+            by_url(url).wrap(&[]).objects.at("/1"),
+            Manifests::by_name().wrap(&[]).objects.at("/1")
+        );
+    }
+    by_url("https://other.platform.svc").refused(&[], "Service platform/other, which is not in");
+}
+
+#[test]
+fn a_port_that_no_service_leads_to_is_refused() {
+    let flags = ["--workload=labeler", "--port=https"];
+    let problem = "no Service in the input selects its pods and leads to the webhook's port";
+    Manifests::by_name().with("/0", json!({"kind": "Other"})).refused(&flags, problem);
+
+    // The pod gives itself this label once it runs.
+    let later = Manifests::by_name().with("/0/spec/selector", json!({"app": null, "ready": "yes"}));
+    let mut metrics = Manifests::by_name().at("/0").clone();
+    metrics["metadata"]["name"] = json!("metrics");
+    metrics["spec"]["ports"] = json!([{"port": 8080}]);
+    for input in [later.clone(), later.plus("", metrics)] {
+        for flags in [&[][..], &flags[..1], &flags] {
+            input.refused(flags, "Service platform/labeler selects no Deployment");
+            input.refused(flags, r#"by its selector {"ready":"yes"}"#);
+        }
+    }
 }
 
 #[test]
@@ -82,7 +105,7 @@ fn the_port_that_the_configuration_calls_is_followed() {
         .plus(&format!("{CONTAINER}/ports"), json!({"name": "second", "containerPort": 9444}));
     let calls_second =
         input.clone().with(HOOK, json!({"clientConfig": {"service": {"port": 8443}}}));
-    assert_eq!(calls_second.wrap(&[]).flag("--upstream"), Some("https://127.0.0.1:9444"));
+    assert_eq!(calls_second.wrap(NEW_PORT).flag("--upstream"), Some("https://[$(POD_IP)]:9444"));
 
     let calls_both = input.plus("/2/webhooks", calls_second.at(HOOK).clone());
     calls_both.refused(&[], "called on ports https and second; choose one with --port");
@@ -112,8 +135,12 @@ fn a_port_that_checks_client_certificates_is_refused() {
         Manifests::by_name().plus(&format!("{CONTAINER}/args"), json!("--client-ca-file=/ca.crt")),
     ] {
         input.refused(&[], "pass --no-client-auth");
-        assert_eq!(input.wrap(&["--no-client-auth"]).flag("--listen"), Some("0.0.0.0:9443"));
+        let wrapped = input.wrap(&["--no-client-auth"]);
+        assert!(wrapped.sidecar()["args"].as_array().unwrap().contains(&json!("--no-client-auth")));
     }
+    let unclear =
+        Manifests::by_name().plus(&format!("{CONTAINER}/args"), json!("--client-ca-configmap=ca"));
+    assert!(unclear.wrap(&[]).warns("the sidecar only relays"));
 }
 
 #[test]

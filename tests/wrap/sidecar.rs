@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::support::{CONTAINER, HOOK, IMAGE, Manifests, POD, TEMPLATE, WEBHOOK, run, wrap};
+use crate::support::{CONTAINER, HOOK, IMAGE, Manifests, NEW_PORT, POD, TEMPLATE, run};
 
 #[test]
 fn the_sidecar_comes_last_with_probes_resources_and_no_privileges() {
@@ -15,13 +15,14 @@ fn the_sidecar_comes_last_with_probes_resources_and_no_privileges() {
         "args": [
             "serve", "--listen=0.0.0.0:7443", "--admin-listen=0.0.0.0:7080",
             "--tls-dir=tls",
-            "--upstream=https://127.0.0.1:9443", "--drain-delay=5s",
+            "--upstream=https://[$(POD_IP)]:9443", "--drain-delay=5s",
         ],
+        "env": [{"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}],
         "ports": [
             {"name": "https", "containerPort": 7443, "protocol": "TCP"},
             {"name": "hooktrim-admin", "containerPort": 7080, "protocol": "TCP"},
         ],
-        "readinessProbe": {"httpGet": {"path": "/readyz", "port": "hooktrim-admin"}, "periodSeconds": 2},
+        "readinessProbe": {"httpGet": {"path": "/readyz", "port": "hooktrim-admin"}, "periodSeconds": 2, "timeoutSeconds": 5},
         "livenessProbe": {"httpGet": {"path": "/livez", "port": "hooktrim-admin"}, "timeoutSeconds": 5},
         "resources": {"requests": {"cpu": "50m", "memory": "64Mi"}, "limits": {"memory": "256Mi"}},
         "securityContext": {
@@ -33,7 +34,7 @@ fn the_sidecar_comes_last_with_probes_resources_and_no_privileges() {
         },
         "volumeMounts": [{"name": "hooktrim-tls", "mountPath": "/etc/hooktrim/tls", "readOnly": true}],
     });
-    assert_eq!(Manifests::fixed_port().wrap(&[]).pod()["containers"][1], expected);
+    assert_eq!(Manifests::fixed_port().wrap(NEW_PORT).pod()["containers"][1], expected);
 }
 
 #[test]
@@ -41,15 +42,6 @@ fn it_is_not_root_in_a_pod_that_is() {
     let wrapped =
         Manifests::by_name().with(POD, json!({"securityContext": {"runAsUser": 0}})).wrap(&[]);
     assert_eq!(wrapped.sidecar()["securityContext"]["runAsUser"], 65532);
-}
-
-#[test]
-fn a_guaranteed_pod_stays_guaranteed() {
-    let resources = json!({"resources": {"limits": {"cpu": "1", "memory": "1Gi"}}});
-    let wrapped =
-        Manifests::by_name().with(CONTAINER, resources).wrap(&["--", "--memory-budget=1GiB"]);
-    let both = json!({"cpu": "500m", "memory": "1152Mi"});
-    assert_eq!(wrapped.sidecar()["resources"], json!({"requests": both, "limits": both}));
 }
 
 #[test]
@@ -62,20 +54,19 @@ fn a_pull_secret_is_added_once() {
 }
 
 #[test]
-fn a_webhook_that_may_validate_still_sees_the_managers() {
-    let mut validating = Manifests::by_name().at("/2").clone();
-    validating["kind"] = json!("ValidatingWebhookConfiguration");
-    let both = Manifests::by_name().plus("", validating);
-    assert_eq!(both.wrap(&[]).flag("--managed-fields"), Some("owners"));
+fn managed_fields_are_left_to_the_default_unless_the_user_names_a_mode() {
+    let policy = Manifests::by_name().with("/2", json!({"kind": "ValidatingWebhookConfiguration"}));
+    assert_eq!(policy.wrap(&[]).flag("--managed-fields"), None);
     assert_eq!(
-        both.wrap(&["--", "--managed-fields", "drop"]).flag("--managed-fields"),
-        Some("drop")
+        policy.wrap(&["--", "--managed-fields", "owners"]).flag("--managed-fields"),
+        Some("owners")
     );
+}
 
-    let unknown =
-        Manifests::by_name().with("/2", json!({"webhooks": []})).wrap(&["--workload", "labeler"]);
-    assert_eq!(unknown.flag("--managed-fields"), Some("owners"));
-    assert!(unknown.warns("whether the webhook validates"));
+#[test]
+fn the_strategy_recreate_brings_a_warning() {
+    let input = Manifests::by_name().with("/1/spec", json!({"strategy": {"type": "Recreate"}}));
+    assert!(input.wrap(&[]).warns("its strategy is Recreate"));
 }
 
 #[test]
@@ -121,10 +112,6 @@ fn a_rules_file_is_checked_and_travels_in_the_pod_template() {
     let wrapped = Manifests::by_name().wrap(&flags);
     assert_eq!(wrapped.objects.at(TEMPLATE)["metadata"]["annotations"]["hooktrim/rules"], rules);
     assert_eq!(wrapped.flag("--config"), Some("rules/rules.yaml"));
-
-    let validating = json!({"kind": "ValidatingWebhookConfiguration"});
-    let policy = Manifests::by_name().with("/2", validating).wrap(&flags);
-    assert_eq!(policy.flag("--managed-fields"), Some("owners"));
 }
 
 #[test]
@@ -174,17 +161,6 @@ fn a_hook_that_does_real_work_is_never_replaced() {
 fn the_seccomp_profile_can_be_left_out() {
     let wrapped = Manifests::by_name().wrap(&["--no-seccomp-profile"]);
     assert_eq!(wrapped.sidecar()["securityContext"].get("seccompProfile"), None);
-}
-
-#[test]
-fn a_mutator_that_helm_rendered_still_sees_the_managers() {
-    let rendered = format!("---\n# Source: labeler/templates/webhook.yaml\n{WEBHOOK}");
-    let (text, notes) = wrap(&rendered, &[]).success();
-    assert!(
-        text.contains("--managed-fields=owners") && notes.contains("Helm may keep back a hook")
-    );
-    assert!(!wrap(&rendered, &["--", "--managed-fields=drop"]).success().0.contains("owners"));
-    assert_eq!(Manifests::by_name().wrap(&[]).flag("--managed-fields"), None);
 }
 
 #[test]

@@ -5,7 +5,8 @@ use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 
-pub const IMAGE: &str = "registry.example.com/hooktrim:0.1.0";
+pub const IMAGE: &str = "registry.example.com/hooktrim:0.3.0";
+pub const NEW_PORT: &[&str] = &["--allow-new-port"];
 pub const WEBHOOK: &str = include_str!("webhook.yaml");
 
 /// Pointers into [`Manifests`].

@@ -7,7 +7,7 @@ use anyhow::anyhow;
 
 use super::{Exit, output};
 use crate::tools::files::{Stream, printable};
-use crate::tools::wrap::{Manifests, Note, Outcome, Problems};
+use crate::tools::wrap::{Manifests, Outcome, Problems};
 
 /// Prints the files as `change` leaves their objects, or nothing at all if it fails.
 pub(super) fn filter(
@@ -27,16 +27,12 @@ pub(super) fn filter(
     output::print(if as_kustomize {
         manifests.to_kustomize(&outcome)
     } else {
-        manifests.to_text(&mut outcome.notes)
+        manifests.to_text(&mut outcome)
     })?;
 
     for note in outcome.notes {
-        let line = match note {
-            Note::Done(text) => text,
-            Note::Warning(text) => format!("warning: {text}"),
-        };
         // The result is out, whether or not anyone reads this.
-        let _ = writeln!(io::stderr(), "hooktrim: {}", printable(&line));
+        let _ = writeln!(io::stderr(), "hooktrim: {}", printable(&note));
     }
     Ok(Exit::Fine)
 }

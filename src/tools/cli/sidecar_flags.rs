@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use bytesize::ByteSize;
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, Command, FromArgMatches};
@@ -14,13 +14,13 @@ use crate::tools::files::Stream;
 use crate::tools::wrap::{self, ServeOptions};
 
 /// Stand-ins for the flags that `serve` requires and `wrap` works out.
-const REQUIRED: [&str; 3] =
-    ["--tls-cert=tls.crt", "--tls-key=tls.key", "--upstream=https://127.0.0.1"];
+const REQUIRED: [&str; 2] = ["--tls-cert=tls.crt", "--tls-key=tls.key"];
+const UPSTREAM: &str = "--upstream=https://127.0.0.1";
 const SET_BY_WRAP: &[&str] = &[
     "tls-cert",
     "tls-key",
     "tls-dir",
-    "upstream",
+    "no-client-auth",
     "function",
     "listen",
     "admin-listen",
@@ -44,7 +44,9 @@ pub(super) fn parse(given: &[String]) -> anyhow::Result<ServeOptions> {
     let mut serve =
         Serve::augment_args(Command::new("serve").no_binary_name(true).disable_help_flag(true))
             .mut_args(|arg| arg.env(None));
-    let words = REQUIRED.into_iter().chain(given.iter().map(String::as_str));
+    let has_upstream = given.iter().any(|word| word.split('=').next() == Some("--upstream"));
+    let stand_ins = REQUIRED.into_iter().chain((!has_upstream).then_some(UPSTREAM));
+    let words = stand_ins.chain(given.iter().map(String::as_str));
     let matches = serve.try_get_matches_from_mut(words).map_err(|error| {
         let message = error.to_string();
         let cause = message.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
@@ -55,7 +57,7 @@ pub(super) fn parse(given: &[String]) -> anyhow::Result<ServeOptions> {
     for arg in serve.get_arguments() {
         let (id, Some(name)) = (arg.get_id().as_str(), arg.get_long()) else { continue };
         let is_rendered_apart =
-            SET_BY_WRAP.contains(&name) || ["config", "drain-delay"].contains(&name);
+            SET_BY_WRAP.contains(&name) || ["config", "drain-delay", "upstream"].contains(&name);
         if is_rendered_apart || matches.value_source(id) != Some(ValueSource::CommandLine) {
             continue;
         }
@@ -70,6 +72,8 @@ pub(super) fn parse(given: &[String]) -> anyhow::Result<ServeOptions> {
     let drain = humantime::parse_duration(value("drain_delay")?)?;
     let budget: ByteSize =
         value("memory_budget")?.parse().map_err(|cause: String| anyhow!(cause))?;
+    let has_budget = matches.value_source("memory_budget") == Some(ValueSource::CommandLine);
+    let upstream = if has_upstream { Some(upstream(value("upstream")?)?) } else { None };
     if let Some(directory) = values(&matches, "record").next() {
         wrap::check_record_directory(directory).context("after --: --record")?;
     }
@@ -85,12 +89,26 @@ pub(super) fn parse(given: &[String]) -> anyhow::Result<ServeOptions> {
     Ok(ServeOptions {
         protects: values(&matches, "protect").next().is_some()
             || entries.iter().any(|rules| !rules.protect.is_empty()),
-        reuses: periods.any(|period| !period.is_zero()),
+        reuses: !matches.get_flag("observe") && periods.any(|period| !period.is_zero()),
         flags,
         rules,
-        memory_budget: budget.as_u64(),
+        upstream,
+        memory_budget: has_budget.then_some(budget.as_u64()),
         drain_seconds: drain.as_secs().saturating_add(u64::from(drain.subsec_nanos() > 0)),
     })
+}
+
+fn upstream(url: &str) -> anyhow::Result<http::Uri> {
+    match url.parse::<http::Uri>() {
+        Ok(url)
+            if url.scheme_str() == Some("https") && url.path() == "/" && url.query().is_none() =>
+        {
+            Ok(url)
+        }
+        _ => bail!(
+            "after --: --upstream must be https and end after the port, as https://127.0.0.1:9443 does"
+        ),
+    }
 }
 
 fn read_rules(path: &str) -> anyhow::Result<(String, RuleBook)> {

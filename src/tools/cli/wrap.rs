@@ -6,11 +6,11 @@ use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, value_parser};
 
 use super::{Exit, manifests, sidecar_flags};
-use crate::tools::wrap::{self, CertificateOptions, Options, PortOptions};
+use crate::tools::wrap::{self, CertificateOptions, Options, PortOptions, Resources};
 
 #[derive(Args, Debug)]
 pub(super) struct Wrap {
-    /// Manifests in YAML or JSON, or the output of `kubectl get`; `-` is standard input
+    /// Manifests in YAML or JSON, as they are before they are applied; `-` is standard input
     #[arg(value_name = "FILE", default_value = "-")]
     files: Vec<PathBuf>,
 
@@ -26,6 +26,25 @@ pub(super) struct Wrap {
     #[arg(long)]
     kustomize: bool,
 
+    /// Let the sidecar listen on a new port number, where nothing moves the webhook off its own
+    ///
+    /// Open that port first, in any firewall between the API server and the pods. The refusal
+    /// without this flag says which it is.
+    #[arg(long)]
+    allow_new_port: bool,
+
+    /// Reuse answers even if the webhook is not seen to declare `sideEffects: None`
+    ///
+    /// A reused answer skips whatever else the call would have done, such as an Event or a report.
+    #[arg(long)]
+    allow_side_effects: bool,
+
+    /// The sidecar's resources, such as requests.cpu=100m,limits.memory=200Mi
+    ///
+    /// What is left out keeps its default. A memory limit sets --memory-budget to that limit less 128 MiB.
+    #[arg(long, value_name = "LIST", value_parser = Resources::parse)]
+    resources: Option<Resources>,
+
     /// Leave the webhook's preStop hook as it is, and add none
     ///
     /// For a hook that already outlasts the proxy, and for Kubernetes before 1.30.
@@ -37,7 +56,7 @@ pub(super) struct Wrap {
     no_seccomp_profile: bool,
 
     /// Flags for the sidecar's `hooktrim serve`. A --config file is copied into the manifest,
-    /// and --record gets a volume
+    /// and --record gets a volume. --upstream replaces the pod's own address
     #[arg(value_name = "SERVE_FLAG", last = true)]
     serve: Vec<String>,
 
@@ -64,7 +83,7 @@ struct OverrideArgs {
     #[arg(long)]
     take_number: bool,
 
-    /// Take only the port's name, and leave the webhook on its number
+    /// Take only the port's name, and leave the webhook on its number. Implies --allow-new-port
     #[arg(long, conflicts_with_all = ["take_number", "port_flag", "port_env"])]
     take_name: bool,
 
@@ -104,7 +123,7 @@ struct OverrideArgs {
     #[arg(value_parser = NonEmptyStringValueParser::new())]
     key_file: Option<String>,
 
-    /// The webhook's port asks for no client certificate, whatever the manifests suggest
+    /// The webhook needs no client certificate, even if it asks for one or the manifests suggest so
     #[arg(long)]
     no_client_auth: bool,
 }
@@ -121,6 +140,7 @@ impl Wrap {
                 webhook: overrides.port,
                 take_number: overrides.take_number,
                 take_name: overrides.take_name,
+                allow_new: self.allow_new_port || overrides.take_name,
                 flag: overrides.port_flag,
                 env: overrides.port_env,
                 spare: overrides.spare_port,
@@ -132,14 +152,15 @@ impl Wrap {
                 files: overrides.cert_file.zip(overrides.key_file),
             },
             as_patch: self.kustomize,
-            from_helm: false,
+            resources: self.resources.unwrap_or_default(),
+            allow_side_effects: self.allow_side_effects,
             no_seccomp_profile: self.no_seccomp_profile,
             keep_pre_stop: self.keep_pre_stop,
             no_client_auth: overrides.no_client_auth,
             serve: sidecar_flags::parse(&self.serve)?,
         };
         manifests::filter(&self.files, self.kustomize, |manifests| {
-            let options = Options { from_helm: manifests.are_from_helm(), ..options };
+            wrap::check_not_live(&manifests.objects, &options)?;
             Ok(wrap::wrap(&mut manifests.objects, &options)?)
         })
     }
@@ -150,7 +171,7 @@ fn image(text: &str) -> Result<String, &'static str> {
         !text.is_empty() && !text.contains(|c: char| c.is_whitespace() || c.is_control());
     is_valid
         .then(|| text.to_owned())
-        .ok_or("expected an image, such as registry.example.com/hooktrim:0.1.0")
+        .ok_or("expected an image, such as registry.example.com/hooktrim:0.3.0")
 }
 
 fn port(text: &str) -> Result<String, &'static str> {

@@ -1,11 +1,11 @@
 //! Pods that the sidecar cannot join, and webhooks that it must not stand in front of.
 
-use std::net::{IpAddr, Ipv4Addr};
-
 use anyhow::{Result, bail, ensure};
 
 use super::object::{describe, fields, is, items, text};
 use super::options::Options;
+use super::port::PortPlan;
+use super::route::ServiceRef;
 use super::settings;
 use super::target::Target;
 use crate::tools::files::Value;
@@ -14,7 +14,6 @@ use crate::tools::files::Value;
 const MAX_ANNOTATIONS: usize = 256 << 10;
 /// What is left of it for the undo record, and for others' annotations.
 const ANNOTATION_RESERVE: usize = 8 << 10;
-const HOST_SETTINGS: &[&str] = &["--host", "--webhook-host", "--bind-address", "--listen-host"];
 
 pub fn runs_on_linux(template: &Value) -> Result<()> {
     const OS: &str = "kubernetes.io/os";
@@ -61,59 +60,46 @@ pub fn asks_no_client_certificate(
         &["--client-ca", "--client-ca-file", "--client-ca-name", "--tls-client-ca"];
     let serves_api = |object: &&Value| {
         is(object, "apiregistration.k8s.io", "APIService")
-            && target.is_reached_by(objects, &object["spec"]["service"])
+            && ServiceRef::read(&object["spec"]["service"])
+                .is_some_and(|service| target.is_reached_by(objects, &service))
     };
     let flag = || settings::find(target.container, FLAGS).map(|setting| setting.name.to_owned());
     match objects.iter().find(serves_api).map(describe).or_else(flag) {
         Some(evidence) if !options.no_client_auth => bail!(
             "port {} checks the API server's client certificate ({evidence}), \
-             which no proxy can pass on; if it does not, pass --no-client-auth",
+             which no proxy can pass on; if the webhook needs none, pass --no-client-auth",
             target.port
         ),
         _ => Ok(()),
     }
 }
 
-pub fn listens_on_loopback(target: &Target) -> Result<()> {
-    for setting in settings::all(target.container) {
-        let is_address = setting.has_word(&["listen", "bind"])
-            || setting.is_any(&["--addr", "--address"])
-            || setting.is_any(HOST_SETTINGS);
-        let host = match setting.host_before(target.port) {
-            Some(host) if is_address => host,
-            None if setting.is_any(HOST_SETTINGS) => setting.value,
-            _ => continue,
-        };
-        // A name or another port there is more likely some other server's than the webhook's own.
-        let is_elsewhere = match host.trim_matches(['[', ']']).parse::<IpAddr>() {
-            Ok(address) => !address.is_unspecified() && address != Ipv4Addr::LOCALHOST,
-            Err(_) => host.starts_with("$(") && host.ends_with(')'),
-        };
-        ensure!(
-            !is_elsewhere,
-            "{} keeps the webhook off 127.0.0.1, where the sidecar calls it; set it to 0.0.0.0",
-            setting.name
-        );
-    }
+pub fn upstream_is_not_the_sidecar(ports: &PortPlan, options: &Options) -> Result<()> {
+    let Some(url) = &options.serve.upstream else { return Ok(()) };
+    ensure!(
+        url.port_u16().unwrap_or(443) != ports.listen,
+        "--upstream has port {}, which the sidecar takes; the webhook will listen on {}",
+        ports.listen,
+        ports.upstream
+    );
     Ok(())
 }
 
 /// A reused answer skips a call, and with it whatever else the webhook would have done.
 pub fn may_reuse(target: &Target, options: &Options) -> Result<()> {
-    if !options.serve.reuses {
+    if !options.serve.reuses || options.allow_side_effects {
         return Ok(());
     }
-    const REMEDY: &str = "leave out --reuse, and `reuse` in the rules";
-    ensure!(
-        !target.hooks.is_empty(),
-        "reuse needs `sideEffects: None`, and no configuration in the input calls this webhook; \
-         add its configurations, or {REMEDY}"
-    );
-    match target.hooks.iter().find(|hook| text(&hook.entry["sideEffects"]) != "None") {
-        Some(hook) => bail!(
-            "reuse needs `sideEffects: None`, which webhook {} does not declare; {REMEDY}",
-            text(&hook.entry["name"])
-        ),
-        None => Ok(()),
-    }
+    let declares = target.hooks.iter().find(|hook| text(&hook.entry["sideEffects"]) != "None");
+    let evidence = match declares {
+        Some(hook) => format!("which webhook {} does not declare", text(&hook.entry["name"])),
+        None if target.hooks.is_empty() => {
+            "and no configuration in the input calls this webhook".to_owned()
+        }
+        None => return Ok(()),
+    };
+    bail!(
+        "reuse needs `sideEffects: None`, {evidence}; a reused answer skips all else that the call \
+         would do, so read what is lost in docs/reuse.md, and pass --allow-side-effects to go ahead"
+    )
 }

@@ -4,14 +4,13 @@
 //! is a path in that project's repository.
 
 use super::object::text;
-use super::settings;
 use crate::tools::files::Value;
 
 pub struct Image {
-    /// The last parts of the repository's name, so that mirrors match. A final `*` is any text.
-    names: &'static [&'static str],
-    /// For an image that holds several programs: one of these words is on the command line.
-    commands: &'static [&'static str],
+    /// The last part of the repository's name, so that any registry matches. A final `*` is any text.
+    name: &'static str,
+    /// For a name that says too little: one of these stands somewhere in the container's JSON.
+    marks: &'static [&'static str],
     /// The flag or variable that sets the port, up to the number, and the port without it.
     pub port: Option<(&'static str, u16)>,
     /// The Secret that the webhook reads through the API.
@@ -20,6 +19,8 @@ pub struct Image {
     pub registers: Option<Registration>,
     /// It makes its certificate in memory, and this is what the user can do about that.
     pub in_memory: Option<&'static str>,
+    /// With no setting, it refuses TLS 1.2.
+    pub requires_tls_1_3: bool,
 }
 
 pub struct Registration {
@@ -29,19 +30,17 @@ pub struct Registration {
 
 /// The facts about a container's image, of which there may be none.
 pub fn facts(container: &Value) -> &'static Image {
-    let repository = format!("/{}", repository(text(&container["image"])));
-    let has_name = |name: &&str| match name.strip_suffix('*') {
-        Some(start) => repository.contains(&format!("/{start}")),
-        None => repository.ends_with(&format!("/{name}")),
+    let last_part = text(&container["image"]).rsplit('/').next().unwrap_or_default();
+    let name = last_part.split([':', '@']).next().unwrap_or_default();
+    let json = container.to_json();
+    let matches = |image: &&Image| {
+        let has_name = match image.name.strip_suffix('*') {
+            Some(start) => name.starts_with(start),
+            None => name == image.name,
+        };
+        has_name && (image.marks.is_empty() || image.marks.iter().any(|mark| json.contains(mark)))
     };
-    let runs = |commands: &[&str]| {
-        commands.is_empty()
-            || settings::command_line(container).any(|(_, word)| commands.contains(&word))
-    };
-    IMAGES
-        .iter()
-        .find(|image| image.names.iter().any(has_name) && runs(image.commands))
-        .unwrap_or(&UNKNOWN)
+    IMAGES.iter().find(matches).unwrap_or(&UNKNOWN)
 }
 
 /// Settings that make a webhook keep its certificate in memory, whatever its image is called.
@@ -60,39 +59,63 @@ pub const IN_MEMORY_SETTINGS: [(&str, &str); 2] = [
     ),
 ];
 
-const UNKNOWN: Image =
-    Image { names: &[], commands: &[], port: None, secret: None, registers: None, in_memory: None };
+const UNKNOWN: Image = Image {
+    name: "",
+    marks: &[],
+    port: None,
+    secret: None,
+    registers: None,
+    in_memory: None,
+    requires_tls_1_3: false,
+};
 const USUAL: Option<Registration> =
     Some(Registration { timeout_seconds: 10, has_side_effects: false });
 
 const IMAGES: &[Image] = &[
     Image {
-        names: &["aws-load-balancer-controller"],
+        name: "aws-load-balancer-controller",
         // kubernetes-sigs/aws-load-balancer-controller: pkg/config/runtime_config.go
         port: Some(("--webhook-bind-port=", 9443)),
         ..UNKNOWN
     },
     Image {
-        names: &["amazon-eks-pod-identity-webhook"],
+        name: "amazon-eks-pod-identity-webhook",
         // aws/amazon-eks-pod-identity-webhook: main.go
         port: Some(("--port=", 443)),
         ..UNKNOWN
     },
     Image {
-        names: &["keda-admission-webhooks"],
+        name: "keda-admission-webhooks",
         // kedacore/keda: cmd/webhooks/main.go
         port: Some(("--port=", 9443)),
         ..UNKNOWN
     },
+    // open-policy-agent/gatekeeper: the default of --tls-min-version
+    Image { name: "gatekeeper", requires_tls_1_3: true, ..UNKNOWN },
+    // metallb/metallb: controller/main.go
     Image {
-        names: &["linkerd/controller"],
-        commands: &["proxy-injector", "sp-validator"],
+        name: "controller",
+        marks: &["metallb", "METALLB_"],
+        requires_tls_1_3: true,
+        ..UNKNOWN
+    },
+    // rancher/webhook: pkg/server/server.go
+    Image {
+        name: "rancher-webhook",
+        secret: Some("cattle-webhook-tls"),
+        registers: USUAL,
+        ..UNKNOWN
+    },
+    Image {
+        name: "controller",
+        marks: &["\"proxy-injector\"", "\"sp-validator\""],
+        requires_tls_1_3: true,
         // linkerd/linkerd2: controller/cmd/{proxy-injector,sp-validator}/main.go
         port: Some(("-addr=:", 8443)),
         ..UNKNOWN
     },
     Image {
-        names: &["vpa-admission-controller"],
+        name: "vpa-admission-controller",
         // kubernetes/autoscaler: vertical-pod-autoscaler/pkg/admission-controller/main.go, for both.
         // Its --webhook-port is the port to register, not the one to listen on.
         port: Some(("--port=", 8000)),
@@ -100,17 +123,14 @@ const IMAGES: &[Image] = &[
         ..UNKNOWN
     },
     Image {
-        names: &["kyverno/kyverno"],
+        name: "kyverno",
         // kyverno/kyverno: pkg/controllers/webhook/controller.go. A policy may ask for up to 30 s.
         registers: Some(Registration { timeout_seconds: 30, has_side_effects: true }),
         ..UNKNOWN
     },
     Image {
-        names: &[
-            "datadoghq/cluster-agent",
-            "datadog/cluster-agent",
-            "registry.datadoghq.com/cluster-agent",
-        ],
+        name: "cluster-agent",
+        marks: &["datadog", "\"DD_"],
         // DataDog/datadog-agent: the defaults of admission_controller.* in pkg/config, for all three.
         port: Some(("DD_ADMISSION_CONTROLLER_PORT=", 8000)),
         secret: Some("webhook-certificate"),
@@ -118,11 +138,14 @@ const IMAGES: &[Image] = &[
         ..UNKNOWN
     },
     Image {
-        names: &[
-            "knative.dev/serving/cmd/webhook",
-            "tektoncd/pipeline/cmd/webhook",
-            "tektoncd/pipeline/webhook-*",
+        name: "webhook*",
+        marks: &[
+            "knative.dev/serving",
+            "knative.dev/internal/serving",
+            "tektoncd/pipeline",
+            "tekton.dev/pipeline",
         ],
+        requires_tls_1_3: true,
         // knative/pkg: webhook/env.go
         port: Some(("WEBHOOK_PORT=", 8443)),
         // knative/serving and tektoncd/pipeline: cmd/webhook/main.go
@@ -132,8 +155,8 @@ const IMAGES: &[Image] = &[
         ..UNKNOWN
     },
     Image {
-        names: &["pilot"],
-        commands: &["discovery"],
+        name: "pilot",
+        marks: &["\"discovery\""],
         // istio/istio: pilot/pkg/bootstrap/certcontroller.go, and the release notes on istiod-tls
         in_memory: Some(
             "if you give it one in Secret istiod-tls, as istio-csr does, pass --secret istiod-tls; \
@@ -142,7 +165,8 @@ const IMAGES: &[Image] = &[
         ..UNKNOWN
     },
     Image {
-        names: &["dapr/injector", "daprio/injector"],
+        name: "injector",
+        marks: &["dapr", "DAPR_"],
         // dapr/dapr: cmd/injector/app/app.go
         in_memory: Some(
             "there is no way to put hooktrim in front of it: it takes no certificate from a file, \
@@ -151,9 +175,3 @@ const IMAGES: &[Image] = &[
         ..UNKNOWN
     },
 ];
-
-/// An image without its tag and digest.
-fn repository(image: &str) -> &str {
-    let image = image.split('@').next().unwrap_or_default();
-    image.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).map_or(image, |(name, _)| name)
-}

@@ -8,29 +8,23 @@ use crate::tools::files::{Format, Stream, Value};
 /// What a change has to say, besides the changed objects.
 #[derive(Debug, Default)]
 pub struct Outcome {
-    pub notes: Vec<Note>,
+    /// Lines for the user to read.
+    pub notes: Vec<String>,
     /// The values that the change was worked out from: an object's index, and a JSON Pointer.
     pub(super) inputs: Vec<(usize, String)>,
 }
 
 impl Outcome {
     pub(super) fn done(&mut self, text: String) {
-        self.notes.push(Note::Done(text));
+        self.notes.push(text);
     }
 
     pub(super) fn warn(&mut self, text: String) {
-        let warning = Note::Warning(text);
+        let warning = format!("warning: {text}");
         if !self.notes.contains(&warning) {
             self.notes.push(warning);
         }
     }
-}
-
-/// What the user should read after a change.
-#[derive(Debug, PartialEq, Eq)]
-pub enum Note {
-    Done(String),
-    Warning(String),
 }
 
 pub struct Manifests {
@@ -57,15 +51,8 @@ impl Manifests {
         Ok(Self { streams, objects })
     }
 
-    /// Whether Helm rendered the input. Helm 3 says so in comments, and Helm 4 in an annotation.
-    pub fn are_from_helm(&self) -> bool {
-        let marks =
-            |line: &str| line.starts_with("# Source: ") || line.contains("postrenderer.helm.sh/");
-        self.streams.iter().any(|stream| stream.text.lines().any(marks))
-    }
-
     /// The input with the changes made. Documents without any keep every byte.
-    pub fn to_text(&self, notes: &mut Vec<Note>) -> String {
+    pub fn to_text(&self, outcome: &mut Outcome) -> String {
         let mut changed = self.objects.iter();
         let mut texts = Vec::new();
         for stream in &self.streams {
@@ -79,7 +66,7 @@ impl Manifests {
                     let text = stream.edit(document, &value).unwrap_or_else(|| {
                         let cause = "this document cannot be edited in place, \
                                      so it loses its comments, anchors and layout";
-                        notes.push(Note::Warning(stream.error(document, cause).to_string()));
+                        outcome.warn(stream.error(document, cause).to_string());
                         stream.render(document, &value)
                     });
                     replacements.push((index, text));

@@ -26,12 +26,12 @@ mod sidecar;
 mod target;
 mod undo;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use crate::tools::files::Value;
-pub use manifests::{Manifests, Note, Outcome};
-use object::{POD_TEMPLATE, describe, is, is_workload, template};
-pub use options::{CertificateOptions, Options, PortOptions, ServeOptions};
+pub use manifests::{Manifests, Outcome};
+use object::{POD_TEMPLATE, describe, is, is_workload, template, uses_host_network};
+pub use options::{CertificateOptions, Options, PortOptions, Resources, ServeOptions};
 pub use owner::Route;
 pub use problems::Problems;
 pub use route::selects;
@@ -42,21 +42,29 @@ pub use sidecar::check_record_directory;
 /// A workload that already has it is wrapped afresh. With any problem, `objects` stay as they are.
 pub fn wrap(objects: &mut [Value], options: &Options) -> Result<Outcome, Problems> {
     let mut problems = Problems::default();
-    let workloads = route::workloads(objects, options, &mut problems);
+    let mut workloads = route::workloads(objects, options, &mut problems);
     let mut input = objects.to_vec();
     problems.check(restore_services(&mut input, &workloads));
+    workloads.retain(|&workload| problems.check(restore(&mut input[workload], options)).is_some());
 
     let (mut output, mut outcome) = (input.clone(), Outcome::default());
+    // Pods on the host's network may share a node, and with it their ports.
+    let mut host_ports = Vec::new();
     let earlier = problems.0.len();
     for &workload in &workloads {
-        for problem in plan::wrap_workload(&input, &mut output, workload, options, &mut outcome).0 {
+        let mut own_ports = Vec::new();
+        let on_host = uses_host_network(template(&input[workload]));
+        let taken = if on_host { &mut host_ports } else { &mut own_ports };
+        let found =
+            plan::wrap_workload(&input, &mut output, workload, options, taken, &mut outcome);
+        for problem in found.0 {
             problems.add(format_args!("cannot wrap {}: {problem}", describe(&input[workload])));
         }
     }
     if workloads.len() > 1 && problems.0.len() > earlier {
         problems.add(
-            "webhooks run in several workloads, so pass --workload NAME with the flags for one, \
-             and pipe the result into a wrap for the next",
+            "webhooks run in several workloads; if they need different flags, pass --workload NAME \
+             with the flags for one, and pipe the result into a wrap for the next",
         );
     }
     if !problems.0.is_empty() {
@@ -64,6 +72,28 @@ pub fn wrap(objects: &mut [Value], options: &Options) -> Result<Outcome, Problem
     }
     objects.clone_from_slice(&output);
     Ok(outcome)
+}
+
+/// Refuses workloads that were read from a cluster, and gives each one's [`Route`] instead.
+pub fn check_not_live(objects: &[Value], options: &Options) -> Result<(), Problems> {
+    let mut workloads = route::workloads(objects, options, &mut Problems::default());
+    if workloads.is_empty() {
+        workloads.extend((0..objects.len()).filter(|&index| is_workload(&objects[index])));
+    }
+    let mut lines = Vec::new();
+    for workload in workloads.into_iter().map(|index| &objects[index]) {
+        if workload["metadata"]["uid"].as_str().is_some_and(|uid| !uid.is_empty()) {
+            let image = format!("--image={}", shell_words::quote(&options.image));
+            let Route { advice, command } = Route::of(workload, &[image]);
+            lines.push(format!(
+                "cannot wrap {}: it was read from a cluster (it has a metadata.uid), and replacing \
+                 it there would damage its next upgrade. {advice}",
+                describe(workload)
+            ));
+            lines.push(format!("  {command}"));
+        }
+    }
+    if lines.is_empty() { Ok(()) } else { Err(Problems(lines)) }
 }
 
 /// Whether a workload has the sidecar that [`wrap`] adds.
@@ -107,6 +137,19 @@ pub fn unwrap(objects: &mut [Value]) -> Result<Outcome> {
         outcome.warn("nothing in the input is wrapped".into());
     }
     Ok(outcome)
+}
+
+/// Takes an earlier wrap out of a workload.
+fn restore(workload: &mut Value, options: &Options) -> Result<()> {
+    let name = describe(workload);
+    let Some(template) = workload.pointer_mut(POD_TEMPLATE) else { return Ok(()) };
+    let was_wrapped = undo::apply(template).with_context(|| format!("cannot wrap {name}"))?;
+    ensure!(
+        !(was_wrapped && options.as_patch),
+        "cannot wrap {name}: it is wrapped already, so a patch made from it would not add the \
+         sidecar; pipe the input through `hooktrim unwrap` first"
+    );
+    Ok(())
 }
 
 /// Takes an earlier wrap out of the workloads' Services, unless another workload relies on it.

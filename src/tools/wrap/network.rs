@@ -4,10 +4,11 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::object::{
-    describe, fields, group, has_labels, is, is_tcp, items, may_be_in, namespace, port_number,
-    template, text,
+    describe, fields, group, has_labels, is, is_tcp, is_workload, items, may_be_in, namespace,
+    port_number, template, text, uses_host_network,
 };
 use super::port::PortPlan;
+use super::problems::Problems;
 use super::target::Target;
 use super::{route, settings, undo};
 use crate::tools::files::Value;
@@ -63,12 +64,58 @@ pub fn admit(policy: &mut Value, ports: &PortPlan) -> Result<Vec<usize>> {
     Ok(changed)
 }
 
+/// Refuses a new port number that the user has not allowed, or that a policy in the input would block.
+pub fn check_new_port(
+    objects: &[Value],
+    target: &Target,
+    ports: &PortPlan,
+    is_allowed: bool,
+    problems: &mut Problems,
+) {
+    let &PortPlan { original, listen, .. } = ports;
+    if !is_allowed {
+        problems.add(format_args!(
+            "the sidecar cannot take port {original}, so the API server would call port {listen} instead; \
+             open {listen} in {} and pass --allow-new-port, or keep {original} by naming \
+             what moves the webhook with --port-flag NAME or --port-env NAME",
+            holders(objects, target).join(", ")
+        ));
+    }
+    for policy in objects.iter().filter(|object| may_be_in(object, target.namespace())) {
+        if may_block(objects, policy, target, listen) {
+            problems.add(format_args!(
+                "{} has port {original}, and wrap cannot tell whether to change it; add port {listen} to it",
+                describe(policy)
+            ));
+        }
+    }
+}
+
+/// Whether `policy` has the webhook's port and not the new one, and is none that [`admit`] is given.
+fn may_block(objects: &[Value], policy: &Value, target: &Target, new_port: u16) -> bool {
+    let spec = &policy["spec"];
+    if !is_policy(policy) {
+        // A network plugin's own kind, such as CiliumNetworkPolicy.
+        return text(&policy["kind"]).ends_with("NetworkPolicy")
+            && settings::mentions(spec, target.port)
+            && !settings::mentions(spec, new_port);
+    }
+    // One that selects no workload here may select these pods by a label that they get later.
+    let (selector, labels) = (&spec["podSelector"], &target.template["metadata"]["labels"]);
+    let is_selected = |other: &Value| selects(selector, &template(other)["metadata"]["labels"]);
+    let may_match = |(key, value): (&String, _)| labels.get(key).is_none_or(|own| own == value);
+    let lacks_new_port = |rule| allows(rule, target.port) && !allows(rule, new_port);
+    !objects.iter().filter(|other| is_workload(other)).any(is_selected)
+        && fields(&selector["matchLabels"]).all(may_match)
+        && items(&spec["ingress"]).iter().any(lacks_new_port)
+}
+
 pub fn warnings(objects: &[Value], target: &Target, ports: &PortPlan) -> Vec<String> {
     let &PortPlan { original, listen, upstream, admin, .. } = ports;
     let policies = policies(objects, target.workload);
     let mut warnings = Vec::new();
 
-    if target.pod()["hostNetwork"] == Value::Bool(true) {
+    if uses_host_network(target.template) {
         let spare = if ports.takes_number() { upstream } else { listen };
         warnings.push(format!(
             "the pods use the host's network, so ports {spare} and {admin} must be free on each node; \
@@ -79,10 +126,18 @@ pub fn warnings(objects: &[Value], target: &Target, ports: &PortPlan) -> Vec<Str
     if !policies.is_empty() && !rules.any(|rule| allows(rule, admin)) {
         warnings.push(format!("no NetworkPolicy in the input lets Prometheus reach port {admin}"));
     }
-    if ports.takes_number() {
-        return warnings;
+    if !ports.takes_number() {
+        warnings.push(format!(
+            "the API server will call port {listen} instead of {original}: allow it in {}",
+            holders(objects, target).join(", ")
+        ));
     }
+    warnings
+}
 
+/// What else may know the webhook's port by its number.
+fn holders(objects: &[Value], target: &Target) -> Vec<String> {
+    let original = target.port;
     // Any custom resource may be a mesh's or a network plugin's, such as Istio's PeerAuthentication.
     let is_custom = |object: &&Value| {
         let group = group(object);
@@ -103,12 +158,7 @@ pub fn warnings(objects: &[Value], target: &Target, ports: &PortPlan) -> Vec<Str
         others.filter(|other| *other != target.container && settings::mentions(other, original));
     holders.extend(others.map(|other| format!("container {}", text(&other["name"]))));
     holders.push("any firewall or NetworkPolicy outside the input".into());
-    warnings.push(format!(
-        "the API server will call port {listen} instead of {original}: allow it in {}, \
-         or keep {original} by naming what moves the webhook with --port-flag or --port-env",
-        holders.join(", ")
-    ));
-    warnings
+    holders
 }
 
 /// Whether an ingress rule covers a port by number. One that goes by name follows the name.

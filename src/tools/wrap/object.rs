@@ -47,6 +47,22 @@ pub fn port_number(value: &Value) -> Option<u16> {
     value.as_u64()?.try_into().ok().filter(|&number| number != 0)
 }
 
+/// A Kubernetes quantity, as a whole number of thousandths.
+pub fn quantity(value: &Value) -> Option<f64> {
+    let (Value::String(text) | Value::Number(text)) = value else { return None };
+    let number = text.trim_end_matches(char::is_alphabetic);
+    let power = |units: [&str; 6]| units.iter().position(|unit| *unit == &text[number.len()..]);
+    let scale = match &text[number.len()..] {
+        "" => 1.0,
+        "m" => 1e-3,
+        _ => match power(["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"]) {
+            Some(power) => 1024_f64.powi(power as i32 + 1),
+            None => 1000_f64.powi(power(["k", "M", "G", "T", "P", "E"])? as i32 + 1),
+        },
+    };
+    Some((number.parse::<f64>().ok()? * scale * 1000.0).round())
+}
+
 pub fn is_tcp(port: &Value) -> bool {
     port["protocol"].as_str().is_none_or(|protocol| protocol == "TCP")
 }
@@ -104,6 +120,10 @@ pub fn is_workload(object: &Value) -> bool {
 
 pub fn template(workload: &Value) -> &Value {
     &workload["spec"]["template"]
+}
+
+pub fn uses_host_network(template: &Value) -> bool {
+    template["spec"]["hostNetwork"] == Value::Bool(true)
 }
 
 /// Whether `labels` hold every pair of `wanted`.

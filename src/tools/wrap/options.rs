@@ -1,5 +1,16 @@
 //! The flags of `wrap`, as plain values.
 
+use std::collections::BTreeMap;
+
+use anyhow::{Result, ensure};
+
+use super::object::quantity;
+use crate::tools::files::Value;
+
+/// For what the memory budget does not count: connections, TLS buffers and the program.
+pub const HEADROOM: u64 = 128 << 20;
+const KEYS: [&str; 4] = ["requests.cpu", "requests.memory", "limits.cpu", "limits.memory"];
+
 /// What the user says. Whatever is left out is found in the manifests.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -12,8 +23,8 @@ pub struct Options {
     pub certificate: CertificateOptions,
     /// The changes will be printed alone, to be applied to the input later.
     pub as_patch: bool,
-    /// Helm rendered the input, and may have kept a configuration back because it is a hook.
-    pub from_helm: bool,
+    pub resources: Resources,
+    pub allow_side_effects: bool,
     pub keep_pre_stop: bool,
     pub no_client_auth: bool,
     pub no_seccomp_profile: bool,
@@ -26,6 +37,8 @@ pub struct PortOptions {
     pub webhook: Option<String>,
     pub take_number: bool,
     pub take_name: bool,
+    /// The API server may be sent to a new port number.
+    pub allow_new: bool,
     pub flag: Option<String>,
     pub env: Option<String>,
     /// For whichever of the two needs a new port.
@@ -41,6 +54,45 @@ pub struct CertificateOptions {
     pub files: Option<(String, String)>,
 }
 
+/// The quantities that the user gave, under some of [`KEYS`].
+#[derive(Clone, Debug, Default)]
+pub struct Resources(BTreeMap<String, Value>);
+
+impl Resources {
+    pub fn parse(list: &str) -> Result<Self> {
+        let mut given = Self::default();
+        for pair in list.split(',') {
+            let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
+            ensure!(KEYS.contains(&key), "expected KEY=QUANTITY, with one of {}", KEYS.join(", "));
+            let is_positive = quantity(&value.into()).is_some_and(|amount| amount > 0.0);
+            ensure!(is_positive, "{key} needs a quantity above zero, such as 100m or 200Mi");
+            given.0.insert(key.to_owned(), value.into());
+        }
+        for resource in ["cpu", "memory"] {
+            let [request, limit] = given.of(resource).map(|value| quantity(value?));
+            ensure!(
+                limit.is_none() || request <= limit,
+                "the {resource} request is above its limit"
+            );
+        }
+        ensure!(
+            given.room_for_budget() != Some(0),
+            "limits.memory must be above the 128Mi that hooktrim needs beside its memory budget"
+        );
+        Ok(given)
+    }
+
+    pub(super) fn of(&self, resource: &str) -> [Option<&Value>; 2] {
+        ["requests", "limits"].map(|kind| self.0.get(&format!("{kind}.{resource}")))
+    }
+
+    /// In bytes, rounded down to whole MiB.
+    pub(super) fn room_for_budget(&self) -> Option<u64> {
+        let limit = quantity(self.0.get("limits.memory")?)? / 1000.0;
+        Some((limit as u64).saturating_sub(HEADROOM) >> 20 << 20)
+    }
+}
+
 /// The user's part of the sidecar's command line.
 #[derive(Clone, Debug, Default)]
 pub struct ServeOptions {
@@ -48,11 +100,13 @@ pub struct ServeOptions {
     pub flags: Vec<String>,
     /// The text of a rules file.
     pub rules: Option<String>,
-    pub memory_budget: u64,
+    pub upstream: Option<http::Uri>,
+    /// In bytes, if the user gave one.
+    pub memory_budget: Option<u64>,
     pub drain_seconds: u64,
     /// Whether a flag or a rule protects fields, so that the sidecar never relays.
     pub protects: bool,
-    /// Whether a flag or a rule reuses answers.
+    /// Whether a flag or a rule reuses answers, and --observe does not stop that.
     pub reuses: bool,
 }
 

@@ -15,45 +15,35 @@ use super::{checks, network, resources, service, undo};
 use crate::tools::files::Value;
 
 /// Wraps `input[workload]` into `output`, unless it finds problems, which it returns.
+/// `taken` holds the ports that other sidecars on the same network have got.
 pub fn wrap_workload(
     input: &[Value],
     output: &mut [Value],
     workload: usize,
     options: &Options,
+    taken: &mut Vec<u16>,
     outcome: &mut Outcome,
 ) -> Problems {
     let mut problems = Problems::default();
-    let mut original = template(&input[workload]).clone();
-    let Some(was_wrapped) = problems.check(undo::apply(&mut original)) else { return problems };
-    if was_wrapped && options.as_patch {
-        problems.add(
-            "it is wrapped already, so a patch made from it would not add the sidecar; \
-             pipe the input through `hooktrim unwrap` first",
-        );
-    }
-    if sidecar::is_in(&original) {
+    let original = template(&input[workload]);
+    if sidecar::is_in(original) {
         problems.add(
             "it already has a container or volume of hooktrim's that wrap did not add; \
              remove that, or name another workload with --workload",
         );
     }
-    problems.check(checks::runs_on_linux(&original));
-    problems.check(checks::rules_fit(&original, options));
+    problems.check(checks::runs_on_linux(original));
+    problems.check(checks::rules_fit(original, options));
 
-    let targets = problems.check(Target::find(input, &input[workload], &original, options));
-    let targets = targets.unwrap_or_default();
-    let needed: Vec<_> = targets.iter().map(|it| resources::for_sidecar(it, options)).collect();
-    for resource in ["cpu", "memory"] {
-        problems.check(resources::check_fit(&original, &needed, resource));
+    let targets = Target::find(input, &input[workload], options, &mut problems);
+    let targets = problems.check(targets).unwrap_or_default();
+    let mut sidecars = Vec::new();
+    for (target, number) in targets.iter().zip(1..) {
+        sidecars.extend(plan(input, target, number, options, taken, &mut problems));
     }
-    let mut taken = Vec::new();
-    let sidecars: Vec<_> = (targets.iter().zip(1..))
-        .filter_map(|(target, number)| {
-            plan(input, target, number, options, &mut taken, &mut problems)
-        })
-        .collect();
+    resources::check_fit(input, &targets, options, &mut problems);
     if problems.0.is_empty() {
-        problems.check(apply(input, output, workload, &original, &sidecars, outcome));
+        problems.check(apply(input, output, workload, &sidecars, outcome));
     }
     problems
 }
@@ -67,10 +57,15 @@ fn plan<'a>(
     problems: &mut Problems,
 ) -> Option<Sidecar<'a>> {
     problems.check(checks::asks_no_client_certificate(input, target, options));
-    problems.check(checks::listens_on_loopback(target));
     problems.check(checks::may_reuse(target, options));
     let certificate = problems.check(Certificate::find(input, target, &options.certificate));
     let ports = PortPlan::new(input, target, &options.ports, taken, problems);
+    if let Some(ports) = &ports {
+        if !ports.takes_number() {
+            network::check_new_port(input, target, ports, options.ports.allow_new, problems);
+        }
+        problems.check(checks::upstream_is_not_the_sidecar(ports, options));
+    }
     let shutdown = problems.check(Shutdown::plan(target, options));
     Some(Sidecar {
         target,
@@ -86,11 +81,11 @@ fn apply(
     input: &[Value],
     output: &mut [Value],
     workload: usize,
-    original: &Value,
     sidecars: &[Sidecar],
     outcome: &mut Outcome,
 ) -> Result<()> {
     let name = describe(&input[workload]);
+    let original = template(&input[workload]);
     let mut wrapped = original.clone();
     for sidecar in sidecars {
         let Sidecar { target, ports, certificate, shutdown, options, .. } = sidecar;
@@ -105,7 +100,7 @@ fn apply(
         let mut warnings = sidecar.warnings();
         warnings.extend(certificate.warning(target, !options.serve.protects));
         warnings.extend(ports.warning(moved));
-        warnings.extend(shutdown.warning.clone());
+        warnings.extend(shutdown.warnings.iter().cloned());
         warnings.extend(network::warnings(input, target, ports));
         warnings.iter().for_each(|warning| outcome.warn(format!("{name}: {warning}")));
 
@@ -131,8 +126,7 @@ fn change_network(
     for index in service::by_number(input, target) {
         if service::use_name(&mut output[index], ports.original, name)? {
             outcome.done(format!(
-                "pointed {} at the port name {name}, which old and new pods both have; to undo \
-                 without a gap, run unwrap on it and the workload together, or restore it last",
+                "pointed {} at the port name {name}, which old and new pods both have",
                 describe(&input[index])
             ));
         }

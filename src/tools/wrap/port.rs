@@ -6,13 +6,17 @@
 //!    Nothing outside the pod changes, firewalls and a mesh's exemptions included.
 //! 2. The sidecar takes the name, on a new number, if Services use the name.
 //! 3. The same, and Services that use the number are pointed at the name.
+//!
+//! The last two need `--allow-new-port`, since a firewall that no manifest shows may block the number.
 
 use std::fmt;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::json;
 
-use super::object::{PortRef, container_at, items, list_at, mapping_at, named, text};
+use super::object::{
+    PortRef, container_at, items, list_at, mapping_at, named, template, text, uses_host_network,
+};
 use super::options::PortOptions;
 use super::port_setting::PortSetting;
 use super::problems::Problems;
@@ -42,7 +46,7 @@ pub struct PortPlan {
 }
 
 impl PortPlan {
-    /// `taken` holds the ports that earlier sidecars of this pod have got.
+    /// `taken` holds the ports that other sidecars on the same network have got.
     pub fn new(
         objects: &[Value],
         target: &Target,
@@ -195,12 +199,13 @@ fn choose(
         }
         // Only one name moves to the sidecar. Any other would have to reach it through the number.
         Some(_) if entries(target).count() > 1 => Err(anyhow!("leave the port only one name")),
-        Some(name) if target.by_number => service::check_can_use_name(objects, target, name),
-        Some(_) => Ok(()),
+        Some(name) => service::check_can_use_name(objects, target, name),
     };
     match (by_name, by_number) {
         (Ok(()), _) => Ok(None),
-        (Err(remedy), Err(problem)) if !options.take_name => bail!("{problem}; or {remedy}"),
+        (Err(remedy), Err(problem)) if !options.take_name => {
+            bail!("{problem}; or {remedy}, and pass --allow-new-port")
+        }
         (Err(remedy), _) => bail!("for --take-name, {remedy}"),
     }
 }
@@ -219,7 +224,7 @@ fn name_of(entry: &Value) -> Option<&str> {
 fn check_may_listen(target: &Target) -> Result<()> {
     let (port, pod) = (target.port, target.pod());
     ensure!(
-        port >= 1024 || pod["hostNetwork"] != Value::Bool(true),
+        port >= 1024 || !uses_host_network(target.template),
         "only root may listen on port {port} of the host's network; \
          move the webhook to a port above 1023 first"
     );
@@ -252,22 +257,25 @@ fn free_port(
     first: u16,
     taken: &[u16],
 ) -> Result<u16> {
+    let mut pods = vec![target.template];
+    if uses_host_network(target.template) {
+        pods.extend(objects.iter().map(template).filter(|other| uses_host_network(other)));
+    }
+    let is_taken = |port| port == target.port || taken.contains(&port);
     if let Some(port) = given {
-        let containers = ["containers", "initContainers"].map(|key| items(&target.pod()[key]));
-        let mut declared =
-            containers.into_iter().flatten().flat_map(|container| items(&container["ports"]));
-        let in_use = port == target.port
-            || taken.contains(&port)
-            || declared.any(|entry| PortRef::Number(port).means(entry));
-        ensure!(!in_use, "port {port} is in use in the pod; choose another");
+        let lists = pods
+            .iter()
+            .flat_map(|pod| ["containers", "initContainers"].map(|key| &pod["spec"][key]));
+        let mut declared = lists.flat_map(items).flat_map(|container| items(&container["ports"]));
+        let in_use = is_taken(port) || declared.any(|entry| PortRef::Number(port).means(entry));
+        ensure!(!in_use, "port {port} is in use on the pod's network; choose another");
         return Ok(port);
     }
     // A container need not declare a port to listen on it, so any mention of a number rules it out.
-    let services = || target.services.iter().map(|&index| &objects[index]["spec"]["ports"]);
-    let is_mentioned =
-        |port| services().chain([target.template]).any(|it| settings::mentions(it, port));
+    pods.extend(target.services.iter().map(|&index| &objects[index]["spec"]["ports"]));
+    let is_mentioned = |port| pods.iter().any(|place| settings::mentions(place, port));
     (first..=u16::MAX)
-        .find(|&port| port != target.port && !taken.contains(&port) && !is_mentioned(port))
+        .find(|&port| !is_taken(port) && !is_mentioned(port))
         .context("no port is free")
 }
 

@@ -98,7 +98,7 @@ impl PortSetting {
             !variable.is_flag() && all.iter().any(|flag| flag.is_flag() && flag.at == variable.at)
         };
         let found = all.iter().filter(|setting| {
-            setting.host_before(port).is_some_and(|host| LOCAL_HOSTS.contains(&host))
+            setting.host_before(port).is_some_and(|host| is_own_address(container, host))
                 && !setting.has_word(NOT_FOR_LISTENING)
                 && !feeds_flag(setting)
         });
@@ -126,6 +126,14 @@ impl PortSetting {
         let at = found.iter().map(|setting| setting.at.clone()).collect();
         Some(Self::Existing { name: found.last()?.name.to_owned(), at })
     }
+}
+
+fn is_own_address(container: &Value, host: &str) -> bool {
+    let is_pod_ip = |variable: &Value| {
+        text(&variable["valueFrom"]["fieldRef"]["fieldPath"]) == "status.podIP"
+            && host.trim_matches(['[', ']']) == format!("$({})", text(&variable["name"]))
+    };
+    LOCAL_HOSTS.contains(&host) || items(&container["env"]).iter().any(is_pod_ip)
 }
 
 fn script_problem(port: u16) -> String {

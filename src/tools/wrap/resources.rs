@@ -1,78 +1,161 @@
-//! The sidecar's CPU and memory.
+//! The sidecar's CPU and memory, and whether the API server will accept a pod that has them.
 
-use anyhow::{Result, ensure};
-use serde_json::json;
+use std::ops::Add;
 
-use super::object::{items, text};
-use super::options::Options;
+use anyhow::{Context, Result, bail, ensure};
+
+use super::object::{describe, is, items, may_be_in, quantity, text};
+use super::options::{HEADROOM, Options};
+use super::problems::Problems;
 use super::target::Target;
+use crate::proxy::config::DEFAULT_MEMORY_BUDGET;
 use crate::tools::files::Value;
 
-/// For what the memory budget does not count: connections, TLS buffers and the program.
-const HEADROOM_MEBIBYTES: u64 = 128;
+/// The memory budget that follows from the user's limit, unless the user gave a budget too.
+pub fn implied_budget(options: &Options) -> Option<u64> {
+    options.resources.room_for_budget().filter(|_| options.serve.memory_budget.is_none())
+}
 
 /// The sidecar's `resources`.
 pub fn for_sidecar(target: &Target, options: &Options) -> Value {
-    let memory =
-        format!("{}Mi", options.serve.memory_budget.div_ceil(1 << 20) + HEADROOM_MEBIBYTES);
-    let is_guaranteed = |container: &Value| {
+    let is_guaranteed = items(&target.pod()["containers"]).iter().all(|container| {
         ["cpu", "memory"].iter().all(|resource| {
-            let [request, limit] =
-                ["requests", "limits"].map(|key| container["resources"][key].get(resource));
-            limit.is_some() && (request.is_none() || request == limit)
+            let (request, limit) = amounts(&container["resources"], resource);
+            limit.is_some() && request == limit
         })
+    });
+    let budget = options.serve.memory_budget.unwrap_or(DEFAULT_MEMORY_BUDGET as u64);
+    let memory = format!("{}Mi", budget.saturating_add(HEADROOM).div_ceil(1 << 20));
+    // Throttling stalls writes, but a quota that made the webhook set a limit applies here too.
+    let cpu = match target.container["resources"]["limits"].get("cpu") {
+        Some(_) if is_guaranteed => "500m".into(),
+        Some(_) => "1".into(),
+        None => Value::Null,
     };
-    let requests = json!({"cpu": "50m", "memory": "64Mi"});
-    if items(&target.pod()["containers"]).iter().all(is_guaranteed) {
+    let (mut requests, mut limits) = (Vec::new(), Vec::new());
+    for (resource, request, limit) in [("cpu", "50m", cpu), ("memory", "64Mi", memory.into())] {
+        let [given_request, given_limit] = options.resources.of(resource);
+        let mut limit = given_limit.cloned().unwrap_or(limit);
         // One container with lower requests would cost the whole pod its Guaranteed class.
-        let both = json!({"cpu": "500m", "memory": memory});
-        json!({"requests": both, "limits": both}).into()
-    } else if target.container["resources"]["limits"].get("cpu").is_some() {
-        // Throttling stalls writes, but a quota that made the webhook set a limit applies here too.
-        json!({"requests": requests, "limits": {"cpu": "1", "memory": memory}}).into()
-    } else {
-        json!({"requests": requests, "limits": {"memory": memory}}).into()
+        let usual = if is_guaranteed { limit.clone() } else { request.into() };
+        let mut request = given_request.cloned().unwrap_or(usual);
+        // A default gives way to what the user said.
+        if limit != Value::Null && quantity(&request) > quantity(&limit) {
+            match given_request {
+                Some(_) => limit = request.clone(),
+                None => request = limit.clone(),
+            }
+        }
+        requests.push((resource, request));
+        limits.extend((limit != Value::Null).then_some((resource, limit)));
+    }
+    Value::object([("limits", Value::object(limits)), ("requests", Value::object(requests))])
+}
+
+/// Notes why the API server would refuse a pod that has a sidecar for each of `targets`.
+pub fn check_fit(
+    objects: &[Value],
+    targets: &[Target],
+    options: &Options,
+    problems: &mut Problems,
+) {
+    let Some(target) = targets.first() else { return };
+    let room = options.resources.room_for_budget();
+    if room.is_some() && options.serve.memory_budget > room {
+        problems.add("limits.memory must be 128Mi above --memory-budget; give only one of the two");
+    }
+    let sidecars: Vec<_> = targets.iter().map(|target| for_sidecar(target, options)).collect();
+    let stays = |container: &&Value| text(&container["restartPolicy"]) == "Always";
+    let inits = items(&target.pod()["initContainers"]).iter().filter(stays);
+    let running = items(&target.pod()["containers"]).iter().chain(inits);
+    let all: Vec<_> = running.map(|container| &container["resources"]).chain(&sidecars).collect();
+
+    for resource in ["cpu", "memory"] {
+        let (requested, _) = total(&all, resource, None);
+        for sidecar in &sidecars {
+            problems.check(fits_pod(&target.pod()["resources"], sidecar, resource, requested));
+            for range in objects.iter().filter(|object| is(object, "", "LimitRange")) {
+                if may_be_in(range, target.namespace())
+                    && let Err(cause) = fits_range(range, sidecar, &all, resource)
+                {
+                    let (range, has) = (describe(range), sidecar.to_json());
+                    problems.add(format_args!(
+                        "{range} would forbid {cause:#}; pass --resources to change the sidecar's {has}"
+                    ));
+                }
+            }
+        }
     }
 }
 
-/// The API server refuses a pod whose containers ask for more than the pod's own `resources`.
-pub fn check_fit(template: &Value, sidecars: &[Value], resource: &str) -> Result<()> {
-    let pod = &template["spec"];
-    let amount = |resources: &Value, key| quantity(&resources[key][resource]);
-    let request = |resources: &Value| amount(resources, "requests").or(amount(resources, "limits"));
-    let stays = |container: &&Value| text(&container["restartPolicy"]) == "Always";
-    let containers =
-        items(&pod["containers"]).iter().chain(items(&pod["initContainers"]).iter().filter(stays));
-    let all = containers.map(|container| &container["resources"]).chain(sidecars);
-    let requested: u128 = all.filter_map(request).fold(0, u128::saturating_add);
-
-    let Some(sidecar) = sidecars.first() else { return Ok(()) };
-    let [wanted, limit] = ["requests", "limits"].map(|key| text(&sidecar[key][resource]));
+/// The containers together may not ask for more than the pod's own `resources`.
+fn fits_pod(own: &Value, sidecar: &Value, resource: &str, requested: Option<f64>) -> Result<()> {
+    let (room, ceiling) = amounts(own, resource);
+    let [request, limit] = ["requests", "limits"].map(|kind| &sidecar[kind][resource]);
     ensure!(
-        request(&pod["resources"]).is_none_or(|room| requested <= room),
-        "the pod's own `resources` leave no room for the sidecar's {resource} request of {wanted}; raise them"
+        room.is_none() || requested <= room,
+        "the pod's own `resources` leave no room for the sidecar's {resource} request of {}; \
+         raise them, or pass --resources",
+        text(request)
     );
     ensure!(
-        amount(&pod["resources"], "limits")
-            .is_none_or(|room| amount(sidecar, "limits") <= Some(room)),
-        "the pod's own {resource} limit is below the sidecar's {limit}; raise it{}",
-        if resource == "memory" { ", or pass a lower `-- --memory-budget`" } else { "" }
+        ceiling.is_none() || quantity(limit) <= ceiling,
+        "the pod's own {resource} limit is below the sidecar's {}; raise it, or pass --resources",
+        text(limit)
     );
     Ok(())
 }
 
-/// A Kubernetes quantity, in thousandths.
-fn quantity(value: &Value) -> Option<u128> {
-    let (Value::String(text) | Value::Number(text)) = value else { return None };
-    let number = text.trim_end_matches(char::is_alphabetic);
-    let power = |unit: &str| ["", "k", "M", "G", "T", "P", "E"].iter().position(|it| *it == unit);
-    let scale = match &text[number.len()..] {
-        "m" => 1e-3,
-        "Ki" => 1024.0,
-        unit => match unit.strip_suffix('i') {
-            Some(unit) => 1024_f64.powi(power(unit)? as i32),
-            None => 1000_f64.powi(power(unit)? as i32),
-        },
+/// As the LimitRanger admission plugin decides. `all` are the `resources` of the pod's containers.
+fn fits_range(range: &Value, sidecar: &Value, all: &[&Value], resource: &str) -> Result<()> {
+    let rule_for = |kind| {
+        let found = items(&range["spec"]["limits"]).iter().find(|rule| text(&rule["type"]) == kind);
+        found.unwrap_or(&Value::Null)
     };
-    Some((number.parse::<f64>().ok()? * scale * 1000.0).round() as u128)
+    let each = rule_for("Container");
+    // A container with no limit gets the default one, which in turn defaults to the maximum.
+    let default = quantity(&each["default"][resource]).or(quantity(&each["max"][resource]));
+    fits_rule(each, resource, total(&[sidecar], resource, default)).context("the sidecar")?;
+    fits_rule(rule_for("Pod"), resource, total(all, resource, default)).context("the whole pod")
+}
+
+fn fits_rule(rule: &Value, resource: &str, (request, limit): Amounts) -> Result<()> {
+    let bound = |key| {
+        Some((quantity(&rule[key][resource])?, rule[key][resource].to_json().replace('"', "")))
+    };
+    if let Some((min, shown)) = bound("min")
+        && request < Some(min)
+    {
+        bail!("it wants requests.{resource}={shown} or more");
+    }
+    if let Some((max, shown)) = bound("max")
+        && limit.is_none_or(|limit| limit > max)
+    {
+        bail!("it wants limits.{resource}={shown} or less");
+    }
+    if let Some((ratio, shown)) = bound("maxLimitRequestRatio")
+        && limit.is_none_or(|limit| limit * 1000.0 > ratio * request.unwrap_or(0.0))
+    {
+        bail!("it wants limits.{resource} to be at most {shown} times requests.{resource}");
+    }
+    ensure!(
+        limit.is_none() || request <= limit,
+        "its default for limits.{resource} is below the request"
+    );
+    Ok(())
+}
+
+/// A request and a limit, in thousandths.
+type Amounts = (Option<f64>, Option<f64>);
+
+fn total(all: &[&Value], resource: &str, default: Option<f64>) -> Amounts {
+    let each = || all.iter().map(|resources| amounts(resources, resource));
+    let requests = each().filter_map(|(request, _)| request.or(default));
+    let limits = each().filter_map(|(_, limit)| limit.or(default));
+    (requests.reduce(f64::add), limits.reduce(f64::add))
+}
+
+fn amounts(resources: &Value, resource: &str) -> Amounts {
+    let limit = quantity(&resources["limits"][resource]);
+    (quantity(&resources["requests"][resource]).or(limit), limit)
 }

@@ -1,6 +1,6 @@
 //! From webhook configuration to Service to workload.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 
 use super::images;
 use super::object::{
@@ -9,12 +9,14 @@ use super::object::{
 };
 use super::options::Options;
 use super::problems::Problems;
+use super::settings::has_word;
 use crate::tools::files::Value;
 
 /// The server's default for the port of a Service that it calls.
 pub const DEFAULT_PORT: u16 = 443;
 
-/// The indices of the workloads to wrap.
+/// The indices of the workloads to wrap. Beside a problem they may be guesses, whose own problems
+/// the same refusal can then list.
 pub fn workloads(objects: &[Value], options: &Options, problems: &mut Problems) -> Vec<usize> {
     let all: Vec<_> = (0..objects.len()).filter(|&index| is_workload(&objects[index])).collect();
     if let Some(wanted) = &options.workload {
@@ -23,30 +25,41 @@ pub fn workloads(objects: &[Value], options: &Options, problems: &mut Problems) 
 
     let mut found = all.clone();
     found.retain(|&index| registers_itself(objects, &objects[index]));
-    for hook in hooks(objects) {
-        let Some(service) = problems.check(hook.service(objects)) else { continue };
+    let mut services = Vec::new();
+    for Webhook { service: called, .. } in hooks(objects) {
+        match objects.iter().find(|object| called.refers_to(object)) {
+            Some(service) => services.push(service),
+            None => problems.add(format_args!(
+                "a webhook calls Service {}/{}, which is not in the input; add it",
+                called.namespace, called.name
+            )),
+        }
+    }
+    let is_guess = found.is_empty() && hooks(objects).next().is_none();
+    if is_guess {
+        services.extend(objects.iter().filter(|object| likely_port(object).is_some()));
+    }
+    for service in &services {
         let before = found.len();
         found.extend(all.iter().filter(|&&index| selects(service, &objects[index])));
         if found.len() == before {
-            problems.add(format_args!(
-                "{} selects no Deployment, StatefulSet or DaemonSet in the input; \
-                 add it, or pass --workload",
-                describe(service)
-            ));
+            problems.add(selects_nothing(service));
         }
     }
-    found.sort_unstable();
+    // By name, since the order of the input must not show in the ports that sidecars get.
+    found.sort_by_key(|&index| (describe(&objects[index]), index));
     found.dedup();
-    if found.is_empty() && problems.0.is_empty() {
+    if is_guess && (services.is_empty() || !found.is_empty()) {
+        let likely = if found.is_empty() { &all } else { &found };
         problems.add(format_args!(
-            "the input has no webhook configuration that calls a Service; \
-             add it, or pass --workload (the input has {})",
-            describe_all(objects, &all)
+            "the input has no webhook configuration that calls a Service; add it, or if the webhook \
+             registers itself, pass --workload NAME (it may be {})",
+            describe_all(objects, likely)
         ));
     }
-    let Options { container, ports, certificate, .. } = options;
+    let Options { container, ports, certificate, serve, .. } = options;
     let singular = [container, &ports.webhook, &certificate.secret, &certificate.volume];
-    if found.len() > 1 && singular.iter().any(|flag| flag.is_some()) {
+    if found.len() > 1 && (singular.iter().any(|flag| flag.is_some()) || serve.upstream.is_some()) {
         problems.add(format_args!(
             "webhooks run in {}; say with --workload which one the other flags are for",
             describe_all(objects, &found)
@@ -56,45 +69,78 @@ pub fn workloads(objects: &[Value], options: &Options, problems: &mut Problems) 
     found
 }
 
-/// One entry of a configuration's `webhooks`.
-pub struct Webhook<'a> {
-    pub validates: bool,
-    pub entry: &'a Value,
+/// The port of a Service that the API server calls.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ServiceRef {
+    pub namespace: String,
+    pub name: String,
+    pub port: u16,
 }
 
-impl<'a> Webhook<'a> {
-    pub fn reference(&self) -> &'a Value {
-        &self.entry["clientConfig"]["service"]
+impl ServiceRef {
+    /// From a webhook's `clientConfig`: its `service`, or a `url` such as `https://NAME.NAMESPACE.svc`.
+    pub fn called_by(client_config: &Value) -> Option<Self> {
+        if let Some(service) = Self::read(&client_config["service"]) {
+            return Some(service);
+        }
+        let url: http::Uri = text(&client_config["url"]).parse().ok()?;
+        let labels: Vec<_> = url.host()?.split('.').collect();
+        let [name, namespace, "svc", ..] = labels[..] else { return None };
+        let port = url.port_u16().unwrap_or(DEFAULT_PORT);
+        Some(Self { namespace: namespace.to_owned(), name: name.to_owned(), port })
     }
 
-    fn service<'o>(&self, objects: &'o [Value]) -> Result<&'o Value> {
-        let reference = self.reference();
-        objects.iter().find(|object| refers_to(reference, object)).with_context(|| {
-            format!(
-                "a webhook calls Service {}/{}, which is not in the input; add it, or pass --workload",
-                text(&reference["namespace"]),
-                text(&reference["name"]),
-            )
+    pub(super) fn read(service: &Value) -> Option<Self> {
+        Some(Self {
+            namespace: text(&service["namespace"]).to_owned(),
+            name: service["name"].as_str()?.to_owned(),
+            port: port_number(&service["port"]).unwrap_or(DEFAULT_PORT),
         })
     }
+
+    pub(super) fn refers_to(&self, service: &Value) -> bool {
+        is(service, "", "Service")
+            && name(service) == self.name
+            && may_be_in(service, &self.namespace)
+    }
+}
+
+/// One entry of a configuration's `webhooks`.
+pub struct Webhook<'a> {
+    pub entry: &'a Value,
+    pub service: ServiceRef,
 }
 
 /// The webhooks that call a Service.
 pub fn hooks(objects: &[Value]) -> impl Iterator<Item = Webhook<'_>> {
-    const GROUP: &str = "admissionregistration.k8s.io";
-    let hooks = objects.iter().flat_map(|object| {
-        let validates = is(object, GROUP, "ValidatingWebhookConfiguration");
-        let is_configuration = validates || is(object, GROUP, "MutatingWebhookConfiguration");
-        let webhooks = if is_configuration { items(&object["webhooks"]) } else { &[] };
-        webhooks.iter().map(move |webhook| Webhook { validates, entry: webhook })
-    });
-    hooks.filter(|hook| hook.reference().as_object().is_some())
+    const KINDS: [&str; 2] = ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"];
+    let is_configuration =
+        |object: &&Value| KINDS.iter().any(|kind| is(object, "admissionregistration.k8s.io", kind));
+    let entries =
+        objects.iter().filter(is_configuration).flat_map(|found| items(&found["webhooks"]));
+    entries.filter_map(|entry| {
+        Some(Webhook { entry, service: ServiceRef::called_by(&entry["clientConfig"])? })
+    })
 }
 
-pub fn refers_to(reference: &Value, service: &Value) -> bool {
-    is(service, "", "Service")
-        && name(service) == text(&reference["name"])
-        && may_be_in(service, text(&reference["namespace"]))
+/// Where a Service leads that looks like a webhook's. It serves only to word a refusal.
+pub fn likely_port(service: &Value) -> Option<PortRef> {
+    if !is(service, "", "Service") {
+        return None;
+    }
+    match items(&service["spec"]["ports"]) {
+        [only] if has_word(name(service), &["webhook", "admission"]) => target_of(only),
+        _ => target_port(service, DEFAULT_PORT),
+    }
+}
+
+pub fn selects_nothing(service: &Value) -> String {
+    format!(
+        "{} selects no Deployment, StatefulSet or DaemonSet in the input, by its selector {}; \
+         add the workload, or write those labels into its pod template",
+        describe(service),
+        service["spec"]["selector"].to_json()
+    )
 }
 
 /// Whether `service` is a Service that selects the pods of `workload`.

@@ -11,11 +11,9 @@ use super::target::Target;
 use super::undo;
 use crate::tools::files::Value;
 
-/// Checks that the Services can go by `name`: each is in the input, and all its pods have that name.
+/// Checks that the Services can go by `name`: all the pods of each have that name.
 pub fn check_can_use_name(objects: &[Value], target: &Target, name: &str) -> Result<()> {
-    let mut services = by_number(objects, target).peekable();
-    ensure!(services.peek().is_some(), "add the Service to the input");
-    for service in services.map(|index| &objects[index]) {
+    for service in by_number(objects, target).map(|index| &objects[index]) {
         for workload in objects.iter().filter(|it| is_workload(it) && selects(service, it)) {
             let mut pod = template(workload).clone();
             undo::apply(&mut pod)?;

@@ -15,7 +15,7 @@ const DEFAULT_GRACE: u64 = 30;
 
 pub struct Shutdown {
     pub drain_seconds: u64,
-    pub warning: Option<String>,
+    pub warnings: Vec<String>,
     /// The webhook's new preStop sleep.
     sleep_seconds: Option<u64>,
     grace_seconds: Option<u64>,
@@ -29,16 +29,20 @@ impl Shutdown {
         let needed = drain_seconds.saturating_add(target.timeout_seconds());
         let grace = target.pod()["terminationGracePeriodSeconds"].as_u64().unwrap_or(DEFAULT_GRACE);
 
+        let mut warnings = Vec::new();
+        if text(&target.workload["spec"]["strategy"]["type"]) == "Recreate" {
+            warnings.push(format!(
+                "its strategy is Recreate, so the old pods stop before the new ones start: calls fail \
+                 in each rollout, now for up to {needed} s longer, and for good if the sidecar cannot start"
+            ));
+        }
         if options.keep_pre_stop {
-            return Ok(Self {
-                drain_seconds,
-                warning: Some(format!(
-                    "with --keep-pre-stop, calls fail in a rollout unless the webhook keeps serving \
-                     for {needed} s after its pod is deleted"
-                )),
-                sleep_seconds: None,
-                grace_seconds: (grace < needed).then_some(needed),
-            });
+            warnings.push(format!(
+                "with --keep-pre-stop, calls fail in a rollout unless the webhook keeps serving \
+                 for {needed} s after its pod is deleted"
+            ));
+            let grace_seconds = (grace < needed).then_some(needed);
+            return Ok(Self { drain_seconds, warnings, sleep_seconds: None, grace_seconds });
         }
         let Some(slept) = slept else {
             bail!(
@@ -48,13 +52,8 @@ impl Shutdown {
             );
         };
         // The webhook keeps all the time that it had for its own shutdown.
-        let grace_seconds = grace.saturating_sub(slept).max(1).saturating_add(needed);
-        Ok(Self {
-            drain_seconds,
-            warning: None,
-            sleep_seconds: Some(needed),
-            grace_seconds: Some(grace_seconds),
-        })
+        let grace_seconds = Some(grace.saturating_sub(slept).max(1).saturating_add(needed));
+        Ok(Self { drain_seconds, warnings, sleep_seconds: Some(needed), grace_seconds })
     }
 
     pub fn apply(&self, template: &mut Value, container_index: usize) -> Result<()> {

@@ -6,10 +6,11 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 
 use super::certificate::{self, Certificate};
-use super::object::{list_at, mapping_at, named, text};
+use super::object::{items, list_at, mapping_at, named, text};
 use super::options::Options;
 use super::port::{ADMIN_PORT_NAME, PortPlan};
 use super::resources;
+use super::settings;
 use super::shutdown::Shutdown;
 use super::target::Target;
 use crate::proxy::sampling::MAX_RECORDED_BYTES;
@@ -93,18 +94,16 @@ impl Sidecar<'_> {
 
     pub fn warnings(&self) -> Vec<String> {
         let mut warnings = Vec::new();
-        let Target { hooks, image, .. } = self.target;
-        if self.hides_only_field_sets()
-            && image.registers.is_none()
-            && !hooks.iter().any(|it| it.validates)
-        {
-            warnings.push(if hooks.is_empty() {
-                "no configuration in the input says whether the webhook validates, so it is still shown \
-                 the managers' names; if it only mutates, add `-- --managed-fields drop`"
-            } else {
-                "Helm may keep back a hook that says that the webhook validates, so it is still shown \
-                 the managers' names; if it only mutates, add `-- --managed-fields drop`"
-            });
+        let Target { hooks, image, container, .. } = self.target;
+        let flags =
+            settings::all(container).into_iter().filter(|setting| !setting.value.is_empty());
+        let paths = items(&container["volumeMounts"]).iter().map(|mount| text(&mount["mountPath"]));
+        let mut names = flags.map(|setting| setting.name).chain(paths);
+        if !self.options.no_client_auth && names.any(|name| name.contains("client-ca")) {
+            warnings.push(
+                "the webhook is given a client CA; while it asks for client certificates, \
+                 the sidecar only relays, and its log says so",
+            );
         }
         let has_side_effects =
             hooks.iter().any(|it| text(&it.entry["sideEffects"]) == "NoneOnDryRun")
@@ -118,7 +117,7 @@ impl Sidecar<'_> {
         let pod = self.target.pod();
         if let Certificate::Volume { name: volume, .. } = &self.certificate
             && named(&pod["volumes"], volume).is_some_and(|volume| volume.get("emptyDir").is_some())
-            && user(self.target.container).or(user(pod)).is_none_or(|user| user == 0)
+            && user(container).or(user(pod)).is_none_or(|user| user == 0)
         {
             warnings.push(
                 "the webhook writes its key as a user that the sidecar may not share; if only its \
@@ -129,15 +128,22 @@ impl Sidecar<'_> {
     }
 
     fn container(&self, mounts: Vec<Value>) -> Value {
-        let probe = |path| json!({"path": path, "port": ADMIN_PORT_NAME});
+        // With the default of a second, a busy node would take the webhook out of its Service.
+        let probe =
+            |path| json!({"httpGet": {"path": path, "port": ADMIN_PORT_NAME}, "timeoutSeconds": 5});
+        let mut readiness = probe("/readyz");
+        readiness["periodSeconds"] = 2.into();
+        let pod_ip =
+            json!({"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}});
         Value::object([
             ("name", self.own(NAME).into()),
             ("image", self.options.image.as_str().into()),
             ("workingDir", HOME.into()),
             ("args", json!(self.args()).into()),
+            ("env", json!([pod_ip]).into()),
             ("ports", self.ports.sidecar_ports()),
-            ("readinessProbe", json!({"httpGet": probe("/readyz"), "periodSeconds": 2}).into()),
-            ("livenessProbe", json!({"httpGet": probe("/livez"), "timeoutSeconds": 5}).into()),
+            ("readinessProbe", readiness.into()),
+            ("livenessProbe", probe("/livez").into()),
             ("resources", resources::for_sidecar(self.target, self.options)),
             ("securityContext", self.security_context()),
             ("volumeMounts", Value::Array(mounts)),
@@ -147,40 +153,39 @@ impl Sidecar<'_> {
     fn args(&self) -> Vec<String> {
         let directory = match &self.certificate {
             Certificate::Volume { directory, .. } if !directory.is_empty() => {
-                format!("tls/{directory}")
+                format!("tls/{}", directory.replace('$', "$$"))
             }
             _ => "tls".to_owned(),
+        };
+        let upstream = match &self.options.serve.upstream {
+            Some(url) => url.to_string().trim_end_matches('/').to_owned(),
+            // As the API server did, so that the webhook is reached wherever it listens, and takes no
+            // caller for a local one. `serve` accepts the brackets around either family's address.
+            None => format!("https://[$(POD_IP)]:{}", self.ports.upstream),
         };
         let mut args = vec![
             "serve".to_owned(),
             format!("--listen=0.0.0.0:{}", self.ports.listen),
             format!("--admin-listen=0.0.0.0:{}", self.ports.admin),
             format!("--tls-dir={directory}"),
-            // The call never leaves the pod, so the webhook's certificate goes unchecked.
-            format!("--upstream=https://127.0.0.1:{}", self.ports.upstream),
+            format!("--upstream={upstream}"),
             format!("--drain-delay={}s", self.shutdown.drain_seconds),
         ];
-        if certificate::requires_tls_1_3(self.target.container)
-            && !self.is_given("--tls-min-version")
-        {
+        if certificate::requires_tls_1_3(self.target) && !self.is_given("--tls-min-version") {
             args.push("--tls-min-version=1.3".to_owned());
         }
-        if self.hides_only_field_sets() {
-            args.push("--managed-fields=owners".to_owned());
+        if self.options.no_client_auth {
+            args.push("--no-client-auth".to_owned());
+        }
+        if let Some(budget) = resources::implied_budget(self.options) {
+            args.push(format!("--memory-budget={}MiB", budget >> 20));
         }
         if self.options.serve.rules.is_some() {
             args.push("--config=rules/rules.yaml".to_owned());
         }
-        args.extend(self.options.serve.flags.iter().cloned());
         // The kubelet expands $(NAME), and reads $$ as $.
-        args.iter().map(|arg| arg.replace('$', "$$")).collect()
-    }
-
-    /// A policy that reads managers would admit what it should deny if they were hidden.
-    fn hides_only_field_sets(&self) -> bool {
-        let hooks = &self.target.hooks;
-        (hooks.is_empty() || self.options.from_helm || hooks.iter().any(|hook| hook.validates))
-            && !self.is_given("--managed-fields")
+        args.extend(self.options.serve.flags.iter().map(|flag| flag.replace('$', "$$")));
+        args
     }
 
     fn is_given(&self, flag: &str) -> bool {

@@ -1,12 +1,14 @@
 //! The webhook in a workload: its container, its port, and what calls it.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::images::{self, Image};
-use super::object::{PortRef, items, namespace, port_number, text};
+use super::object::{PortRef, is, is_workload, items, may_be_in, namespace, template, text};
 use super::options::Options;
+use super::problems::Problems;
 use super::route::{
-    DEFAULT_PORT, Webhook, hooks, list, number_of, refers_to, selects, target_of, target_port,
+    self, DEFAULT_PORT, ServiceRef, Webhook, hooks, list, number_of, selects, target_of,
+    target_port,
 };
 use super::settings;
 use crate::tools::files::Value;
@@ -22,8 +24,6 @@ pub struct Target<'a> {
     pub container: &'a Value,
     pub image: &'static Image,
     pub port: u16,
-    /// Whether a Service finds the port by its number, so that moving the name would not be enough.
-    pub by_number: bool,
     /// The indices of the Services that select the pods, for whichever port.
     pub services: Vec<usize>,
     /// The webhooks that are known to call this port.
@@ -35,24 +35,29 @@ impl<'a> Target<'a> {
     pub fn find(
         objects: &'a [Value],
         workload: &'a Value,
-        template: &'a Value,
         options: &Options,
+        problems: &mut Problems,
     ) -> Result<Vec<Self>> {
+        let template = template(workload);
         let indices: Vec<_> =
             (0..objects.len()).filter(|&it| selects(&objects[it], workload)).collect();
         let services: Vec<_> = indices.iter().map(|&index| &objects[index]).collect();
         let mut ports: Vec<_> = options.ports.webhook.iter().map(|it| PortRef::parse(it)).collect();
         if ports.is_empty() {
-            ports.extend(hooks(objects).filter_map(|hook| reached(&services, hook.reference())));
+            ports.extend(hooks(objects).filter_map(|hook| reached(&services, &hook.service)));
         }
         if ports.is_empty() {
             ports.extend(services.iter().filter_map(|service| target_port(service, DEFAULT_PORT)));
         }
-        ensure!(
-            !ports.is_empty(),
-            "no Service in the input shows which port is the webhook's: none has the number that \
-             the configuration calls as its `port`; pass --port NAME_OR_NUMBER",
-        );
+        if ports.is_empty() {
+            let likely = services.iter().find_map(|service| route::likely_port(service));
+            let likely = likely.with_context(|| no_service(objects, workload))?;
+            problems.add(format_args!(
+                "no configuration in the input shows which port is the webhook's; \
+                 pass --port NAME_OR_NUMBER (it may be {likely})"
+            ));
+            ports.push(likely);
+        }
 
         let mut found: Vec<(&PortRef, Self)> = Vec::new();
         for reference in &ports {
@@ -76,24 +81,23 @@ impl<'a> Target<'a> {
                 container,
                 image: images::facts(container),
                 port,
-                by_number: matches!(reference, PortRef::Number(_)),
                 services: indices.clone(),
                 hooks: Vec::new(),
             };
-            let entries = services.iter().flat_map(|service| items(&service["spec"]["ports"]));
-            let ours: Vec<_> = entries.filter_map(target_of).filter(|it| target.has(it)).collect();
-            if !ours.is_empty() {
-                target.by_number = ours.contains(&PortRef::Number(port));
+            let mut entries = services.iter().flat_map(|service| items(&service["spec"]["ports"]));
+            if !entries.any(|entry| target_of(entry).is_some_and(|port| target.has(&port))) {
+                bail!(no_service(objects, workload));
             }
             target.hooks =
-                hooks(objects).filter(|it| target.is_reached_by(objects, it.reference())).collect();
+                hooks(objects).filter(|it| target.is_reached_by(objects, &it.service)).collect();
             found.push((reference, target));
         }
 
-        let Options { ports, certificate, .. } = options;
+        let Options { ports, certificate, serve, .. } = options;
         let singular = [&ports.flag, &ports.env, &certificate.secret, &certificate.volume];
-        let has_singular =
-            singular.iter().any(|it| it.is_some()) || ports.spare.or(ports.admin).is_some();
+        let has_singular = singular.iter().any(|it| it.is_some())
+            || ports.spare.or(ports.admin).is_some()
+            || serve.upstream.is_some();
         ensure!(
             found.len() == 1 || !has_singular,
             "webhooks are called on ports {}; choose the one that the other flags are for with --port",
@@ -113,7 +117,7 @@ impl<'a> Target<'a> {
     }
 
     /// Whether a `service` of a webhook or an APIService leads to this port.
-    pub fn is_reached_by(&self, objects: &[Value], reference: &Value) -> bool {
+    pub fn is_reached_by(&self, objects: &[Value], reference: &ServiceRef) -> bool {
         let services: Vec<_> = self.services.iter().map(|&index| &objects[index]).collect();
         reached(&services, reference).is_some_and(|port| self.has(&port))
     }
@@ -166,9 +170,25 @@ impl<'a> Target<'a> {
 }
 
 /// The pod's port that a reference to one of `services` leads to.
-fn reached(services: &[&Value], reference: &Value) -> Option<PortRef> {
-    let service = services.iter().find(|service| refers_to(reference, service))?;
-    target_port(service, port_number(&reference["port"]).unwrap_or(DEFAULT_PORT))
+fn reached(services: &[&Value], reference: &ServiceRef) -> Option<PortRef> {
+    target_port(services.iter().find(|service| reference.refers_to(service))?, reference.port)
+}
+
+/// Without the Service nothing shows what else goes by the port. Longhorn's selects a label that the
+/// pod gives itself later, and so does a NetworkPolicy that would shut the sidecar out.
+fn no_service(objects: &[Value], workload: &Value) -> String {
+    let is_stray = |service: &&Value| {
+        is(service, "", "Service")
+            && may_be_in(service, namespace(workload))
+            && !objects.iter().any(|other| is_workload(other) && selects(service, other))
+    };
+    let mut problem = "no Service in the input selects its pods and leads to the webhook's port; \
+                       add that Service, or pass --port with the targetPort of one that is there"
+        .to_owned();
+    for service in objects.iter().filter(is_stray) {
+        problem = format!("{problem}. {}", route::selects_nothing(service));
+    }
+    problem
 }
 
 /// A Service's own port is easily taken for the pod's, and a pod need not declare the one it has.

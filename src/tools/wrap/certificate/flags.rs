@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use crate::tools::files::Value;
 use crate::tools::wrap::settings::{self, Setting};
+use crate::tools::wrap::target::Target;
 
 // Words in the names of flags, files and Secrets.
 pub const CERTIFICATE: &[&str] =
@@ -13,10 +13,12 @@ pub const AUTHORITY: &[&str] =
     &["ca", "cacert", "cacerts", "cafile", "cakey", "root", "issuer", "signer", "signing", "trust"];
 pub const OTHER_PURPOSE: &[&str] = &["client", "metrics", "etcd"];
 
-/// Whether the webhook's settings turn TLS 1.2 off. They spell it 1.3, TLS13, tls1_3 or VersionTLS13.
-pub fn requires_tls_1_3(container: &Value) -> bool {
-    let setting = settings::all(container).into_iter().rfind(names_min_version);
-    setting.is_some_and(|it| it.value.replace(|c: char| !c.is_ascii_digit(), "") == "13")
+/// Whether the webhook has TLS 1.2 off. Settings spell it 1.3, TLS13, tls1_3 or VersionTLS13.
+pub fn requires_tls_1_3(target: &Target) -> bool {
+    match settings::all(target.container).into_iter().rfind(names_min_version) {
+        Some(setting) => setting.value.replace(|c: char| !c.is_ascii_digit(), "") == "13",
+        None => target.image.requires_tls_1_3,
+    }
 }
 
 /// Whether a setting is a path or a file name for the serving certificate, its key or their directory.
@@ -33,7 +35,7 @@ pub fn names_file(setting: &Setting) -> bool {
         || setting.ends_with_word(&["cert", "certs", "crt", "certificate", "key"]);
     is_pair
         && is_place
-        && !setting.value.is_empty()
+        && !["", "true", "false"].contains(&setting.value)
         && !setting.value.contains("://")
         && !setting.name.starts_with("SSL_CERT_")
         && ![AUTHORITY, OTHER_PURPOSE, &["secret"]].iter().any(|words| setting.has_word(words))

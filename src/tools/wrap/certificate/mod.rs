@@ -15,7 +15,7 @@ use anyhow::{Result, bail, ensure};
 use super::images::IN_MEMORY_SETTINGS;
 use super::object::{is, items, may_be_in, name, named, text};
 use super::options::CertificateOptions;
-use super::settings;
+use super::settings::{self, has_word};
 use super::target::Target;
 use crate::tools::files::Value;
 pub use flags::requires_tls_1_3;
@@ -31,7 +31,7 @@ const CONTROLLER_RUNTIME_DIRECTORY: &str = "/tmp/k8s-webhook-server/serving-cert
 pub enum Certificate {
     Secrets {
         secrets: Vec<Secret>,
-        /// Nothing but their being mounted speaks for them.
+        /// Nothing but their being mounted, and a word in their names, speaks for them.
         is_guess: bool,
     },
     /// One of the pod's own volumes, such as an emptyDir that the webhook writes to.
@@ -71,28 +71,41 @@ impl Certificate {
         if names.is_empty() {
             names = known_secrets(objects, target);
         }
-        let mut is_guess = false;
-        if names.is_empty() {
+        let is_guess = names.is_empty();
+        if is_guess {
             if let Some(volume) = default_volume(target) {
                 return Ok(Self::volume(volume, ""));
             }
             names = possible_secrets(objects, target)?;
-            is_guess = !mounts::secrets(target)
-                .any(|it| names.contains(&it.name) && it.has_word(CERTIFICATE));
         }
         names.sort_unstable();
         names.dedup();
-        let secrets = names.iter().map(|name| Secret::new(objects, target, name, options));
-        Ok(Self::Secrets { secrets: secrets.collect::<Result<_>>()?, is_guess })
+        let mut found: Vec<_> =
+            names.iter().map(|name| Secret::new(objects, target, name, options)).collect();
+        // One of which the webhook sees a single file, such as a server's certificate to trust, is no pair.
+        let is_pair =
+            |secret: &Result<Secret>| secret.as_ref().is_ok_and(|secret| secret.keys.len() > 1);
+        if is_guess && found.iter().any(is_pair) {
+            found.retain(is_pair);
+        }
+        Ok(Self::Secrets { secrets: found.into_iter().collect::<Result<_>>()?, is_guess })
     }
 
     pub fn warning(&self, target: &Target, relays: bool) -> Option<String> {
         let Self::Secrets { secrets, is_guess } = self else { return None };
+        let otherwise = if relays { "only relays" } else { "stays unready" };
         if *is_guess {
             return Some(format!(
-                "nothing shows that the certificate is in {self}; if it is not, the sidecar {} \
-                 and its log says so; --secret NAME names the right one",
-                if relays { "only relays," } else { "stays unready," }
+                "it is only a guess that the certificate is in {self}; if it is not, the sidecar \
+                 {otherwise}, and its log says so; --secret NAME names the right one"
+            ));
+        }
+        if let [Secret { keys, .. }] = secrets.as_slice()
+            && let [key] = keys.as_slice()
+        {
+            return Some(format!(
+                "only {key} is mounted of {self}; unless that holds the certificate and its key in PEM, \
+                 the sidecar {otherwise}; --cert-file and --key-file name others"
             ));
         }
         // A webhook that reads its Secret through the API sees a renewal before the sidecar does.
@@ -168,10 +181,18 @@ fn default_volume<'a>(target: &Target<'a>) -> Option<&'a str> {
 
 /// Every mounted Secret that may hold a serving certificate.
 fn possible_secrets<'a>(objects: &[Value], target: &Target<'a>) -> Result<Vec<&'a str>> {
-    const REMEDY: &str = "if the webhook reads its certificate from a Secret, pass --secret NAME; \
-                          if it makes its own, put the standalone chart in front of it";
+    let likely = likely_secrets(objects, target);
+    let remedy = format!(
+        "if the webhook reads its certificate from a Secret, pass --secret NAME{}; \
+         if it makes its own, put the standalone chart in front of it",
+        if likely.is_empty() {
+            String::new()
+        } else {
+            format!(" (it may be {})", likely.join(", "))
+        }
+    );
     if let Some((path, _)) = paths(target).next() {
-        bail!("{path} is in no volume, so the sidecar cannot read it; {REMEDY}");
+        bail!("{path} is in no volume, so the sidecar cannot read it; {remedy}");
     }
     let is_possible = |mount: &SecretMount| {
         !mount.has_word(AUTHORITY)
@@ -185,10 +206,26 @@ fn possible_secrets<'a>(objects: &[Value], target: &Target<'a>) -> Result<Vec<&'
     }
     ensure!(
         !possible.is_empty(),
-        "container {} mounts no Secret that may hold its certificate; {REMEDY}",
+        "container {} mounts no Secret that may hold its certificate; {remedy}",
         text(&target.container["name"])
     );
     Ok(possible.iter().map(|mount| mount.name).collect())
+}
+
+/// The Secrets in the input, or issued there, that are named like a serving certificate's.
+fn likely_secrets<'a>(objects: &'a [Value], target: &Target) -> Vec<&'a str> {
+    let mut names = Vec::new();
+    for object in objects.iter().filter(|object| may_be_in(object, target.namespace())) {
+        let is_secret = is(object, "", "Secret");
+        let name = if is_secret { name(object) } else { text(&object["spec"]["secretName"]) };
+        if has_word(name, CERTIFICATE)
+            && !has_word(name, AUTHORITY)
+            && !has_word(name, OTHER_PURPOSE)
+        {
+            names.push(name);
+        }
+    }
+    names
 }
 
 /// A volume can only be shared whole.
@@ -206,8 +243,7 @@ fn check_holds_no_ca_key(target: &Target, volume: &str) -> Result<()> {
 
 /// Whether cert-manager or OpenShift fills `secret` with a certificate for a Service that is called.
 fn is_issued_for_service(objects: &[Value], target: &Target, secret: &str) -> bool {
-    let is_called =
-        |service: &str| target.hooks.iter().any(|hook| text(&hook.reference()["name"]) == service);
+    let is_called = |service: &str| target.hooks.iter().any(|hook| hook.service.name == service);
     objects.iter().filter(|object| may_be_in(object, target.namespace())).any(|object| {
         if is(object, "cert-manager.io", "Certificate") {
             let mut services = items(&object["spec"]["dnsNames"])

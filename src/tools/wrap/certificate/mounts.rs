@@ -14,10 +14,20 @@ pub struct SecretMount<'a> {
     pub name_at: String,
     pub volume: &'a str,
     pub path: &'a str,
+    pub sub_path: &'a str,
     pub items: &'a [Value],
 }
 
 impl SecretMount<'_> {
+    /// Whether `items` and `subPath` let the container see a key.
+    pub fn shows(&self, key: &str) -> bool {
+        let is_mounted = |path| Path::new(path).starts_with(self.sub_path);
+        if self.items.is_empty() {
+            return is_mounted(key);
+        }
+        self.items.iter().any(|item| text(&item["key"]) == key && is_mounted(text(&item["path"])))
+    }
+
     /// Whether the name of the Secret or of its volume, or the mount's path, has one of `words`.
     pub fn has_word(&self, words: &[&str]) -> bool {
         [self.name, self.volume, self.path].iter().any(|name| has_word(name, words))
@@ -48,6 +58,7 @@ pub fn secrets<'a>(target: &Target<'a>) -> impl Iterator<Item = SecretMount<'a>>
                         name_at: format!("/spec/volumes/{index}/{at}secret/{key}"),
                         volume: text(&volume["name"]),
                         path: text(&mount["mountPath"]),
+                        sub_path: text(&mount["subPath"]),
                         items: items(&source["secret"]["items"]),
                     })
                 },

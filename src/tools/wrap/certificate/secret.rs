@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use super::flags::{AUTHORITY, names_ca_key, names_directory, names_file};
+use super::flags::{AUTHORITY, names_ca_key, names_directory, names_file, names_secret};
 use super::mounts;
 use crate::tools::files::Value;
 use crate::tools::wrap::object::{fields, is, may_be_in, name, text};
@@ -37,13 +37,20 @@ impl Secret {
             let keys = if cert == key { vec![cert] } else { vec![cert, key] };
             return Ok(Self { name: name.to_owned(), keys });
         }
-        let keys = candidate_keys(target, name);
+        let mut keys = candidate_keys(target, name);
+        // The sidecar sees no key that is kept from the webhook, which through the API sees them all.
+        let mounted: Vec<_> = mounts::secrets(target).filter(|mount| mount.name == name).collect();
+        let is_named = |setting: &Setting| names_secret(setting) && setting.value == name;
+        let uses_api = mounted.is_empty()
+            || target.image.secret == Some(name)
+            || settings::all(target.container).iter().any(is_named);
+        keys.retain(|key| uses_api || mounted.iter().any(|mount| mount.shows(key)));
         let stored = stored_keys(objects, target, name);
+        let has = if stored.is_empty() { "" } else { &format!(" (it has {})", stored.join(", ")) };
         ensure!(
-            stored.is_empty() || keys.iter().any(|key| stored.contains(&key.as_str())),
-            "Secret {name} has no certificate under a usual name; \
-             pass --cert-file and --key-file (it has {})",
-            stored.join(", ")
+            keys.iter().any(|key| stored.is_empty() || stored.contains(&key.as_str())),
+            "the webhook sees no certificate under a usual name in Secret {name}; \
+             pass --cert-file and --key-file{has}"
         );
         Ok(Self { name: name.to_owned(), keys })
     }
@@ -52,10 +59,14 @@ impl Secret {
 /// The usual names and those that the settings give, as keys of the Secret, but for a CA's.
 fn candidate_keys(target: &Target, secret: &str) -> Vec<String> {
     let all = settings::all(target.container);
-    let (wanted, authority): (Vec<_>, Vec<_>) = (
-        all.iter().filter(|it| names_file(it) && !names_directory(it)).collect(),
-        all.iter().filter(|it| names_ca_key(it)).collect(),
-    );
+    // A path shows by itself that it means a file. A bare word does by its ending, or its flag's name.
+    let points_to_file = |setting: &&Setting| {
+        (setting.value.contains('/')
+            || names_file(setting)
+            || [".pem", ".crt", ".key"].iter().any(|end| setting.value.ends_with(end)))
+            && !names_directory(setting)
+            && !setting.has_word(AUTHORITY)
+    };
     let mounted: Vec<_> = mounts::secrets(target).filter(|mount| mount.name == secret).collect();
     // A volume's `items` may have given a key another name.
     let key_of = |file: &str| {
@@ -63,11 +74,12 @@ fn candidate_keys(target: &Target, secret: &str) -> Vec<String> {
         let item = renamed.find(|item| file_name(text(&item["path"])) == file);
         item.map_or(file, |item| text(&item["key"])).to_owned()
     };
-    let key_named_by = |setting: &&Setting| match mounts::locate(target, setting.value) {
+    let key_named_by = |setting: &Setting| match mounts::locate(target, setting.value) {
         Some(at) => (at.secret == Some(secret)).then(|| key_of(file_name(&at.path))),
         None => (!setting.value.contains('/')).then(|| key_of(setting.value)),
     };
-    let refused: Vec<_> = authority.iter().filter_map(key_named_by).collect();
+    let refused: Vec<_> =
+        all.iter().filter(|setting| names_ca_key(setting)).filter_map(key_named_by).collect();
     let usual = USUAL_KEYS.as_flattened().iter().map(|file| key_of(file));
     let is_key = |key: &str| {
         !key.is_empty()
@@ -76,7 +88,7 @@ fn candidate_keys(target: &Target, secret: &str) -> Vec<String> {
             && key.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
     };
     let mut keys = Vec::new();
-    for key in wanted.iter().filter_map(key_named_by).chain(usual) {
+    for key in all.iter().filter(points_to_file).filter_map(key_named_by).chain(usual) {
         if is_key(&key)
             && !has_word(&key, AUTHORITY)
             && !refused.contains(&key)
