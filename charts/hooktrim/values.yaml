@@ -21,7 +21,8 @@ image:
 imagePullSecrets: []
 
 upstream:
-  # The webhook's scheme, host and port, such as https://injector.platform.svc:443. Required.
+  # The webhook's scheme, host and port, such as https://injector.platform.svc:443. Required,
+  # except for an embedded sidecar, which by default calls its pod's own address.
   url: ""
   # The URL is a function, which is sent an object and answers with the mutated one.
   function: false
@@ -44,9 +45,9 @@ upstream:
   resend: true
 
 trim:
-  # drop, owners or keep. Defaults to drop behind this chart's own mutating configuration,
-  # and otherwise to owners, since a validating policy may read the managers' names.
-  # With `library`, each route has its own default.
+  # auto, owners, drop or keep. The default in front of a webhook is auto, which hides managedFields
+  # only where the webhook has been seen to patch. owners also speeds up a policy engine, and is
+  # right only if no policy reads fieldsV1. A function and a program's mutators default to drop.
   managedFields: ""
   # JSON Pointers for --drop, --keep and --protect.
   drop: []
@@ -66,8 +67,13 @@ verifyIgnore: []
 # false only reports a confirmed difference, and goes on hiding.
 verifySuspend: true
 # Answer identical reviews from memory for this long, such as 10s; a minute at most.
-# It needs webhook.sideEffects: None. Without webhook.enabled, check that in the webhook's own configuration.
+# It is for a webhook that declares sideEffects: None. Without webhook.enabled the chart cannot see
+# that, so look in the webhook's own configuration. With `observe` it only counts what would be reused.
 reuse: ""
+# Reuse answers although webhook.sideEffects is not None. docs/reuse.md says what is lost.
+allowSideEffects: false
+# The most calls that each pod has at the webhook at once: auto, a number, or "off". The rest wait their turn.
+maxConcurrency: auto
 # Keep resources.limits.memory 128 MiB above this.
 memoryBudget: 128MiB
 # How long a stopping pod keeps serving, while it is taken out of the Service.
@@ -81,6 +87,9 @@ extraVolumeMounts: []
 
 # The serving certificate. With neither source, the chart generates one and keeps it over upgrades.
 tls:
+  # To keep the generated certificate, the chart has to read it from the cluster, so it fails under
+  # Argo CD and `helm template`. true makes a new one instead, for a render that is applied only once.
+  allowOffline: false
   # A kubernetes.io/tls Secret of yours, valid for FULLNAME.NAMESPACE.svc.
   existingSecret: ""
   # The CA of that Secret or of your cert-manager issuer, in PEM, for the webhook configuration.
@@ -108,8 +117,8 @@ service:
 # namespace of an upstream Service: pods there must be able to start while the webhook is down.
 webhook:
   enabled: false
-  # Mutating or Validating.
-  type: Mutating
+  # Mutating or Validating. Required when enabled.
+  type: ""
   # Defaults to FULLNAME.NAMESPACE.svc.
   name: ""
   # For the configuration. On AKS, admissions.enforcer/disabled: "true" stops AKS from rewriting
@@ -132,6 +141,8 @@ webhook:
 
 replicas: 2
 
+# An upgrade that turns this on keeps the running replicas. Argo CD and `helm template` cannot read
+# that number, and leave it out: docs/deploy.md has the step to take first.
 autoscaling:
   enabled: false
   minReplicas: 2

@@ -18,7 +18,7 @@ def test_no_write_fails_from_install_to_uninstall(cluster, install, old_ca, tmp_
         "image": {"repository": repository, "tag": tag},
         "upstream": {"url": f"https://{address}", "serverName": webhook.host, "ca": {"pem": old_ca.ca.read_text()}},
         "trim": {"managedFields": "drop"},
-        "webhook": {"path": "/witness", "rules": RULES, "namespaceSelector": selector},
+        "webhook": {"type": "Mutating", "path": "/witness", "rules": RULES, "namespaceSelector": selector},
     }
     (tmp_path / "values.json").write_text(json.dumps(values))
     # The release's name is the label by which the `cluster` fixture finds configurations to delete.

@@ -25,10 +25,12 @@ from node import (
     witnessed_write,
 )
 
+OFFLINE = "--set=tls.allowOffline=true"
 UPSTREAM = {"upstream": {"url": "https://injector.platform.svc:443"}}
 RULES = [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["configmaps"]}]
 AKS = {"admissions.enforcer/disabled": "true"}
-SIDE_EFFECTS = {"enabled": True, "rules": RULES, "sideEffects": "NoneOnDryRun"}
+MUTATING = {"enabled": True, "type": "Mutating", "rules": RULES}
+SIDE_EFFECTS = MUTATING | {"sideEffects": "NoneOnDryRun"}
 EVIDENCE = {"verifyIgnore": ["/data/a: b"], "verifySuspend": False, "reuse": "10s"}
 EVERYTHING = {
     "upstream": UPSTREAM["upstream"] | {"ca": {"secret": "ca"}, "clientCertSecret": "client", "resend": False},
@@ -54,7 +56,8 @@ def helm(cluster, *arguments, values, program="helm"):
 
 
 def render(cluster, values, chart=CHART):
-    text = output(helm(cluster, "template", "hooktrim", chart, "--namespace=proxies", values=values))
+    offline = [OFFLINE] if chart == CHART else []
+    text = output(helm(cluster, "template", "hooktrim", chart, "--namespace=proxies", *offline, values=values))
     return [each for each in yaml.safe_load_all(text) if each]
 
 
@@ -78,7 +81,9 @@ def free_ports():
 @pytest.mark.parametrize("program", ["helm", "helm3"])
 @pytest.mark.parametrize("values", [UPSTREAM, EVERYTHING])
 def test_lint(cluster, program, values):
-    assert "0 chart(s) failed" in output(helm(cluster, "lint", "--strict", CHART, values=values, program=program))
+    assert "0 chart(s) failed" in output(
+        helm(cluster, "lint", "--strict", CHART, OFFLINE, values=values, program=program)
+    )
 
 
 def test_chart_and_plugin_have_the_version_of_the_crate():
@@ -93,7 +98,38 @@ def test_the_url_alone_gives_a_proxy_with_no_access_to_the_api(cluster):
     assert {each["kind"] for each in objects} == {"Deployment", "Service", "Secret", "PodDisruptionBudget"}
     pod = of_kind(objects, "Deployment")[0]["spec"]["template"]["spec"]
     assert pod["automountServiceAccountToken"] is False
-    assert {"--upstream-ca=upstream/ca.crt", "--managed-fields=owners"} <= set(pod["containers"][0]["args"])
+    [container] = pod["containers"]
+    assert "--upstream-ca=upstream/ca.crt" in container["args"]
+    assert [each for each in container["args"] if each.startswith(("--managed-fields", "--max-concurrency"))] == []
+    assert container["readinessProbe"]["timeoutSeconds"] == 5
+
+
+@pytest.mark.parametrize("program", ["helm", "helm3"])
+def test_a_certificate_is_generated_only_where_the_cluster_can_be_seen(cluster, program):
+    refused = helm(cluster, "template", CHART, values=UPSTREAM, program=program)
+    assert refused.returncode != 0
+    for way_out in ("tls.certManager.enabled=true", "tls.existingSecret", "tls.allowOffline=true"):
+        assert way_out in refused.stderr
+    output(helm(cluster, "template", CHART, "--dry-run=server", values=UPSTREAM, program=program))
+
+
+@pytest.mark.parametrize("program", ["helm", "helm3"])
+def test_no_upgrade_under_an_autoscaler_changes_the_replicas(cluster, api, program):
+    namespace = new_namespace(api)
+    deployment = f"/apis/apps/v1/namespaces/{namespace}/deployments/hooktrim"
+
+    def replicas_after_upgrade():
+        values = UPSTREAM | {"autoscaling": {"enabled": True}}
+        output(helm(cluster, "upgrade", "hooktrim", CHART, f"--namespace={namespace}", values=values, program=program))
+        return api.get(deployment)["spec"]["replicas"]
+
+    with release(cluster, namespace, UPSTREAM | {"replicas": 3}, program=program):
+        assert [replicas_after_upgrade(), replicas_after_upgrade()] == [3, 3]
+        # As the autoscaler does.
+        api.request(
+            "PUT", f"{deployment}/scale", api.get(f"{deployment}/scale") | {"spec": {"replicas": 5}}
+        ).expect_ok()
+        assert [replicas_after_upgrade(), replicas_after_upgrade()] == [5, 5]
 
 
 def test_every_option_passes_strict_validation_and_pod_security(cluster, api):
@@ -115,7 +151,7 @@ def test_every_option_passes_strict_validation_and_pod_security(cluster, api):
 def test_the_objects_for_other_operators_refer_to_each_other(cluster):
     wanted = {"commonName": "hooktrim.proxies.svc", "privateKey": {"algorithm": "ECDSA", "size": 521}}
     values = {"tls": {"certManager": {"enabled": True} | wanted}, "podMonitor": {"enabled": True}}
-    objects = render(cluster, UPSTREAM | values | {"webhook": {"enabled": True, "rules": RULES, "annotations": AKS}})
+    objects = render(cluster, UPSTREAM | values | {"webhook": MUTATING | {"annotations": AKS}})
     assert of_kind(objects, "Secret") == []
     template = of_kind(objects, "Deployment")[0]["spec"]["template"]
     certificates = {each["metadata"]["name"]: each["spec"] for each in of_kind(objects, "Certificate")}
@@ -143,8 +179,10 @@ def test_the_objects_for_other_operators_refer_to_each_other(cluster):
         ({"upstream": {"url": "http://injector.platform.svc"}}, "plain HTTP"),
         ({"upstream": {"url": "https://injector.platform.svc/mutate"}}, "must end after the port"),
         ({"replicaCount": 3}, "replicaCount"),
-        ({"webhook": {"enabled": True}}, "set webhook.rules"),
-        ({"webhook": {"enabled": True, "rules": RULES}, "tls": {"existingSecret": "s"}}, "set tls.caBundle"),
+        ({"webhook": {"enabled": True, "rules": RULES}}, "set webhook.type"),
+        ({"webhook": {"enabled": True, "type": "Validating"}}, "set webhook.rules"),
+        ({"maxConcurrency": 0}, "maxConcurrency"),
+        ({"webhook": MUTATING, "tls": {"existingSecret": "s"}}, "set tls.caBundle"),
         ({"tls": {"existingSecret": "s", "certManager": {"enabled": True}}}, "set only one of"),
         ({"trim": {"drop": ["/status"], "config": {"version": 1}}}, "trim.config holds all the rules"),
         ({"trim": {"config": {"rules": []}}}, "version"),
@@ -153,7 +191,7 @@ def test_the_objects_for_other_operators_refer_to_each_other(cluster):
         ({"upstream": UPSTREAM["upstream"] | {"ca": {"secret": "s", "pem": "p"}}}, "only one of upstream.ca"),
         ({"trim": {"drop": ["spec"]}}, "/trim/drop/0"),
         ({"reuse": "61s"}, "reuse must be a minute at most"),
-        ({"reuse": "10s", "webhook": SIDE_EFFECTS}, "reuse skips calls"),
+        ({"reuse": "10s", "webhook": SIDE_EFFECTS}, "set allowSideEffects=true"),
         ({"trim": {"config": {"version": 1, "rules": [{"reuse": "1s"}]}}, "webhook": SIDE_EFFECTS}, "reuse skips"),
         ({"trim": {"keep": ["/a~b"]}}, "/trim/keep/0"),
         ({"tls": {"caBundle": "-----BEGIN CERTIFICATE-----"}}, "tls.caBundle did not sign"),
@@ -161,7 +199,7 @@ def test_the_objects_for_other_operators_refer_to_each_other(cluster):
     ],
 )
 def test_values_that_would_not_work_are_refused(cluster, values, words):
-    done = helm(cluster, "template", CHART, values=UPSTREAM | values)
+    done = helm(cluster, "template", CHART, OFFLINE, values=UPSTREAM | values)
     assert done.returncode != 0
     assert words in done.stderr
 
@@ -172,6 +210,12 @@ def test_the_values_for_verification_reuse_and_functions_become_flags(cluster):
         return set(deployment["spec"]["template"]["spec"]["containers"][0]["args"])
 
     assert arguments(EVIDENCE) - arguments({}) == {"--verify-ignore=/data/a: b", "--no-suspend", "--reuse=10s"}
+    # YAML reads a bare `off` as false.
+    for value, flag in [(4, "4"), ("4", "4"), ("off", "off"), (False, "off")]:
+        assert arguments({"maxConcurrency": value}) - arguments({}) == {f"--max-concurrency={flag}"}
+    assert "--managed-fields=auto" in arguments({"trim": {"managedFields": "auto"}})
+    for consent in ("observe", "allowSideEffects"):
+        assert "--reuse=10s" in arguments({"reuse": "10s", "webhook": SIDE_EFFECTS, consent: True})
     function = UPSTREAM["upstream"] | {"function": True}
     with_request = arguments({"upstream": function | {"functionInput": "request"}})
     assert with_request - arguments({"upstream": function}) == {"--function-input=request"}
@@ -182,7 +226,7 @@ def test_a_rules_file_can_be_given_as_text(cluster):
     objects = render(cluster, UPSTREAM | {"trim": {"config": text}})
     assert of_kind(objects, "ConfigMap")[0]["data"] == {"rules.yaml": text}
     [container] = of_kind(objects, "Deployment")[0]["spec"]["template"]["spec"]["containers"]
-    assert "--managed-fields=owners" in container["args"]
+    assert "--config=rules/rules.yaml" in container["args"]
 
 
 @pytest.mark.parametrize("program", ["helm", "helm3"])
@@ -191,7 +235,7 @@ def test_a_rules_file_can_be_given_as_text(cluster):
     [
         ("", None),
         ("[]", None),
-        ("[{}]", None),
+        ("[{}, {managedFields: auto}]", None),
         ("[{drop: [status, last-applied, /a~0~1/*/0], keep: [/spec], protect: [/a//b], managedFields: owners}]", None),
         ('[{match: {paths: [/a/*, "*"], groups: ["", apps], kinds: [Pod], operations: [CREATE, "*"]}}]', None),
         ("[{reuse: 0s}, {reuse: 500ms}, {reuse: 60s}, {reuse: 1m}]", None),
@@ -202,7 +246,7 @@ def test_a_rules_file_can_be_given_as_text(cluster):
         ("{drop: [/a]}", "rules must be a list"),
         ("[status]", "rules[0] must be a map"),
         ("[{}, {dorp: [/a]}]", 'rules[1] has the unknown key "dorp"'),
-        ("[{managedFields: all}]", "must be drop, owners or keep"),
+        ("[{managedFields: all}]", "must be auto, drop, owners or keep"),
         ("[{drop: /a}]", "drop must be a list"),
         ("[{drop: [spec]}]", '"spec" is not a JSON Pointer'),
         ("[{keep: [/spec/]}]", '"/spec/" is not a JSON Pointer'),
@@ -221,7 +265,7 @@ def test_the_chart_refuses_the_rules_that_hooktrim_does(cluster, tmp_path, progr
     file.write_text(f"\ufeffversion: 1\nrules: {rules}\n", newline="\r\n")
     own = hooktrim("trim", "--url-path=/a/b", "--config", file, ROOT / "tests/data/corpus/pod-create.json")
     assert own.returncode == (2 if words else 0), own.stderr
-    done = helm(cluster, "template", CHART, f"--set-file=trim.config={file}", values=UPSTREAM, program=program)
+    done = helm(cluster, "template", CHART, OFFLINE, f"--set-file=trim.config={file}", values=UPSTREAM, program=program)
     assert bool(done.returncode) == bool(words), done.stderr
     assert (words or "") in done.stderr
 
@@ -246,15 +290,13 @@ def test_bad_rules_fail_the_upgrade_and_good_ones_roll_the_pods(cluster, api):
 
 
 @pytest.mark.parametrize(("program", "own_secret"), [("helm", False), ("helm", True), ("helm3", False)])
-def test_a_release_serves_writes_before_and_after_an_upgrade(
-    cluster, api, certs, running, tmp_path, program, own_secret
-):
-    namespace, upstream = new_namespace(api), free_address()
-    running(start_controller_runtime(certs, upstream))
+def test_a_release_serves_writes_before_and_after_an_upgrade(cluster, api, labeler, tmp_path, program, own_secret):
+    namespace = new_namespace(api)
     selector = {"matchLabels": {"for": namespace}}
     values = {
-        "upstream": {"url": f"https://{upstream}", "ca": {"pem": cluster.authority.ca.read_text()}},
-        "webhook": {"enabled": True, "path": "/witness", "rules": RULES, "objectSelector": selector},
+        "upstream": {"url": f"https://{labeler}", "ca": {"pem": cluster.authority.ca.read_text()}},
+        "webhook": MUTATING | {"path": "/witness", "objectSelector": selector},
+        "trim": {"managedFields": "drop"},
         "ports": free_ports(),
         "service": {"port": free_address().port},
     }
@@ -288,7 +330,7 @@ def test_a_release_serves_writes_before_and_after_an_upgrade(
 def test_another_chart_embeds_the_sidecar(cluster, api, running, tmp_path):
     chart = shutil.copytree(ROOT / "tests/e2e/embedding-chart", tmp_path / "labeler")
     shutil.copytree(CHART, chart / "charts/hooktrim")
-    namespace, upstream = new_namespace(api), free_address()
+    namespace, upstream = new_namespace(api), free_address("127.0.0.2")
     running(
         start_controller_runtime(store_pair(cluster, namespace, "labeler-tls", "labeler", tmp_path / "pair"), upstream)
     )
@@ -298,12 +340,15 @@ def test_another_chart_embeds_the_sidecar(cluster, api, running, tmp_path):
         "hooktrim": {"ports": free_ports(), "trim": {"config": {"version": 1, "rules": [{"managedFields": "drop"}]}}},
     }
     assert {each["kind"] for each in render(cluster, values, chart)} == {"ConfigMap", "Deployment", "Service"}
+    on_loopback = {"hooktrim": {"upstream": {"url": "https://127.0.0.1:9443"}}}
+    sidecar = of_kind(render(cluster, on_loopback, chart), "Deployment")[0]["spec"]["template"]["spec"]["containers"][1]
+    assert {"--upstream=https://127.0.0.1:9443", "--tls-cert=tls/tls.crt"} <= set(sidecar["args"])
     clash = helm(cluster, "template", chart, values={"webhookPort": 7443})
     assert "set hooktrim's ports.https to another" in clash.stderr
 
     with release(cluster, namespace, values, chart):
         template = stored_template(api, namespace, "labeler")
-        running(start_container(api, namespace, template))
+        running(start_container(api, namespace, template, pod_ip=upstream.host))
         running(route_service(api, namespace, "labeler", template))
         service = Service("labeler", namespace, Address("", values["servicePort"]))
         with cluster.webhook(service, "/witness", ["configmaps"]):

@@ -146,7 +146,7 @@ def test_the_chart_runs_it_and_its_values_take_effect(cluster, api, binary, serv
         "library": True,
         "serviceAccountName": "queues",
         "extraEnv": [{"name": "KUBECONFIG", "value": str(cluster.kubeconfig)}],
-        "webhook": {"enabled": True, "path": "/default", "rules": rules("CREATE")},
+        "webhook": {"enabled": True, "type": "Mutating", "path": "/default", "rules": rules("CREATE")},
         "ports": {"https": free_address().port, "admin": free_address().port},
         "service": {"port": free_address().port},
         "trim": trim,
@@ -173,8 +173,8 @@ def test_the_chart_runs_it_and_its_values_take_effect(cluster, api, binary, serv
 
 
 @pytest.mark.parametrize(
-    "value", ["upstream.url=https://webhook.platform.svc", "upstream.ca.secret=ca", "observe=true"]
+    "value", ["upstream.url=https://webhook.platform.svc", "upstream.ca.secret=ca", "observe=true", "maxConcurrency=2"]
 )
 def test_the_chart_refuses_what_a_program_on_the_library_would_ignore(cluster, value):
-    refused = cluster.run("helm", "template", CHART, "--set=library=true", f"--set={value}")
+    refused = cluster.run("helm", "template", CHART, "--set=library=true,tls.allowOffline=true", f"--set={value}")
     assert "has no upstream" in refused.stderr

@@ -14,7 +14,10 @@ chart        this chart's context
 webhookPort  where the webhook listens, with TLS
 tlsVolume    the pod's volume with the serving certificate
 portName     the name for the Service's targetPort; "hooktrim" by default
-certFile, keyFile   the files in that volume; tls.crt and tls.key by default
+
+The sidecar calls the pod's own address, and serves the pair in that volume that the webhook presents.
+With upstream.url, upstream.ca or upstream.function it calls that URL, or else 127.0.0.1, and serves
+certFile and keyFile from the volume, which are tls.crt and tls.key by default.
 */}}
 {{- define "hooktrim.sidecar" -}}
 {{- $chart := required "hooktrim.sidecar needs chart, such as .Subcharts.hooktrim" .chart -}}
@@ -27,8 +30,10 @@ certFile, keyFile   the files in that volume; tls.crt and tls.key by default
 {{- fail (printf "the webhook has port %d: set hooktrim's ports.%s to another" $port $name) -}}
 {{- end -}}
 {{- end -}}
-{{- $url := printf "https://127.0.0.1:%d" $port -}}
-{{- include "hooktrim.container" (merge (dict "url" $url) .) -}}
+{{- $upstream := $chart.Values.upstream -}}
+{{- $standsIn := not (or $upstream.url $upstream.function (include "hooktrim.verifiesUpstream" $chart)) -}}
+{{- $url := default (printf "https://%s:%d" (ternary "[$(POD_IP)]" "127.0.0.1" $standsIn) $port) $upstream.url -}}
+{{- include "hooktrim.container" (merge (dict "url" $url "standsIn" $standsIn) .) -}}
 {{- end -}}
 
 {{/* The volumes that the container needs besides its certificate: none, with the default values. */}}
@@ -99,7 +104,8 @@ certFile, keyFile   the files in that volume; tls.crt and tls.key by default
     {{- range $values.extraArgs }}
     - {{ quote . }}
     {{- end }}
-  {{- with $values.extraEnv }}
+  {{- $podIP := dict "name" "POD_IP" "valueFrom" (dict "fieldRef" (dict "fieldPath" "status.podIP")) }}
+  {{- with concat (ternary list (list $podIP) (empty .standsIn)) $values.extraEnv }}
   env:
     {{- toYaml . | nindent 4 }}
   {{- end }}
@@ -112,6 +118,7 @@ certFile, keyFile   the files in that volume; tls.crt and tls.key by default
   readinessProbe:
     httpGet: {path: /readyz, port: hooktrim-admin}
     periodSeconds: 2
+    timeoutSeconds: 5
   livenessProbe:
     httpGet: {path: /livez, port: hooktrim-admin}
     timeoutSeconds: 5
@@ -151,6 +158,9 @@ certFile, keyFile   the files in that volume; tls.crt and tls.key by default
 {{- fail "a program on the library has no upstream to call or observe: of upstream, set only resend" -}}
 {{- end -}}
 {{- end -}}
+{{- if not (has $values.maxConcurrency (list nil "auto")) -}}
+{{- fail "a program on the library has no upstream to queue calls for: leave maxConcurrency as it is" -}}
+{{- end -}}
 {{- $variables := dict -}}
 {{- range include "hooktrim.flags" . | fromYamlArray -}}
 {{- $parts := splitn "=" 2 (trimPrefix "--" .) -}}
@@ -165,11 +175,14 @@ certFile, keyFile   the files in that volume; tls.crt and tls.key by default
 {{- define "hooktrim.flags" -}}
 {{- $values := .chart.Values -}}
 {{- $upstream := $values.upstream -}}
-{{- $onlyMutates := and $values.standalone $values.webhook.enabled (eq $values.webhook.type "Mutating") -}}
 - --listen=0.0.0.0:{{ int $values.ports.https }}
 - --admin-listen=0.0.0.0:{{ int $values.ports.admin }}
+{{- if .standsIn }}
+- --tls-dir=tls
+{{- else }}
 - {{ printf "--tls-cert=tls/%s" (default "tls.crt" .certFile) | quote }}
 - {{ printf "--tls-key=tls/%s" (default "tls.key" .keyFile) | quote }}
+{{- end }}
 - --wait-for-certs
 {{- with .url }}
 - {{ printf "--%s=%s" (ternary "function" "upstream" $upstream.function) . | quote }}
@@ -201,8 +214,8 @@ certFile, keyFile   the files in that volume; tls.crt and tls.key by default
 {{- else if .config }}
 - --config=rules/rules.yaml
 {{- end }}
-{{- if or .managedFields (not $values.library) }}
-- --managed-fields={{ default (ternary "drop" "owners" $onlyMutates) .managedFields }}
+{{- with .managedFields }}
+- --managed-fields={{ . }}
 {{- end }}
 {{- end }}
 {{- range $flag := list "drop" "keep" "protect" }}
@@ -226,8 +239,13 @@ certFile, keyFile   the files in that volume; tls.crt and tls.key by default
 {{- end }}
 {{- end }}
 {{- with $values.reuse }}
-{{- include "hooktrim.checkReuse" (list "reuse" . $values.webhook) }}
+{{- include "hooktrim.checkReuse" (list "reuse" . $values) }}
 - --reuse={{ . }}
+{{- end }}
+{{- if has (toString $values.maxConcurrency) (list "off" "false") }}
+- --max-concurrency=off
+{{- else if int $values.maxConcurrency }}
+- --max-concurrency={{ int $values.maxConcurrency }}
 {{- end }}
 - --memory-budget={{ $values.memoryBudget }}
 - --drain-delay={{ int $values.drainDelaySeconds }}s

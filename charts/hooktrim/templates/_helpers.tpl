@@ -51,6 +51,10 @@ It is kept in .Values, so that the Secret and the webhook configuration see the 
 {{- if not (hasKey .Values.tls "generated") -}}
   {{- $data := (lookup "v1" "Secret" .Release.Namespace (include "hooktrim.tlsSecret" .)).data | default dict -}}
   {{- if not (and (get $data "ca.crt") (get $data "tls.crt") (get $data "tls.key")) -}}
+    {{- /* With a cluster, even an empty list has a kind. Helm itself needs the right to list these. */ -}}
+    {{- if not (or .Values.tls.allowOffline (lookup "v1" "Secret" .Release.Namespace "")) -}}
+      {{- fail "the chart cannot see the cluster, as under Argo CD or `helm template`, so each render would make a new CA and fail writes: set tls.certManager.enabled=true, or tls.existingSecret to a Secret of yours, or tls.allowOffline=true for a render that is applied once" -}}
+    {{- end -}}
     {{- $ca := genCA "hooktrim CA" 3650 -}}
     {{- $pair := genSignedCert "hooktrim" nil (list (include "hooktrim.serviceHost" .)) 3650 $ca -}}
     {{- $data = dict "ca.crt" (b64enc $ca.Cert) "tls.crt" (b64enc $pair.Cert) "tls.key" (b64enc $pair.Key) -}}
@@ -69,6 +73,25 @@ It is kept in .Values, so that the Secret and the webhook configuration see the 
   {{- get $data "ca.crt" | required "set tls.caBundle: no ca.crt could be read from tls.existingSecret" -}}
 {{- else if not .Values.tls.certManager.enabled -}}
   {{- get (include "hooktrim.generatedTLS" . | fromYaml) "ca.crt" -}}
+{{- end -}}
+{{- end -}}
+
+{{/*
+The Deployment's replicas, or nothing. Under an autoscaler it is the running number, since an upgrade
+that drops the field sets it to 1. Only server-side apply can drop it, once the autoscaler owns it.
+*/}}
+{{- define "hooktrim.replicas" -}}
+{{- if not .Values.autoscaling.enabled -}}
+  {{- int .Values.replicas -}}
+{{- else -}}
+  {{- with lookup "apps/v1" "Deployment" .Release.Namespace (include "hooktrim.fullname" .) -}}
+    {{- $applied := false }}{{ $scaled := false -}}
+    {{- range .metadata.managedFields -}}
+      {{- $applied = or $applied (eq .operation "Apply") -}}
+      {{- $scaled = or $scaled (eq (toString .subresource) "scale") -}}
+    {{- end -}}
+    {{- if not (and $applied $scaled) }}{{ int .spec.replicas }}{{ end -}}
+  {{- end -}}
 {{- end -}}
 {{- end -}}
 

@@ -17,14 +17,14 @@ the next pod to start would fail. values.schema.json cannot do this, since the r
   {{- $at := printf "trim.config.rules[%d]" $index -}}
   {{- include "hooktrim.checkKeys" (list $at $rule (list "match" "managedFields" "drop" "keep" "protect" "reuse")) -}}
   {{- $rule = default dict $rule -}}
-  {{- if not (has $rule.managedFields (list nil "drop" "owners" "keep")) -}}
-    {{- fail (printf "%s.managedFields must be drop, owners or keep" $at) -}}
+  {{- if not (has $rule.managedFields (list nil "auto" "drop" "owners" "keep")) -}}
+    {{- fail (printf "%s.managedFields must be auto, drop, owners or keep" $at) -}}
   {{- end -}}
   {{- range $key := list "drop" "keep" "protect" -}}
     {{- include "hooktrim.checkItems" (list $at $rule $key "^((/([^/~]|~[01])*){0,63}/([^/~]|~[01])+|last-applied|status)$" "a JSON Pointer, last-applied or status") -}}
   {{- end -}}
   {{- if hasKey $rule "reuse" -}}
-    {{- include "hooktrim.checkReuse" (list (printf "%s.reuse" $at) $rule.reuse $.Values.webhook) -}}
+    {{- include "hooktrim.checkReuse" (list (printf "%s.reuse" $at) $rule.reuse $.Values) -}}
   {{- end -}}
 
   {{- $at = printf "%s.match" $at -}}
@@ -38,14 +38,14 @@ the next pod to start would fail. values.schema.json cannot do this, since the r
 {{- end -}}
 {{- end -}}
 
-{{/* Takes a place, its duration, and the webhook's values. */}}
+{{/* Takes a place, its duration, and the chart's values. */}}
 {{- define "hooktrim.checkReuse" -}}
-{{- $at := index . 0 }}{{ $duration := toString (index . 1) }}{{ $webhook := index . 2 -}}
+{{- $at := index . 0 }}{{ $duration := toString (index . 1) }}{{ $values := index . 2 -}}
 {{- if not (regexMatch "^(0|[0-9]{1,4}ms|([1-5]?[0-9]|60)s|1m)$" $duration) -}}
   {{- fail (printf "%s must be a minute at most, written like 500ms, 10s or 1m" $at) -}}
 {{- end -}}
-{{- if and (regexMatch "[1-9]" $duration) (ne $webhook.sideEffects "None") -}}
-  {{- fail (printf "%s skips calls to the webhook, so it needs webhook.sideEffects: None" $at) -}}
+{{- if and (regexMatch "[1-9]" $duration) (ne $values.webhook.sideEffects "None") (not $values.observe) (not $values.allowSideEffects) -}}
+  {{- fail (printf "%s skips calls to the webhook, which declares side effects: read what is lost in docs/reuse.md, and set allowSideEffects=true to go ahead" $at) -}}
 {{- end -}}
 {{- end -}}
 

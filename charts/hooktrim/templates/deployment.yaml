@@ -15,8 +15,8 @@ kind: Deployment
 metadata:
   {{- include "hooktrim.metadata" . | nindent 2 }}
 spec:
-  {{- if not .Values.autoscaling.enabled }}
-  replicas: {{ int .Values.replicas }}
+  {{- with include "hooktrim.replicas" . }}
+  replicas: {{ . }}
   {{- end }}
   strategy:
     type: RollingUpdate

@@ -1,5 +1,8 @@
 {{- if and .Values.standalone .Values.webhook.enabled }}
 {{- $webhook := .Values.webhook }}
+{{- if not $webhook.type }}
+{{- fail "set webhook.type to Mutating or Validating, as in the webhook's own configuration" }}
+{{- end }}
 {{- if not $webhook.rules }}
 {{- fail "set webhook.rules to the operations and resources that the webhook is for" }}
 {{- end }}
