@@ -62,7 +62,7 @@ def _start_opa(cluster: Cluster, address: Address) -> AbstractContextManager[Pro
 
 
 # Each limit gives 15 to 20 verdicts a second. That leaves two cores room for the API server under the heaviest load.
-OPA = Webhook("OPA", _start_opa, 0.03, corpus_object("pod-create"))
+OPA = Webhook("OPA", _start_opa, 0.04, corpus_object("pod-create"))
 PEPR = Webhook(
     "Pepr",
     peers.start_pepr,
