@@ -187,18 +187,19 @@ impl Onset {
         }
         let pile = &mut self.pile;
         let age = now - *pile.since.get_or_insert(now);
-        let growth = in_flight.saturating_sub(pile.base) as f64;
+        // A backend that freezes piles calls up too, and holding them would not help. So only
+        // those count that are beyond twice its usual load.
+        let per_timeout = self.answers.map_or(0.0, |(answers, _)| answers);
+        let usual_growth = per_timeout * age.div_duration_f64(timeout);
+        let growth = in_flight as f64 - pile.base as f64 - 2.0 * usual_growth;
         let patience = match self.usual_seconds {
             Some(usual) => Duration::from_secs_f64(4.0 * usual).max(timeout / 8),
             // It may just be starting.
             None => timeout,
         };
         let is_too_high = if pile.answers == 0 {
-            // A backend that freezes under its usual load never has this many, and holding its
-            // calls would not help.
-            let usual = self.answers.map_or(0.0, |(answers, _)| answers);
-            let timeouts = age.div_duration_f64(timeout);
-            growth > (1.0 + 2.0 * timeouts) * usual + f64::from(2 * SEVERAL)
+            // With no slow answer to go by, it takes more.
+            growth > per_timeout + f64::from(2 * SEVERAL)
         } else {
             let time_to_clear = age.mul_f64(in_flight as f64 / f64::from(pile.answers));
             // Dear reviews need a moment to show that they all take the same time.

@@ -141,6 +141,8 @@ async fn a_webhook_that_is_not_overloaded_loses_nothing() {
             [stream(rng, waiting(0.0), 4.0, 0.0, 4.0), stream(rng, waiting(0.0), 60.0, 4.0, 14.0)]
                 .concat();
         varied.iter_mut().for_each(|write| write.waits = 0.02 * 50f64.powf(rng.f64()));
+        let mut uneven = stream(rng, waiting(0.0), 30.0, 0.0, 14.0);
+        uneven.iter_mut().for_each(|write| write.waits = 0.05 + 0.05 * rng.f64());
         let mut load = |write, rate, from, to| stream(rng, write, rate, from, to);
         for (name, webhook, writes) in [
             (
@@ -171,6 +173,7 @@ async fn a_webhook_that_is_not_overloaded_loses_nothing() {
                 [load(waiting(0.1), 30.0, 12.0, 20.0), load(hanging, 5.0, 0.0, 20.0)],
             ),
             ("a cold start", Webhook::ONE_CORE, [load(waiting(1.5), 60.0, 0.0, 10.0), Vec::new()]),
+            ("a freeze after a slow answer", frozen, [uneven, Vec::new()]),
             ("varied times", Webhook::ONE_CORE, [varied, Vec::new()]),
         ] {
             let writes = writes.concat();
