@@ -7,6 +7,7 @@ pub mod patch;
 pub mod reuse;
 pub mod review;
 pub mod rules;
+pub mod variation;
 #[cfg(test)]
 mod tests;
 

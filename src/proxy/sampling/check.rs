@@ -1,19 +1,14 @@
 //! Decides, from repeated dry runs, whether hiding changes a webhook's answer to one review.
-//!
-//! Suppose the answers to the two views differ in `/metadata/annotations/time` and in
-//! `/spec/priority`. Asked again, each view also disagrees with itself about the time, so that
-//! place varies. If each keeps to its own priority for eight rounds, the webhook reads something
-//! hidden to set it.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use crate::engine::compare::{Answer, Difference, Differences};
 use crate::engine::review::{ResendReason, View};
+use crate::engine::variation::{Excuse, Variation};
 
-/// A webhook that picks one of two answers at random passes for `Different` once in 30,000 checks.
-const ROUNDS: usize = 8;
-/// With more of the rounds lost to errors, the rest prove too little.
-const MAX_DISTURBED: usize = 2;
+/// With more of the dry runs lost to errors, the rest prove too little.
+const MAX_DISTURBED: usize = 3;
 
 /// What one call came to.
 #[derive(Clone)]
@@ -58,24 +53,22 @@ pub(super) trait DryRuns {
     ) -> impl Future<Output = Option<Differences>> + Send;
 }
 
-/// `real` is the answer that the caller got, to `served`. `varying` has the places that are known
-/// to vary, and gains those that are found to.
+/// `real` is the answer that the caller got, to the whole review. `varying` has the places that are
+/// known to vary, and gains those that are found to. `None` if the check could not be made.
 pub(super) async fn check(
     runs: &impl DryRuns,
-    served: View,
     real: &Observation,
     varying: &mut Differences,
 ) -> Option<Finding> {
-    let other =
-        runs.ask(if served == View::Trimmed { View::Original } else { View::Trimmed }).await?;
-    let (whole, trimmed) = if served == View::Trimmed { (&other, real) } else { (real, &other) };
-    if let Observation::Resend(reason) = trimmed {
-        return Some(Finding::Resend(*reason));
+    let probe = runs.ask(View::Trimmed).await?;
+    if let Observation::Resend(reason) = probe {
+        return Some(Finding::Resend(reason));
     }
-    if has_no_baseline(whole, trimmed, served) || !(whole.has_verdict() || trimmed.has_verdict()) {
+    // An HTTP error for the whole review alone is what the caller got, and can be a policy.
+    if !real.has_verdict() && !probe.has_verdict() {
         return Some(Finding::Failed);
     }
-    let mismatch = runs.compare(whole, trimmed).await?;
+    let mismatch = runs.compare(real, &probe).await?;
     if mismatch.is_empty() {
         return Some(Finding::Same);
     }
@@ -83,73 +76,48 @@ pub(super) async fn check(
         return Some(Finding::Varies);
     }
 
-    let [first_whole, first_trimmed] = round(runs, 0).await?;
-    if has_no_baseline(&first_whole, &first_trimmed, served) {
+    let whole = runs.ask(View::Original).await?;
+    if matches!(whole, Observation::Unreachable) {
         return Some(Finding::Failed);
     }
-    let (twin, repeat) = match served {
-        View::Trimmed => (&first_trimmed, &first_whole),
-        View::Whole | View::Original => (&first_whole, &first_trimmed),
-    };
-    if other.has_verdict() == repeat.has_verdict() {
-        varying.extend(runs.compare(&other, repeat).await?);
+    let trimmed = runs.ask(View::Trimmed).await?;
+    if probe.has_verdict() == trimmed.has_verdict() {
+        varying.extend(runs.compare(&probe, &trimmed).await?);
     }
-    let mut disturbed = 0;
-    let mut between_views = runs.compare(&first_whole, &first_trimmed).await?;
-    let mut real_from_dry = runs.compare(real, twin).await?;
-    // A place that only one of the answers has, such as a random key, drops out of both sets.
-    for number in 1..ROUNDS {
-        if between_views.is_subset(varying) && real_from_dry.is_subset(varying) {
-            break;
-        }
-        if number == ROUNDS - 1 && between_views.is_subset(varying) {
-            // The dry runs may all have fallen within one second of a clock that the answer quotes.
-            tokio::time::sleep(Duration::from_secs(1)).await;
-        }
-        let [whole, trimmed] = round(runs, number).await?;
+    let between_views = runs.compare(&whole, &trimmed).await?;
+    let real_from_dry = runs.compare(real, &whole).await?;
+
+    let (sides, disturbed) = ([(View::Original, &whole), (View::Trimmed, &trimmed)], &AtomicUsize::new(0));
+    let repeat = |side: usize| async move {
+        let (view, first) = sides[side];
+        let again = runs.ask(view).await.ok_or(())?;
         // A passing error, such as a rate limit, must not look like a verdict that varies.
-        if [&whole, &trimmed].map(Observation::has_verdict)
-            != [&first_whole, &first_trimmed].map(Observation::has_verdict)
-        {
-            disturbed += 1;
-            if disturbed > MAX_DISTURBED {
-                return Some(Finding::Failed);
-            }
-            continue;
+        if again.has_verdict() != first.has_verdict() {
+            disturbed.fetch_add(1, Relaxed);
+            return Ok(Differences::new());
         }
-        varying.extend(runs.compare(&first_whole, &whole).await?);
-        varying.extend(runs.compare(&first_trimmed, &trimmed).await?);
-        between_views = &between_views & &runs.compare(&whole, &trimmed).await?;
-        let twin = if served == View::Trimmed { &trimmed } else { &whole };
-        real_from_dry = &real_from_dry & &runs.compare(real, twin).await?;
+        runs.compare(first, &again).await.ok_or(())
+    };
+    let mut variation = Variation::new([varying.clone(), varying.clone()], Excuse::EitherSide);
+    variation.ask_again(&(&between_views | &real_from_dry), repeat).await.ok()?;
+    *varying = variation.excused();
+    if between_views.is_subset(varying) && !real_from_dry.is_subset(varying) {
+        // The dry runs may all have fallen within one second of a clock that the answer quotes.
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        varying.extend(repeat(0).await.ok()?);
+    }
+    if disturbed.load(Relaxed) > MAX_DISTURBED {
+        return Some(Finding::Failed);
     }
 
     let (different, dry_only) = (&between_views - varying, &real_from_dry - varying);
     Some(if !different.is_subset(&dry_only) {
         Finding::Different(&different - &dry_only)
     } else if !dry_only.is_empty() {
-        let hides_a_denial = served == View::Original && real.denies() && !first_trimmed.denies();
-        Finding::Inconclusive { places: dry_only, hides_a_denial }
+        Finding::Inconclusive { places: dry_only, hides_a_denial: real.denies() && !trimmed.denies() }
     } else {
         Finding::Varies
     })
-}
-
-/// A webhook that fails on a large whole review, as kopf does from 1 MiB on, needs the hiding. Where
-/// the whole one was served, its HTTP error is what the caller got, and can be a policy.
-fn has_no_baseline(whole: &Observation, trimmed: &Observation, served: View) -> bool {
-    matches!(whole, Observation::Unreachable)
-        || served == View::Trimmed && !whole.has_verdict() && trimmed.has_verdict()
-}
-
-/// The answers to the whole and the trimmed view. The order flips each round, or two replicas that
-/// take turns and disagree would each always get the same view.
-async fn round(runs: &impl DryRuns, number: usize) -> Option<[Observation; 2]> {
-    if number.is_multiple_of(2) {
-        return Some([runs.ask(View::Original).await?, runs.ask(View::Trimmed).await?]);
-    }
-    let trimmed = runs.ask(View::Trimmed).await?;
-    Some([runs.ask(View::Original).await?, trimmed])
 }
 
 impl Observation {

@@ -6,32 +6,30 @@ use super::check::Checker;
 use super::load::Load;
 use super::report::{Comparison, Ratio, Speedup};
 use super::stats::Speed;
-use crate::engine::compare::{Difference, Differences, names};
+use crate::engine::compare::{Differences, names};
+use crate::engine::variation::{Excuse, Variation};
+use crate::tools::replay::client::Failure;
 
 /// Sends a few of the reviews that got different answers again, to learn whether those vary by
-/// themselves. A short run may have sent each only once. Returns the requests sent to each target.
-pub async fn repeat_differing(first: &Load, second: &Load) -> u64 {
+/// themselves. A short run may have sent each only once.
+pub async fn repeat_differing(loads: [&Load; 2]) -> Result<(), Failure> {
     const MAX_REVIEWS: usize = 5;
-    /// A value that is one of two then stays the same at both targets once in 65,000 runs.
-    const REPEATS: u64 = 8;
-    let (mut sent, mut varying) = (0, Differences::new());
-    let pairs = first.checkers.iter().zip(&second.checkers).enumerate();
-    let differing = pairs.filter(|(_, (a, b))| between(a, b).is_some_and(|it| !it.is_empty()));
-    for (index, (a, b)) in differing.take(MAX_REVIEWS).collect::<Vec<_>>() {
-        for _ in 0..REPEATS {
-            varying.extend(excused(a, b));
-            if between(a, b).is_none_or(|differences| differences.is_subset(&varying)) {
-                break;
-            }
-            sent += 1;
-            let (to_a, to_b) =
-                (first.send(index, Instant::now()).await, second.send(index, Instant::now()).await);
-            if to_a.and(to_b).is_err() {
-                return sent;
-            }
+    let (mut repeated, mut varying) = (0, Differences::new());
+    for (index, (a, b)) in loads[0].checkers.iter().zip(&loads[1].checkers).enumerate() {
+        let found = &between(a, b).unwrap_or_default() - &varying;
+        if found.is_empty() || repeated == MAX_REVIEWS {
+            continue;
         }
+        repeated += 1;
+        let repeat = |side: usize| async move {
+            loads[side].send(index, Instant::now()).await?;
+            Ok::<_, Failure>(loads[side].checkers[index].varying())
+        };
+        let mut variation = variation(a, b);
+        variation.ask_again(&found, repeat).await?;
+        varying.extend(variation.excused());
     }
-    sent
+    Ok(())
 }
 
 /// Compares the answers so far. It leaves `speedup` empty.
@@ -40,8 +38,9 @@ pub fn answers(first: &Load, second: &Load) -> Comparison {
     for (a, b) in first.checkers.iter().zip(&second.checkers) {
         let Some(found) = between(a, b) else { continue };
         compared += 1;
-        differences.extend(found.into_iter().chain(&a.varying() ^ &b.varying()));
-        varying.extend(excused(a, b));
+        let variation = variation(a, b);
+        differences.extend(&found | &variation.one_sided());
+        varying.extend(variation.excused());
     }
     let differences = &differences - &varying;
     Comparison {
@@ -72,14 +71,7 @@ fn between(a: &Checker, b: &Checker) -> Option<Differences> {
     Some(a.first()?.differences(b.first()?))
 }
 
-/// What varies at either target, since a clock may tick during the turn of only one.
-/// A verdict that is steady at one and not at the other is a real difference.
-fn excused(a: &Checker, b: &Checker) -> Differences {
-    let (in_a, in_b) = (a.varying(), b.varying());
-    // A burst's pods differ, so an answer that varies at one target may be for the wrong pod.
-    let mut varying = if a.sample().is_burst { &in_a & &in_b } else { &in_a | &in_b };
-    if in_a.contains(&Difference::Verdict) != in_b.contains(&Difference::Verdict) {
-        varying.remove(&Difference::Verdict);
-    }
-    varying
+fn variation(a: &Checker, b: &Checker) -> Variation {
+    let excuse = if a.sample().is_burst { Excuse::BothSides } else { Excuse::VerdictOnBothSides };
+    Variation::new([a.varying(), b.varying()], excuse)
 }

@@ -39,14 +39,16 @@ pub enum Form {
     Padded(Arc<RuleBook>),
 }
 
-/// A workload on its way to one target, over connections that stay open between batchs.
+/// A workload on its way to one target, over connections that stay open between batches.
 pub struct Load {
     pub route: Route,
     /// One for each of the workload's reviews, which are sent in rotation.
     pub checkers: Vec<Arc<Checker>>,
     /// Enough spaces to pad any of them. Empty for the other forms.
     spaces: Bytes,
-    sent: AtomicUsize,
+    /// Counts through the reviews.
+    turn: AtomicUsize,
+    calls: AtomicU64,
 }
 
 impl Load {
@@ -65,11 +67,12 @@ impl Load {
             Form::Padded(_) => vec![b' '; sizes.max().unwrap_or(0)].into(),
             _ => Bytes::new(),
         };
-        Arc::new(Self { checkers: checkers.collect(), route, spaces, sent: AtomicUsize::new(0) })
+        Arc::new(Self { checkers: checkers.collect(), route, spaces, turn: 0.into(), calls: 0.into() })
     }
 
     /// Sends one of the reviews, timed from `start`, and checks the reply.
     pub async fn send(&self, index: usize, start: Instant) -> Result<(Duration, Summary), Failure> {
+        self.calls.fetch_add(1, Relaxed);
         let checker = &self.checkers[index];
         let (fresh, mut body) = checker.sample().request();
         if !self.spaces.is_empty() {
@@ -81,9 +84,14 @@ impl Load {
         Ok((reply.latency, checker.check(reply, fresh).await?))
     }
 
+    /// How many requests have been sent in all.
+    pub fn calls(&self) -> u64 {
+        self.calls.load(Relaxed)
+    }
+
     /// Makes the first review the next to be sent.
     pub fn rewind(&self) {
-        self.sent.store(0, Relaxed);
+        self.turn.store(0, Relaxed);
     }
 
     /// Sends requests for `extent`, and waits for the last of them to end.
@@ -112,7 +120,7 @@ impl Load {
 
     async fn work(self: Arc<Self>, batch: Arc<Batch>) {
         while let Some(slot) = batch.next_slot().await {
-            let index = self.sent.fetch_add(1, Relaxed) % self.checkers.len();
+            let index = self.turn.fetch_add(1, Relaxed) % self.checkers.len();
             match self.send(index, slot.scheduled.unwrap_or_else(Instant::now)).await {
                 Ok((latency, summary)) => batch.stats.locked().record_answer(latency, summary),
                 Err(failure) => {
@@ -191,7 +199,7 @@ impl Batch {
             sleep_until(index);
             due.add_permits(1);
         }
-        // The last request has its full interval too, or back-to-back batchs would exceed the rate.
+        // The last request has its full interval too, or back-to-back batches would exceed the rate.
         sleep_until(*requests);
     }
 

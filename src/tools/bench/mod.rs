@@ -68,9 +68,8 @@ impl Plan {
             routes.iter().map(|route| TargetRun::new(Load::new(route.clone(), workload))).collect();
         let parts = shares * runs.len() as u32;
         if !self.warmup.is_zero() {
-            for run in &mut runs {
-                run.warmup_requests =
-                    self.batch(run, Extent::Time(self.warmup / parts)).await.sent();
+            for run in &runs {
+                self.batch(run, Extent::Time(self.warmup / parts)).await;
                 // The faster target got further, and both are to be measured on the same reviews.
                 run.load.rewind();
             }
@@ -95,7 +94,7 @@ impl Plan {
         ticker.inspect(JoinHandle::abort);
 
         let mut comparisons = Vec::new();
-        if let [first, later @ ..] = &mut runs[..] {
+        if let [first, later @ ..] = &runs[..] {
             for second in later {
                 comparisons.push(first.compare(second).await);
             }
@@ -155,14 +154,13 @@ async fn advance(progress: ProgressBar, time: Duration) {
 /// One target's part in the measurement of a workload.
 struct TargetRun {
     load: Arc<Load>,
-    warmup_requests: u64,
     total: Stats,
     rounds: Vec<Speed>,
 }
 
 impl TargetRun {
     fn new(load: Arc<Load>) -> Self {
-        Self { load, warmup_requests: 0, total: Stats::default(), rounds: Vec::new() }
+        Self { load, total: Stats::default(), rounds: Vec::new() }
     }
 
     fn record_round(&mut self, stats: Stats) {
@@ -170,10 +168,9 @@ impl TargetRun {
         self.total.merge(stats);
     }
 
-    async fn compare(&mut self, second: &mut Self) -> Comparison {
-        let extra_requests = compare::repeat_differing(&self.load, &second.load).await;
-        self.warmup_requests += extra_requests;
-        second.warmup_requests += extra_requests;
+    async fn compare(&self, second: &Self) -> Comparison {
+        // After a failure, what is not yet excused stays a difference.
+        compare::repeat_differing([&self.load, &second.load]).await.ok();
         let speedup =
             self.total.speed().zip(second.total.speed()).map(|(all_first, all_second)| {
                 compare::speed((all_first, &self.rounds), (all_second, &second.rounds))
@@ -185,11 +182,12 @@ impl TargetRun {
         let Load { route, checkers, .. } = &*self.load;
         let varying: Vec<_> = checkers.iter().flat_map(|checker| checker.varying()).collect();
         let sizes = checkers.iter().map(|checker| checker.sample().review().trimmed_len());
+        let unmeasured = self.load.calls() - self.total.sent();
         TargetResult {
             trimmed_bytes: (!matches!(route.form, Form::Whole))
                 .then(|| sizes.sum::<usize>() / checkers.len()),
             varying: names(&varying),
-            ..self.total.into_result(route.target.url().into(), self.warmup_requests)
+            ..self.total.into_result(route.target.url().into(), unmeasured)
         }
     }
 }

@@ -8,7 +8,7 @@ use clap::Args;
 use super::rules::RuleArgs;
 use super::target::TargetArgs;
 use super::{Exit, output, samples};
-use crate::tools::try_review::{self, render};
+use crate::tools::try_review::{Outcome, render};
 
 #[derive(Args)]
 pub(super) struct Try {
@@ -39,7 +39,7 @@ impl Try {
         };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let target = runtime.block_on(self.target.connect("--url", &self.url))?;
-        let outcome = match runtime.block_on(try_review::send(&target, sample, &book)) {
+        let outcome = match runtime.block_on(Outcome::of(&target, sample, &book)) {
             Ok(outcome) => outcome,
             Err(failure) => {
                 eprintln!("hooktrim: {}: {failure}", target.url());
@@ -47,7 +47,6 @@ impl Try {
             }
         };
         output::print(if self.json { render::json(&outcome)? } else { render::text(&outcome)? })?;
-        let is_fine = outcome.answer.object.is_some() && outcome.differences.is_empty();
-        Ok(if is_fine { Exit::Fine } else { Exit::Finding })
+        Ok(if outcome.is_fine() { Exit::Fine } else { Exit::Finding })
     }
 }

@@ -5,20 +5,21 @@ use bytes::Bytes;
 use serde_json::json;
 use similar::TextDiff;
 
-use super::outcome::Outcome;
+use super::{Outcome, Proxied};
 use crate::engine::compare::{Answer, names};
 use crate::tools::files::{Stream, Value, printable};
 use crate::tools::report::units;
 
 pub fn text(outcome: &Outcome) -> Result<String> {
-    let Outcome { answer, .. } = outcome;
+    let Proxied { answer, received_patch, patch: sent_patch, .. } = &outcome.proxied;
     let mut lines = vec![verdict(answer)];
     lines.extend(answer.warnings.iter().map(|warning| format!("Warning: {warning}")));
     let annotations = answer.audit_annotations.iter();
     lines.extend(annotations.map(|(key, value)| format!("Audit annotation: {key}={value}")));
 
     if let Some(after) = &answer.object {
-        let (before, after) = (parse(&outcome.before)?, parse(&after.to_bytes())?);
+        let review = parse(outcome.trimmed.review().original())?;
+        let (before, after) = (&review["request"]["object"], &parse(&after.to_bytes())?);
         lines.push(String::new());
         if before == after {
             lines.push("The object is not changed.".into());
@@ -29,9 +30,9 @@ pub fn text(outcome: &Outcome) -> Result<String> {
             lines.extend(diff.lines().map(String::from));
         }
     }
-    if outcome.received_patch.is_some() || outcome.patch.is_some() {
-        lines.extend(patch("Patch as received", &outcome.received_patch)?);
-        lines.extend(patch("Patch as hooktrim would send it", &outcome.patch)?);
+    if received_patch.is_some() || sent_patch.is_some() {
+        lines.extend(patch("Patch as received", received_patch)?);
+        lines.extend(patch("Patch as hooktrim would send it", sent_patch)?);
     }
     lines.push(String::new());
     lines.extend(effect_of_rules(outcome));
@@ -40,7 +41,7 @@ pub fn text(outcome: &Outcome) -> Result<String> {
 
 /// One line, in which the object's numbers keep their text.
 pub fn json(outcome: &Outcome) -> Result<String> {
-    let Outcome { answer, .. } = outcome;
+    let Proxied { answer, received_patch, patch, resend } = &outcome.proxied;
     let object = answer.object.as_ref().map(|object| parse(&object.to_bytes())).transpose()?;
     let report = Value::object([
         ("version", 1.into()),
@@ -48,10 +49,10 @@ pub fn json(outcome: &Outcome) -> Result<String> {
         ("status", answer.status.clone().into()),
         ("warnings", json!(answer.warnings).into()),
         ("audit_annotations", json!(answer.audit_annotations).into()),
-        ("patch", Value::Array(operations(&outcome.patch)?)),
-        ("received_patch", Value::Array(operations(&outcome.received_patch)?)),
+        ("patch", Value::Array(operations(patch)?)),
+        ("received_patch", Value::Array(operations(received_patch)?)),
         ("object", object.unwrap_or_default()),
-        ("resend", json!(outcome.resend.map(|reason| reason.to_string())).into()),
+        ("resend", json!(resend.map(|reason| reason.to_string())).into()),
         ("differences", json!(names(&outcome.differences)).into()),
         ("varying", json!(names(&outcome.varying)).into()),
     ]);
@@ -88,10 +89,11 @@ fn patch(title: &str, patch: &Option<Bytes>) -> Result<Vec<String>> {
 }
 
 fn effect_of_rules(outcome: &Outcome) -> Vec<String> {
-    let Outcome { whole_bytes, trimmed_bytes, differences, varying, .. } = outcome;
-    let hidden = match whole_bytes - trimmed_bytes {
+    let Outcome { trimmed, differences, varying, .. } = outcome;
+    let whole_bytes = trimmed.review().original().len();
+    let hidden = match whole_bytes - trimmed.review().trimmed_len() {
         0 => "nothing in this review".into(),
-        hidden => format!("{} of {}", units::bytes(hidden), units::bytes(*whole_bytes)),
+        hidden => format!("{} of {}", units::bytes(hidden), units::bytes(whole_bytes)),
     };
     let mut lines = Vec::new();
     if differences.is_empty() {
@@ -104,7 +106,7 @@ fn effect_of_rules(outcome: &Outcome) -> Vec<String> {
     if !varying.is_empty() {
         lines.push(format!("The answers vary by themselves at {}.", units::list(&names(varying))));
     }
-    if let Some(reason) = outcome.resend {
+    if let Some(reason) = outcome.proxied.resend {
         lines.push(format!("hooktrim would ask again with the whole review: {reason}."));
     }
     lines
