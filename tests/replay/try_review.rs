@@ -67,10 +67,17 @@ fn rules_that_change_the_answer_are_a_finding() {
     let webhook = Webhook::start(|request| {
         if sees_managers(request) { deny(request, "edited by hand") } else { allow(request) }
     });
-    let run = send(&webhook, "pod-create.json").exits(1);
+    let run = send(&webhook, "--managed-fields drop pod-create.json").exits(1);
     shows(&run, "CHANGE the answer: the verdict.\nWithout hooktrim: Denied (403): edited by hand");
     let run = send(&webhook, "--json --managed-fields owners pod-create.json").exits(1);
     assert_eq!(run.json()["differences"], json!([]));
+}
+
+#[test]
+fn by_default_nothing_is_hidden_from_a_webhook_that_returns_no_patch() {
+    let webhook = Webhook::start(allow);
+    shows(&send(&webhook, "pod-create.json").exits(0), "The rules hide nothing in this review");
+    assert_eq!(webhook.calls().len(), 1);
 }
 
 #[test]

@@ -87,7 +87,8 @@ pub(super) async fn check(
     let between_views = runs.compare(&whole, &trimmed).await?;
     let real_from_dry = runs.compare(real, &whole).await?;
 
-    let (sides, disturbed) = ([(View::Original, &whole), (View::Trimmed, &trimmed)], &AtomicUsize::new(0));
+    let (sides, disturbed) =
+        ([(View::Original, &whole), (View::Trimmed, &trimmed)], &AtomicUsize::new(0));
     let repeat = |side: usize| async move {
         let (view, first) = sides[side];
         let again = runs.ask(view).await.ok_or(())?;
@@ -114,7 +115,10 @@ pub(super) async fn check(
     Some(if !different.is_subset(&dry_only) {
         Finding::Different(&different - &dry_only)
     } else if !dry_only.is_empty() {
-        Finding::Inconclusive { places: dry_only, hides_a_denial: real.denies() && !trimmed.denies() }
+        Finding::Inconclusive {
+            places: dry_only,
+            hides_a_denial: real.denies() && !trimmed.denies(),
+        }
     } else {
         Finding::Varies
     })

@@ -122,7 +122,7 @@ impl Sample {
 
         let real = self.observe(self.call.review.clone(), View::Original, reply).await?;
         let mut varying = known.clone();
-        let finding = check(self, View::Original, &real, &mut varying).await?;
+        let finding = check(self, &real, &mut varying).await?;
 
         let route = metrics.route(RouteLabels::of(head.uri.path(), facts));
         let (path, kind, operation) = (&*route.path, &*route.kind, &*route.operation);

@@ -9,6 +9,7 @@ use clap::{Args, ValueEnum, value_parser};
 use super::rules::RuleArgs;
 use super::target::{TargetArgs, duration, period};
 use super::{Exit, output, samples};
+use crate::engine::rules::ManagedFields;
 use crate::tools::bench::report::{Report, Threshold};
 use crate::tools::bench::{Extent, Form, Plan, Route, html, text};
 use crate::tools::files::printable;
@@ -99,7 +100,7 @@ impl Bench {
     }
 
     async fn measure(&self, workloads: &[Workload]) -> anyhow::Result<Report> {
-        let trimmed = Form::Trimmed(self.rules.clone().book()?);
+        let trimmed = Form::Trimmed(self.rules.clone().book_with(ManagedFields::Auto)?);
         let target = self.target.connect("--url", &self.url).await?;
         let mut routes = vec![Route { target: target.clone(), form: Form::Whole }];
         if let Some(url) = &self.vs {

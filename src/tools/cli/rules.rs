@@ -13,7 +13,7 @@ use crate::proxy::rule_source::RuleSource;
 #[command(next_help_heading = "What to hide")]
 pub(super) struct RuleArgs {
     /// What becomes of metadata.managedFields, where no --config file says [default: drop, but
-    /// auto for serve --upstream]
+    /// auto for serve --upstream, try and bench]
     #[arg(long, value_name = "MODE", env = "HOOKTRIM_MANAGED_FIELDS")]
     managed_fields: Option<ManagedFieldsMode>,
 
@@ -48,7 +48,12 @@ pub(super) struct RuleArgs {
 impl RuleArgs {
     /// The rules as they are now, for a command that has no log. Prints any warnings about them.
     pub(super) fn book(self) -> Result<Arc<RuleBook>, FileError> {
-        let book = self.source(ManagedFields::Drop)?.current();
+        self.book_with(ManagedFields::Drop)
+    }
+
+    /// The same, with another default for managedFields.
+    pub(super) fn book_with(self, default: ManagedFields) -> Result<Arc<RuleBook>, FileError> {
+        let book = self.source(default)?.current();
         print_warnings(&book);
         Ok(book)
     }

@@ -8,6 +8,7 @@ use clap::Args;
 use super::rules::RuleArgs;
 use super::target::TargetArgs;
 use super::{Exit, output, samples};
+use crate::engine::rules::ManagedFields;
 use crate::tools::try_review::{Outcome, render};
 
 #[derive(Args)]
@@ -32,7 +33,7 @@ pub(super) struct Try {
 
 impl Try {
     pub(super) fn run(self) -> anyhow::Result<Exit> {
-        let book = self.rules.book()?;
+        let book = self.rules.book_with(ManagedFields::Auto)?;
         let workload = samples::read(&self.file)?;
         let [sample] = &workload.samples[..] else {
             bail!("{}: holds {} objects, and try sends one", workload.name, workload.samples.len());
