@@ -7,8 +7,8 @@ pub mod patch;
 pub mod reuse;
 pub mod review;
 pub mod rules;
-pub mod variation;
 #[cfg(test)]
 mod tests;
+pub mod variation;
 
 pub use error::{BoxError, Error, ErrorKind};

@@ -5,40 +5,38 @@ use std::process::Stdio;
 use crate::proxy::metrics;
 use crate::{Run, Running, command, hooktrim};
 
-/// The bytes that the webhook read, and the ops of the patch, in each row for `way`.
-fn figures(output: &str, way: &str) -> Vec<(f64, u32)> {
-    let figures = |row: &str| {
-        let row: Vec<_> = row.split_whitespace().collect();
-        (
-            row[0].parse::<f64>().unwrap() * if row[1] == "MB" { 1e6 } else { 1e3 },
-            row[4].parse().unwrap(),
-        )
-    };
-    let (_, results) = output.split_once("A small pod").unwrap();
-    let (results, _) = results.split_once("A burst").unwrap();
-    results.lines().filter_map(|line| line.trim_start().strip_prefix(way)).map(figures).collect()
+/// The words of the direct and the proxied row in the table of `scene`.
+fn rows<'a>(output: &'a str, scene: &str) -> [Vec<&'a str>; 2] {
+    let (_, text) = output.split_once(scene).unwrap();
+    ["  direct ", "  hooktrim "].map(|way| {
+        text.lines().find_map(|line| line.strip_prefix(way)).unwrap().split_whitespace().collect()
+    })
 }
 
+fn number(word: &str) -> u32 {
+    word.parse().unwrap()
+}
+
+/// Only counts and sizes are judged, since times depend on the machine.
 #[test]
-fn it_shows_what_the_webhook_read_and_answered_each_way() {
+fn it_shows_a_large_pod_an_overload_and_a_burst() {
     let scratch = tempfile::tempdir().unwrap();
     let run = Run::of(command().arg("demo").env("TMPDIR", scratch.path())).exits(0);
     let output = run.stdout;
 
-    let [direct, proxied, ruled] =
-        ["direct", "hooktrim", "+ a rule"].map(|way| figures(&output, way));
-    for pod in 0..2 {
-        let [(whole, ops), (trimmed, fewer_ops), (least, as_few)] =
-            [direct[pod], proxied[pod], ruled[pod]];
-        assert!(trimmed < whole * 0.6 && least < trimmed.min(4000.0), "{output}");
-        assert!(ops > 20 && fewer_ops == 2 && as_few == 2, "{output}");
+    let [direct, proxied] = rows(&output, "1. A large pod");
+    assert!(direct[1] == "MB" || direct[0].starts_with("99"), "{output}");
+    assert!(proxied[1] == "kB" && number(proxied[0]) < 500, "{output}");
+    assert!(number(direct[4]) > 1000 && proxied[4] == "2", "{output}");
+    assert!(output.contains("A small pod"), "{output}");
+
+    // The policy cannot judge them all, on any machine.
+    for row in rows(&output, "2. Overload") {
+        assert!(number(row[0]) < 420 && [row[2], row[5]] == ["420", "14"], "{output}");
     }
-    let (_, burst) = output.split_once("A burst of 500 pods").unwrap();
-    let calls = ["direct", "hooktrim", "+ reuse"].map(|way| -> u32 {
-        let row = burst.lines().find_map(|line| line.trim_start().strip_prefix(way)).unwrap();
-        row.split_whitespace().next().unwrap().parse().unwrap()
-    });
-    assert!(matches!(calls, [500, 500, 3..=25]), "{output}");
+
+    let calls = rows(&output, "3. A burst").map(|row| number(row[0]));
+    assert!(matches!(calls, [100, 3..=50]), "{output}");
     assert!(
         output.contains('█') && output.lines().all(|line| line.chars().count() <= 80),
         "{output}"
@@ -68,6 +66,7 @@ fn the_proxy_that_is_left_running_answers_as_the_curl_lines_say() {
 
     let metrics = metrics(after("curl http://").strip_suffix("/metrics").unwrap());
     assert!(metrics.contains("hooktrim_request_duration_seconds_bucket{"), "{metrics}");
+    assert!(metrics.contains("hooktrim_queue_wait_seconds_bucket{"), "{metrics}");
 
     let interrupt = format!("kill -INT {}", demo.0.id());
     assert!(std::process::Command::new("sh").args(["-c", &interrupt]).status().unwrap().success());

@@ -67,7 +67,13 @@ impl Load {
             Form::Padded(_) => vec![b' '; sizes.max().unwrap_or(0)].into(),
             _ => Bytes::new(),
         };
-        Arc::new(Self { checkers: checkers.collect(), route, spaces, turn: 0.into(), calls: 0.into() })
+        Arc::new(Self {
+            checkers: checkers.collect(),
+            route,
+            spaces,
+            turn: 0.into(),
+            calls: 0.into(),
+        })
     }
 
     /// Sends one of the reviews, timed from `start`, and checks the reply.

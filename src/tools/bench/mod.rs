@@ -14,12 +14,10 @@ use std::time::{Duration, Instant};
 use indicatif::ProgressBar;
 use tokio::task::JoinHandle;
 
-use self::load::Load;
-pub use self::load::{Extent, Form, Route};
+pub use self::load::{Extent, Form, Load, Route};
 use self::report::{Comparison, Report, TargetResult, Threshold, WorkloadResult};
 use self::stats::{Speed, Stats};
 use crate::engine::compare::names;
-use crate::tools::replay::client::Target;
 use crate::tools::replay::sample::Workload;
 
 /// How to load the targets.
@@ -35,12 +33,6 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// Runs the plan with whole reviews. Later `targets` are compared with the first.
-    pub async fn run(&self, workloads: &[Workload], targets: &[Arc<Target>]) -> Report {
-        let whole = |target: &Arc<Target>| Route { target: target.clone(), form: Form::Whole };
-        self.run_routes(workloads, &targets.iter().map(whole).collect::<Vec<_>>()).await
-    }
-
     /// Runs the plan. Later `routes` are compared with the first.
     pub async fn run_routes(&self, workloads: &[Workload], routes: &[Route]) -> Report {
         let progress = crate::tools::report::progress((workloads.len() * ROUNDS) as u64);

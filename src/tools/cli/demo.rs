@@ -16,21 +16,20 @@ pub(super) struct Demo {
 impl Demo {
     pub(super) fn run(self) -> anyhow::Result<Exit> {
         let mut demo = demo::Demo::start()?;
-        print(demo::introduction())?;
+        print(
+            "Sample webhooks are called directly and through hooktrim, over TLS on this\n\
+             machine. The API server's own share of each write is not counted.\n",
+        )?;
         if cfg!(debug_assertions) {
             print("\nThis is a debug build, so its times say little. Build with --release.\n")?;
         }
-        for pod in demo::PODS {
-            print(demo.compare(pod)?)?;
-        }
-        print(demo.burst()?)?;
-        print(demo::CONCLUSION)?;
+        demo.play(print)?;
         if self.serve {
             print(demo.invitation()?)?;
             demo.serve_until_signal()?;
         } else {
             print(
-                "\nTry it by hand with `demo --serve`, or measure your own webhook with `bench`.\n",
+                "\nTry it by hand with `demo --serve`, or find your slow webhooks with `survey`.\n",
             )?;
         }
         Ok(Exit::Fine)

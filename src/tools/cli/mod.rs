@@ -58,7 +58,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Measure a sample webhook with and without the proxy. Needs no cluster and no files.
+    /// Show what hooktrim does for a large pod, an overload and a burst. Needs no cluster and no files.
     Demo(demo::Demo),
     /// Rank a cluster's webhooks by the time that they take, and say what would help.
     ///

@@ -43,12 +43,15 @@ impl Outcome {
 
         let mut rules = book.choose(whole.review().facts().at(target.path())).clone();
         let patch = whole.review().rewrite(whole_reply, View::Original).map_err(NoAnswer::from)?;
-        if rules.managed_fields == ManagedFields::Auto && patch.received.unwrap_or_default().ops == 0 {
+        if rules.managed_fields == ManagedFields::Auto
+            && patch.received.unwrap_or_default().ops == 0
+        {
             Arc::make_mut(&mut rules).managed_fields = ManagedFields::Keep;
         }
         let trimmed = whole.under(&rules);
         let review = trimmed.review();
-        let reply = if review.hides_anything() { &call(target, &trimmed).await? } else { whole_reply };
+        let reply =
+            if review.hides_anything() { &call(target, &trimmed).await? } else { whole_reply };
         let proxied = Proxied::read(review, reply, whole_reply)?;
 
         let found = direct.differences(&proxied.answer);
@@ -77,7 +80,9 @@ impl Proxied {
     fn read(review: &Review, reply: &Bytes, whole_reply: &Bytes) -> Result<Self, NoAnswer> {
         let (reply, rewritten, resend) = match review.rewrite(reply, View::Trimmed) {
             Ok(rewritten) => (reply, rewritten, None),
-            Err(reason) => (whole_reply, review.rewrite(whole_reply, View::Original)?, Some(reason)),
+            Err(reason) => {
+                (whole_reply, review.rewrite(whole_reply, View::Original)?, Some(reason))
+            }
         };
         let sent = rewritten.body.as_ref().unwrap_or(reply);
         Ok(Self {

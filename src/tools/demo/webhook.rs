@@ -1,11 +1,12 @@
-//! A sample webhook that labels each pod and puts a sidecar first in it.
+//! Two sample webhooks on one port: an injector under `/inject`, and a policy under `/validate`.
 //!
-//! It works as most webhooks do: parse the review, copy the object, change the copy, and diff the two.
-//! Nothing in it is there to slow it down.
+//! The injector works as most webhooks do: it parses the review, copies the pod, changes the copy and
+//! diffs the two. Nothing in it is there to slow it down. The policy allows everything, and takes its
+//! time on a simulated core, so that it has the same capacity on any machine.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -18,25 +19,35 @@ use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
+use tokio::time::Instant;
 use tokio_rustls::TlsAcceptor;
 
 use crate::proxy::sync::Locked;
 
+/// What one call of the policy needs of its core.
+pub const POLICY_COST: Duration = Duration::from_millis(50);
+
+/// Each URL path has counts and a core of its own, as if it were a replica.
 #[derive(Default)]
-pub struct Injector {
-    last_received: AtomicUsize,
-    calls_by_path: Mutex<HashMap<String, usize>>,
+pub struct Webhook(Mutex<HashMap<String, Replica>>);
+
+#[derive(Clone, Copy, Default)]
+pub struct Replica {
+    pub calls: usize,
+    /// The size of the latest review.
+    pub last_received: usize,
+    busy_until: Option<Instant>,
 }
 
-impl Injector {
+impl Webhook {
     /// Answers on `listener` until it is dropped.
     pub async fn serve(self: Arc<Self>, listener: TcpListener, tls: TlsAcceptor) {
         while let Ok((stream, _)) = listener.accept().await {
             stream.set_nodelay(true).ok();
-            let (injector, handshake) = (self.clone(), tls.accept(stream));
+            let (webhook, handshake) = (self.clone(), tls.accept(stream));
             tokio::spawn(async move {
                 if let Ok(stream) = handshake.await {
-                    let service = service_fn(|request| injector.respond(request));
+                    let service = service_fn(|request| webhook.respond(request));
                     http1::Builder::new()
                         .serve_connection(TokioIo::new(stream), service)
                         .await
@@ -46,28 +57,46 @@ impl Injector {
         }
     }
 
-    /// The size of the latest request's body.
-    pub fn last_received(&self) -> usize {
-        self.last_received.load(Ordering::Relaxed)
+    pub fn replica(&self, path: &str) -> Replica {
+        self.update(path, |replica| *replica)
     }
 
-    /// How many calls there were at each URL path since this was last called.
-    pub fn take_calls(&self) -> HashMap<String, usize> {
-        std::mem::take(&mut self.calls_by_path.locked())
+    fn update<T>(&self, path: &str, change: impl FnOnce(&mut Replica) -> T) -> T {
+        change(self.0.locked().entry(path.into()).or_default())
     }
 
-    async fn respond(&self, request: Request<Incoming>) -> http::Result<Response<Full<Bytes>>> {
-        *self.calls_by_path.locked().entry(request.uri().path().into()).or_default() += 1;
+    /// Shares the core with the other calls, a slice at a time.
+    async fn work(self: Arc<Self>, path: String) {
+        const SLICES: u32 = 5;
+        let mut now = Instant::now();
+        for _ in 0..SLICES {
+            self.update(&path, |replica| {
+                now = replica.busy_until.unwrap_or(now).max(now) + POLICY_COST / SLICES;
+                replica.busy_until = Some(now);
+            });
+            tokio::time::sleep_until(now).await;
+        }
+    }
+
+    async fn respond(
+        self: &Arc<Self>,
+        request: Request<Incoming>,
+    ) -> http::Result<Response<Full<Bytes>>> {
+        let path = request.uri().path().to_owned();
         let body = Limited::new(request.into_body(), MAX_BODY).collect().await;
         let body = body.map(|body| body.to_bytes()).unwrap_or_default();
-        self.last_received.store(body.len(), Ordering::Relaxed);
-        let (status, content_type, body) = match admit(&body) {
+        self.update(&path, |replica| {
+            replica.calls += 1;
+            replica.last_received = body.len();
+        });
+        let is_policy = path.starts_with("/validate");
+        if is_policy {
+            // As in most webhooks, the work goes on when the caller has left.
+            tokio::spawn(self.clone().work(path)).await.ok();
+        }
+        let (status, content_type, body) = match admit(&body, is_policy) {
             Some(reply) => (StatusCode::OK, "application/json", reply.to_string()),
-            None => (
-                StatusCode::BAD_REQUEST,
-                "text/plain",
-                "expected an AdmissionReview of up to 7 MiB\n".into(),
-            ),
+            None => (StatusCode::BAD_REQUEST, "text/plain", NO_REVIEW.into()),
         };
         Response::builder()
             .status(status)
@@ -78,13 +107,14 @@ impl Injector {
 
 /// The limit of controller-runtime's webhooks.
 const MAX_BODY: usize = 7 << 20;
+const NO_REVIEW: &str = "expected an AdmissionReview of up to 7 MiB\n";
 
-fn admit(body: &[u8]) -> Option<Value> {
+fn admit(body: &[u8], is_policy: bool) -> Option<Value> {
     let review: Value = serde_json::from_slice(body).ok()?;
     let request = review.get("request")?;
     let mut response = json!({"uid": request.get("uid")?, "allowed": true});
     let mut pod = request["object"].clone();
-    if inject(&mut pod).is_some() {
+    if !is_policy && inject(&mut pod).is_some() {
         let patch = json_patch::diff(&request["object"], &pod);
         response["patch"] = STANDARD.encode(serde_json::to_vec(&patch).ok()?).into();
         response["patchType"] = "JSONPatch".into();
