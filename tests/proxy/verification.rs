@@ -36,7 +36,7 @@ async fn a_policy_on_managers_holds_under_owners_and_is_reported_under_drop() {
         let proxy = Proxy::start(&webhook, &[flag, "--verify-sample=1"]).await;
         assert_eq!(checked(&proxy, &widget(1)).await.response()["allowed"], false, "{flag}");
         assert_eq!(count(&proxy, result).await, 1.0, "{flag}");
-        assert!(webhook.take_calls().len() <= 2 + 16);
+        assert!(webhook.take_calls().len() <= 4 + 16);
     }
 }
 

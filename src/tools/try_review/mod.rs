@@ -64,7 +64,7 @@ impl Outcome {
             Ok(proxied.answer.differences(&again.answer))
         };
         let mut variation = Variation::new(Default::default(), Excuse::VerdictOnBothSides);
-        variation.ask_again(&found, |side| repeat(side)).await?;
+        variation.ask_again(&found, repeat).await?;
         let varying = variation.excused();
         Ok(Self { trimmed, direct, proxied, differences: &found - &varying, varying })
     }
