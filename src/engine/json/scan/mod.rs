@@ -37,10 +37,11 @@ pub type Scanner = fn(&[u8], usize) -> Option<usize>;
 
 /// Every scanner that this CPU can run, by name, the fastest first.
 pub fn scanners() -> Vec<(&'static str, Scanner)> {
-    let mut scanners = Vec::new();
     #[cfg(target_arch = "x86_64")]
-    scanners.extend(x86::supported());
-    scanners.push(("portable", portable::value_end as Scanner));
+    let mut scanners = x86::supported();
+    #[cfg(not(target_arch = "x86_64"))]
+    let mut scanners = Vec::new();
+    scanners.extend([("portable", portable::value_end as Scanner)]);
     scanners
 }
 
