@@ -67,7 +67,7 @@ pub async fn admit(
             ErrorKind::Malformed.error(format_args!("not a usable review: {cause}"))
         })?;
         let Response(decision) = mutator.mutate(Request::new(request, deadline)).await?;
-        let reply = decision.into_reply(review, view)?.done();
+        let reply = decision.into_reply(review, view)?;
         let sent = reply.and_then(|reply| Ok(review.rewrite(&reply, view)?.body.unwrap_or(reply)));
         Ok::<_, BoxError>(sent)
     };

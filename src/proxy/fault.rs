@@ -10,6 +10,7 @@ use crate::proxy::wire::{BoxError, Payload};
 
 /// Why there is no verdict. Each becomes an HTTP error, so that `failurePolicy` decides. None has
 /// a `Retry-After`, which would make the API server try ten more times, and none quotes a body.
+/// <https://github.com/kubernetes/client-go/blob/v0.34.3/rest/with_retry.go>
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Fault {
     #[error(transparent)]

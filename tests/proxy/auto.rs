@@ -133,6 +133,37 @@ async fn a_denial_that_the_whole_review_gets_too_changes_nothing() {
     assert_eq!(views(&webhook), [true, false, true, false]);
 }
 
+#[tokio::test]
+async fn a_denial_stands_if_the_whole_review_gets_no_answer_in_time_and_trimming_pauses() {
+    let webhook = Webhook::down().answering(async |call| match call.object()["spec"] == "bad" {
+        true if sees_fields(&call) => std::future::pending().await,
+        true => call.deny(),
+        false => call.patch(rename()),
+    });
+    let proxy = Proxy::by_default(&webhook, &[]).await;
+    proxy.review(&widget(1)).await;
+    let answer = proxy.post("/mutate?timeout=3s", widget(r#""bad""#)).await;
+    assert_eq!(answer.response()["allowed"], false);
+    assert_eq!(proxy.metric("routes state=paused").await, 1.0);
+}
+
+#[tokio::test]
+async fn a_webhook_that_a_trimmed_review_brings_down_is_not_sent_another() {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let upstream = format!("--upstream=http://{}", listener.local_addr().unwrap());
+    tokio::spawn(async move {
+        let (mut stream, _) = listener.accept().await.unwrap();
+        drop(listener);
+        while let Some(call) = read_call(&mut stream).await.filter(sees_fields) {
+            stream.write_all(&http_reply(&call.patch_answer(rename()))).await.unwrap();
+        }
+    });
+    let proxy = Proxy::by_default(&Webhook::down(), &[&upstream]).await;
+    assert_eq!(proxy.review(&pod()).await.patch(), rename());
+    proxy.review(&pod()).await.assert_fault(502, "cannot connect");
+    assert_eq!(proxy.metric("routes state=paused").await, 1.0);
+}
+
 /// Row 42.
 #[tokio::test]
 async fn mutators_that_read_or_write_managed_fields_store_what_they_would_directly() {

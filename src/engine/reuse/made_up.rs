@@ -173,6 +173,7 @@ impl Pod {
 const TOKEN_VOLUME: &[u8] = b"kube-api-access-";
 
 /// `base` and five characters of the server's alphabet, which has no vowels or look-alikes.
+/// <https://github.com/kubernetes/apiserver/blob/v0.34.3/pkg/storage/names/generate.go>
 fn is_generated(name: &[u8], base: &[u8]) -> bool {
     let is_random = |byte| b"bcdfghjklmnpqrstvwxz2456789".contains(byte);
     // With an escape in it, the name could be spelled otherwise in an answer.
@@ -182,6 +183,7 @@ fn is_generated(name: &[u8], base: &[u8]) -> bool {
 
 /// Whether this is the volume that the ServiceAccount admission plugin adds. Distributions add
 /// sources of their own after the token.
+/// <https://github.com/kubernetes/kubernetes/blob/master/plugin/pkg/admission/serviceaccount/admission.go>
 fn is_token_volume(volume: &[u8]) -> bool {
     serde_json::from_slice::<Value>(volume)
         .is_ok_and(|volume| volume["projected"]["sources"][0]["serviceAccountToken"].is_object())

@@ -8,7 +8,6 @@ use serde::Serialize;
 
 use super::envelope::{KIND, Review, View};
 use super::reply::encode_patch;
-use super::resend::Attempt;
 use super::rewrite::MAX_WORK_BYTES;
 use super::status::Status;
 use crate::engine::json::{Children, Kind, Node, Reader, Room, compact, validate};
@@ -75,7 +74,11 @@ impl Ruling {
 
 impl Decision {
     /// The AdmissionReview that says this about one view of `review`.
-    pub fn into_reply(self, review: &Review, view: View) -> Result<Attempt<Bytes>, Error> {
+    pub fn into_reply(
+        self,
+        review: &Review,
+        view: View,
+    ) -> Result<Result<Bytes, ResendReason>, Error> {
         let Self { ruling, warnings, audit_annotations } = self;
         let trimmed = view == View::Trimmed && review.hides_anything();
         let refusal = |cause| Err(ErrorKind::Patch.error(cause));
@@ -106,7 +109,7 @@ impl Decision {
             Some(Ok(diff)) if diff.ops > 0 => Some(diff.text),
             Some(Ok(_)) | None => None,
             Some(Err(reason)) if trimmed && reason != ResendReason::Unreadable => {
-                return Ok(Attempt::Resend(reason));
+                return Ok(Err(reason));
             }
             Some(Err(reason)) => return Err(ErrorKind::Patch.error(reason)),
         };
@@ -122,7 +125,7 @@ impl Decision {
         };
         let reply = AdmissionReview { kind: KIND, api_version: &facts.api_version, response };
         let text = serde_json::to_vec(&reply).map_err(|error| ErrorKind::Encode.error(error))?;
-        Ok(Attempt::Done(text.into()))
+        Ok(Ok(text.into()))
     }
 }
 

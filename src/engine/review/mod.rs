@@ -5,7 +5,6 @@ mod decision;
 mod envelope;
 mod reply;
 mod request;
-mod resend;
 mod rewrite;
 mod status;
 
@@ -16,7 +15,6 @@ pub use envelope::{Facts, KIND, NotAReview, Review, View, announces_review};
 pub use reply::Reply;
 pub(super) use reply::Verdict;
 pub use request::{AdmissionRequest, Operation, User};
-pub use resend::Attempt;
 pub use rewrite::{MAX_WORK_BYTES, PatchSize, Rewritten};
 pub use status::{Cause, Status};
 

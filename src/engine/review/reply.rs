@@ -1,4 +1,5 @@
 //! Reads a webhook's reply as kube-apiserver would, and splices another patch into it.
+//! <https://github.com/kubernetes/apiserver/blob/v0.34.3/pkg/admission/plugin/webhook/request/admissionreview.go>
 
 use std::ops::Range;
 use std::sync::LazyLock;

@@ -144,7 +144,7 @@ fn a_costly_answer_of_a_function_is_asked_for_again_and_then_replaces_its_field(
     let review = review_of(crowded(MANAGED, "1", "1"), &Rules::default());
     let (trimmed, whole) = (crowded("", "1", "2").into(), crowded(MANAGED, "1", "2").into());
     let first = within_the_limit(|| returned(&review, View::Trimmed, trimmed));
-    assert!(matches!(first, Ok(Attempt::Resend(ResendReason::TooCostly))));
+    assert!(matches!(first, Ok(Err(ResendReason::TooCostly))));
 
     // Only a review that names its kind is known not to be a Secret's.
     let kind = r#""kind":{"kind":"Widget"},"uid""#;
@@ -152,7 +152,7 @@ fn a_costly_answer_of_a_function_is_asked_for_again_and_then_replaces_its_field(
     let widget = read(widget, &Rules::default());
     let second =
         |review| within_the_limit(|| returned(review, View::Original, Bytes::clone(&whole)));
-    let Ok(Attempt::Done(reply)) = second(&widget) else { panic!("no patch was made") };
+    let Ok(Ok(reply)) = second(&widget) else { panic!("no patch was made") };
     assert!(
         patch_in(&reply).unwrap().starts_with(r#"[{"op":"replace","path":"/list","value":[1,"#)
     );

@@ -23,7 +23,7 @@ use base64::prelude::*;
 use bytes::Bytes;
 use serde_json::{Value, json};
 
-use super::review::{Attempt, Decision, ResendReason, Review, Ruling, View};
+use super::review::{Decision, ResendReason, Review, Ruling, View};
 use super::rules::Rules;
 
 fn read(body: impl Into<Bytes>, rules: &Rules) -> Review {
@@ -66,7 +66,11 @@ fn ops_for(object: &Value, rules: &Rules, patch: Value) -> Result<Value, ResendR
 }
 
 /// The reply that is made of the object which a function answered.
-fn returned(review: &Review, view: View, object: Bytes) -> Result<Attempt<Bytes>, crate::Error> {
+fn returned(
+    review: &Review,
+    view: View,
+    object: Bytes,
+) -> Result<Result<Bytes, ResendReason>, crate::Error> {
     Decision::from(Ruling::returned(object).unwrap()).into_reply(review, view)
 }
 

@@ -7,7 +7,7 @@ fn sent(spec: &str, answer: &str) -> String {
     let object = format!(r#"{{"metadata":{{"managedFields":[]}},"spec":{spec}}}"#);
     let review = review_of(object, &Rules::default());
     let answer = format!(r#"{{"metadata":{{}},"spec":{answer}}}"#);
-    let Ok(Attempt::Done(reply)) = returned(&review, View::Trimmed, answer.into()) else {
+    let Ok(Ok(reply)) = returned(&review, View::Trimmed, answer.into()) else {
         panic!("no patch was made");
     };
     let rewritten = review.rewrite(&reply, View::Trimmed).unwrap();
@@ -21,7 +21,7 @@ fn a_function_that_adds_a_label_and_echoes_numbers_sends_one_op() {
         &Rules::default(),
     );
     let answer = r#"{"metadata":{"labels":{"a":"b"}},"id":9007199254740992,"ratio":1}"#;
-    let Ok(Attempt::Done(reply)) = returned(&review, View::Trimmed, answer.into()) else {
+    let Ok(Ok(reply)) = returned(&review, View::Trimmed, answer.into()) else {
         panic!("no patch was made");
     };
     assert_eq!(

@@ -43,7 +43,10 @@ impl Callee {
         place: Option<&Arc<Place>>,
     ) -> Result<Reply, Fault> {
         match place {
-            Some(place) => place.run(|withdrawal| self.clone().send(call, withdrawal)).await,
+            Some(place) => {
+                let is_answer = |reply: &Reply| !matches!(reply.text, ReplyText::HttpError);
+                place.run(|withdrawal| self.clone().send(call, withdrawal), is_answer).await
+            }
             None => Box::pin(self.clone().send(call, Withdrawal::default())).await,
         }
     }

@@ -1,5 +1,7 @@
 //! A backend's reply to a review.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
 use http::{HeaderValue, Response};
@@ -13,6 +15,8 @@ pub(crate) struct Reply {
     pub(crate) text: ReplyText,
     /// What the backend was shown.
     pub(crate) view: View,
+    /// How long after the request's arrival the call was sent.
+    pub(crate) waited: Duration,
 }
 
 #[derive(Clone)]
@@ -34,7 +38,7 @@ impl Reply {
             response.headers_mut().insert(CONTENT_TYPE, json);
             *response.body_mut() = body.clone().into();
         }
-        Self { response, text, view }
+        Self { response, text, view, waited: Duration::ZERO }
     }
 
     /// The reply as it came, or with `rewritten` for its body.

@@ -10,7 +10,7 @@ use http::header::CONTENT_ENCODING;
 
 use super::call::Call;
 use super::reply::{Reply, ReplyText};
-use crate::engine::review::{AdmissionRequest, Attempt, Decision, Part, Review, View};
+use crate::engine::review::{AdmissionRequest, Decision, Part, Review, View};
 use crate::engine::{Error, ErrorKind};
 use crate::proxy::fault::Fault;
 use crate::proxy::upstream::Retry;
@@ -39,10 +39,10 @@ impl Resources {
         if call.view != View::Trimmed {
             return Ok(text.slice(review.place(part)).into());
         }
-        if review.hidden_fields() <= FEW {
+        if review.hidden_fields() <= FEW || !review.rules().names_paths() {
             return Ok(review.pieces(part).map(|piece| text.slice(piece)).collect());
         }
-        // Rules that hide this much have the review pay for a copy at the door.
+        // Rules that name paths have the review pay for a copy at the door.
         let length = review.pieces(part).map(|piece| piece.len()).sum();
         let pieces = review.pieces(part).map(|piece| &text[piece]);
         let joined = Buffer::join(&self.budget, pieces, length, Share::default());
@@ -88,9 +88,9 @@ impl Resources {
         let (review, view) = (call.review.clone(), call.view);
         let write = move || decide(&review)?.into_reply(&review, view).map_err(blame);
         let text = match self.work.run(call.work_with(length), write).await?? {
-            Attempt::Done(text) => ReplyText::Read(text),
-            Attempt::Resend(reason) if view == View::Trimmed => ReplyText::Unusable(reason),
-            Attempt::Resend(reason) => return Err(blame(ErrorKind::Patch.error(reason))),
+            Ok(text) => ReplyText::Read(text),
+            Err(reason) if view == View::Trimmed => ReplyText::Unusable(reason),
+            Err(reason) => return Err(blame(ErrorKind::Patch.error(reason))),
         };
         Ok(Reply::new(text, view))
     }

@@ -1,5 +1,7 @@
 //! An existing webhook, which is sent the review and answers with one.
 
+use std::time::Duration;
+
 use http::request::Parts;
 
 use super::reply::{Reply, ReplyText};
@@ -18,10 +20,11 @@ pub(crate) async fn ask(
     view: View,
 ) -> Result<Reply, Fault> {
     let mut response = relayed(webhook.send(head, body, resources.retry).await?)?;
+    // https://github.com/kubernetes/client-go/blob/v0.34.3/rest/request.go, `transformResponse`
     if !(200..=206).contains(&response.status().as_u16()) {
         // An error that breaks off can then still be told as a 502.
         response.body_mut().peek(SMALL_BODY).await.map_err(Fault::BrokenReply)?;
-        return Ok(Reply { response, text: ReplyText::HttpError, view });
+        return Ok(Reply { response, ..Reply::new(ReplyText::HttpError, view) });
     }
     let text = match resources.hold(&mut response).await {
         Ok(text) => ReplyText::Read(text),
@@ -32,5 +35,5 @@ pub(crate) async fn ask(
         }
         Err(NotHeld::Broken(error)) => return Err(Fault::BrokenReply(error)),
     };
-    Ok(Reply { response, text, view })
+    Ok(Reply { response, text, view, waited: Duration::ZERO })
 }

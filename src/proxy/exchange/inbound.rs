@@ -22,6 +22,7 @@ pub(super) const ANNOUNCEMENT: usize = 256;
 pub(super) const TIME_TO_ANSWER: Duration = Duration::from_millis(10);
 
 /// The time that the client has left, which the API server gives as `?timeout=10s`.
+/// <https://github.com/kubernetes/apiserver/blob/v0.34.3/pkg/admission/plugin/webhook/mutating/dispatcher.go>
 pub(super) fn timeout(uri: &Uri) -> Duration {
     const DEFAULT: Duration = Duration::from_secs(30);
     let mut parameters = uri.query().unwrap_or_default().split('&');

@@ -7,7 +7,7 @@ use compact_str::CompactString;
 use http::Uri;
 use tracing::Span;
 
-use crate::engine::review::{Review, Rewritten};
+use crate::engine::review::{Review, Rewritten, View};
 use crate::engine::rules::mask_path;
 use crate::proxy::backend::{Call, Purpose};
 use crate::proxy::fault::Fault;
@@ -61,13 +61,13 @@ impl Meter {
         state.uid = prefix(&facts.uid, 64).into();
         state.review.trim = took;
         state.review.original_bytes = review.original().len();
-        state.review.trimmed_bytes = review.trimmed_len();
+        state.review.trimmed_bytes = review.original().len();
     }
 
-    /// Notes how much of the review its first call shows.
-    pub(super) fn shown(&self, call: &Call) {
+    /// Notes how much of the review its first call showed.
+    pub(super) fn shown(&self, call: &Call, view: View) {
         if call.purpose == Purpose::First {
-            self.state.locked().review.trimmed_bytes = call.review.len_in(call.view);
+            self.state.locked().review.trimmed_bytes = call.review.len_in(view);
         }
     }
 

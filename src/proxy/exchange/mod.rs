@@ -103,7 +103,6 @@ impl Exchange {
 
         let reuse = |call| answers.ask(call, work, ask_backend);
         let ask_and_rewrite = |call: Call| async move {
-            self.meter.shown(&call);
             let reply = verifier.ask(call.clone(), reuse).await?;
             self.rewrite(&call, reply).await
         };

@@ -39,17 +39,18 @@ impl Exchange {
             self.clone().send_untouched(body).await?
         } else {
             let start = body.peek(INTRODUCTION).await.map_err(Fault::BrokenRequest)?;
-            let mut place = None;
+            let (mut place, mut retry) = (None, Retry::Never);
             if announces_review(&start) {
                 place = self.wait_for_turn(&Facts::from_start(&start)).await?;
+                retry = self.proxy.callee.resources.retry;
             }
+            let send = |body| send(self.proxy.callee.clone(), self.head.clone(), body, retry);
+            let is_answer = |response: &Response<Payload>| response.status().is_success();
             let response = match place {
                 Some(place) => {
-                    let callee = self.proxy.callee.clone();
-                    let head = self.head.clone();
-                    place.run(|withdrawal| send(callee, head, body.unless(withdrawal))).await?
+                    place.run(|withdrawal| send(body.unless(withdrawal)), is_answer).await?
                 }
-                None => send(self.proxy.callee.clone(), self.head.clone(), body).await?,
+                None => send(body).await?,
             };
             relayed(response)?.map(|body| body.until(self.deadline))
         };
@@ -64,13 +65,13 @@ impl Exchange {
         let client = head.extensions.remove::<OnUpgrade>();
         if let (Some(WantedUpgrade(protocol)), Some(client)) = (wanted, client) {
             headers::set_upgrade(&mut head.headers, protocol);
-            let response = send(self.proxy.callee.clone(), self.head, body).await?;
+            let response = send(self.proxy.callee.clone(), self.head, body, Retry::Never).await?;
             if response.status() == StatusCode::SWITCHING_PROTOCOLS {
                 return Ok(tunnel(client, response));
             }
             return relayed(response);
         }
-        relayed(send(self.proxy.callee.clone(), self.head, body).await?)
+        relayed(send(self.proxy.callee.clone(), self.head, body, Retry::Never).await?)
     }
 }
 
@@ -78,13 +79,14 @@ async fn send(
     callee: Arc<Callee>,
     head: Arc<Parts>,
     mut body: Payload,
+    retry: Retry,
 ) -> Result<Response<Payload>, Fault> {
     // A body that has arrived whole can use a pooled connection.
     if body.length().is_some_and(|length| length <= SMALL_BODY) {
         body.peek(SMALL_BODY).await.map_err(Fault::BrokenRequest)?;
     }
     let webhook = callee.backend.webhook().ok_or(Fault::NotAReview)?;
-    Ok(webhook.send(&head, body, Retry::Never).await?)
+    Ok(webhook.send(&head, body, retry).await?)
 }
 
 fn tunnel(client: OnUpgrade, mut response: Response<Payload>) -> Response<Payload> {

@@ -93,6 +93,9 @@ impl Proxy {
 
     /// Reloads files and gives idle resources back, blocking.
     pub(crate) fn maintain(&self) {
+        if let Some(queue) = &self.callee.queue {
+            queue.maintain();
+        }
         if let Some(upstream) = self.upstream() {
             upstream.maintain(&self.metrics);
         }

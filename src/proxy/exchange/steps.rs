@@ -7,7 +7,7 @@ use memchr::memmem;
 use tokio::time::timeout_at;
 
 use super::{Exchange, inbound};
-use crate::engine::review::{Attempt, Facts, Rewritten};
+use crate::engine::review::{Facts, Rewritten};
 use crate::proxy::backend::{Call, Purpose, Reply, ReplyText};
 use crate::proxy::fault::Fault;
 use crate::proxy::queue::Place;
@@ -19,8 +19,9 @@ impl Exchange {
             self.meter.resending(reason);
         }
         let place = self.wait_for_turn(call.review.facts()).await?;
-        let _upstream = self.meter.upstream();
-        self.proxy.callee.ask(call, place).await
+        let (waited, _upstream) = (call.arrived().elapsed(), self.meter.upstream());
+        let reply = self.proxy.callee.ask(call, place).await?;
+        Ok(Reply { waited, ..reply })
     }
 
     /// The review's place among the calls in flight. `None` if there is no queue.
@@ -40,6 +41,7 @@ impl Exchange {
     /// Turns the reply into one to the whole review, or finds that it cannot be.
     pub(super) async fn rewrite(&self, call: &Call, reply: Reply) -> Asked {
         let (review, view) = (call.review.clone(), reply.view);
+        self.meter.shown(call, view);
         let rewritten = match reply.text.clone() {
             ReplyText::Read(text) => {
                 // Without a patch the object is not opened, however large it is.
@@ -57,9 +59,6 @@ impl Exchange {
             ReplyText::Unusable(reason) => review.settle(Err(reason), view),
             ReplyText::HttpError => Ok(Rewritten::default()),
         };
-        Ok(match rewritten {
-            Ok(rewritten) => Attempt::Done(Answer { reply, rewritten }),
-            Err(reason) => Attempt::Resend(reason),
-        })
+        Ok(rewritten.map(|rewritten| Answer { reply, rewritten }))
     }
 }

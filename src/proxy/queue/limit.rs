@@ -93,11 +93,16 @@ impl Limit {
         Duration::from_secs_f64(1.5 * seconds + 0.15)
     }
 
-    pub(super) fn expire(&mut self, waiting: usize, now: Instant) {
+    /// Lifts a limit that the passing of time has shown to be needless.
+    pub(super) fn review(&mut self, in_flight: usize, waiting: usize, now: Instant) {
         let State::Limited(limited) = &mut self.state else { return };
         if waiting > 0 {
             limited.last_wait = now;
-        } else if now - limited.last_wait > LIFETIME {
+        }
+        let is_on_trial = limited.is_unproven && in_flight == limited.search.target();
+        if now - limited.last_wait > LIFETIME
+            || is_on_trial && self.onset.trial_is_slow(in_flight, now)
+        {
             self.lift();
         }
     }

@@ -110,7 +110,7 @@ impl Line {
         ticket: Ticket,
         now: Instant,
     ) -> Result<Grant, (u64, oneshot::Receiver<Grant>)> {
-        self.limit.expire(self.waiting.len(), now);
+        self.review(now);
         self.limit.arriving(self.in_flight, ticket.timeout, now);
         self.counter += 1;
         // A new tenant starts at the back, or a stream of new ones would starve the old.
@@ -145,7 +145,10 @@ impl Line {
             self.limit.learn(&sample, self.in_flight, !self.waiting.is_empty());
         }
         self.limit.follow_down(self.in_flight - self.past_limit);
+        self.send_waiting(now);
+    }
 
+    fn send_waiting(&mut self, now: Instant) {
         while let Some(number) = self.next(now)
             && let Some(waiter) = self.waiting.remove(&number)
         {
@@ -161,8 +164,16 @@ impl Line {
         }
     }
 
-    pub(super) fn load(&mut self, now: Instant) -> Load {
-        self.limit.expire(self.waiting.len(), now);
+    /// Does what has fallen due, with no call arriving or ending.
+    pub(super) fn review(&mut self, now: Instant) {
+        let before = self.limit.current();
+        self.limit.review(self.in_flight, self.waiting.len(), now);
+        if self.limit.current() != before {
+            self.send_waiting(now);
+        }
+    }
+
+    pub(super) fn load(&self) -> Load {
         Load { limit: self.limit.current(), in_flight: self.in_flight, waiting: self.waiting.len() }
     }
 

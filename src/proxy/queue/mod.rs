@@ -77,7 +77,12 @@ impl Queue {
     }
 
     pub(crate) fn load(&self) -> Load {
-        self.line.locked().load(Instant::now())
+        self.line.locked().load()
+    }
+
+    /// To be called now and then, since a limit can fall due while no call arrives or ends.
+    pub(crate) fn maintain(&self) {
+        self.line.locked().review(Instant::now());
     }
 }
 
@@ -90,7 +95,7 @@ pub(crate) struct Place {
 }
 
 impl Place {
-    /// Awaits the call that `send` makes, which is `Ok` if the backend answered.
+    /// Awaits the call that `send` makes, whose result only counts if it `is_answer`.
     ///
     /// If this future is dropped, the call goes on and keeps the place, for up to one timeout past
     /// its deadline. Most webhooks go on working when their caller leaves, so a call sent in its
@@ -98,6 +103,7 @@ impl Place {
     pub(crate) async fn run<T, E, F>(
         self: &Arc<Self>,
         send: impl FnOnce(Withdrawal) -> F,
+        is_answer: fn(&T) -> bool,
     ) -> Result<T, E>
     where
         F: Future<Output = Result<T, E>> + Send + 'static,
@@ -105,15 +111,15 @@ impl Place {
         E: 'static,
     {
         let withdrawal = Withdrawal::default();
-        let mut sent = Sent { place: self, call: None, withdrawal: withdrawal.clone() };
+        let mut sent = Sent { place: self, call: None, is_answer, withdrawal: withdrawal.clone() };
         let result = sent.call.insert(Box::pin(send(withdrawal))).await;
         sent.call = None;
-        self.note(&result);
+        self.note(result.as_ref().is_ok_and(is_answer));
         result
     }
 
-    fn note<T, E>(&self, result: &Result<T, E>) {
-        *self.end.locked() = if result.is_ok() { End::Answered } else { End::Failed };
+    fn note(&self, is_answered: bool) {
+        *self.end.locked() = if is_answered { End::Answered } else { End::Failed };
     }
 }
 
@@ -128,6 +134,7 @@ impl Drop for Place {
 struct Sent<'a, T: 'static, E: 'static> {
     place: &'a Arc<Place>,
     call: Option<BoxFuture<'static, Result<T, E>>>,
+    is_answer: fn(&T) -> bool,
     withdrawal: Withdrawal,
 }
 
@@ -137,11 +144,11 @@ impl<T, E> Drop for Sent<'_, T, E> {
         let Ok(runtime) = Handle::try_current() else { return };
         // It may still be connecting.
         self.withdrawal.withdraw();
-        let place = self.place.clone();
+        let (place, is_answer) = (self.place.clone(), self.is_answer);
         let Ticket { deadline, timeout, .. } = place.grant.ticket;
         runtime.spawn(async move {
             match timeout_at(deadline + timeout, call).await {
-                Ok(result) => place.note(&result),
+                Ok(result) => place.note(result.as_ref().is_ok_and(is_answer)),
                 Err(_) => *place.end.locked() = End::Abandoned,
             }
         });

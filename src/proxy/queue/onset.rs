@@ -90,6 +90,9 @@ struct Pile {
     crowd: f64,
     /// The trial calls that were much faster.
     trials: u32,
+    /// When the latest answer came, and whether any call has missed its deadline.
+    answered: Option<Instant>,
+    is_late: bool,
 }
 
 /// A step has this many times the calls in flight, and its calls take this many times as long.
@@ -113,6 +116,7 @@ impl Pile {
         self.answers += 1;
         self.seconds += sample.seconds;
         self.crowd += sample.crowd;
+        self.answered = Some(sample.ended);
     }
 }
 
@@ -149,10 +153,11 @@ impl Onset {
     /// Dear reviews and overload look the same until the pile is gone. A call that is sent then, as
     /// a `trial`, tells them apart: it is much faster only if the load was the cause.
     pub(super) fn settle(&mut self, sample: &Sample, is_trial: bool) -> Sign {
+        let is_in_time = sample.ending == Ending::InTime;
+        self.pile.is_late |= !is_in_time;
         if sample.ending == Ending::Abandoned {
             return Sign::Unclear;
         }
-        let is_in_time = sample.ending == Ending::InTime;
         let Pile { answers, seconds, crowd, .. } = self.pile;
         let mean_seconds = seconds / f64::from(answers.max(1));
         if !is_trial {
@@ -174,10 +179,27 @@ impl Onset {
         }
         // One may just have been a cheap review.
         self.pile.trials += 1;
+        self.pile.answered = Some(sample.ended);
         if self.pile.trials < TRIALS {
             return Sign::Unclear;
         }
         self.overloaded(if answers == 0 { 0.0 } else { crowd / seconds })
+    }
+
+    /// Whether the calls on trial are taking so long that their answers need not be waited for.
+    pub(super) fn trial_is_slow(&mut self, in_flight: usize, now: Instant) -> bool {
+        let Pile { answered: Some(answered), is_late: false, answers, seconds, .. } = self.pile
+        else {
+            return false;
+        };
+        let is_slow =
+            answers > 0 && 4.0 * (now - answered).as_secs_f64() > seconds / f64::from(answers);
+        if is_slow {
+            // Such calls are now known to be slow by themselves, and raise no suspicion again.
+            self.usual_seconds = Some(seconds / f64::from(answers));
+            self.pile = Pile { base: in_flight, ..Pile::default() };
+        }
+        is_slow
     }
 
     /// Whether a call that arrives now, beside `in_flight` others, should wait for their answers.

@@ -81,11 +81,11 @@ impl Store {
             return Ok(Reply::new(ReplyText::Read(reused), call.view));
         }
         // Boxed, so that requests without reuse do not pay for the size of these futures.
-        let reply = Box::pin(ask(call)).await;
-        lookup.fate = Some(
-            Box::pin(lookup.learn(reply.as_ref().ok().map(|reply| reply.text.clone()), work)).await,
-        );
-        reply
+        let reply = Box::pin(ask(call)).await?;
+        lookup.sent += reply.waited;
+        let text = reply.text.clone();
+        lookup.fate = Some(Box::pin(lookup.learn(text, work)).await);
+        Ok(reply)
     }
 
     pub(crate) fn clear(&self) {
@@ -119,6 +119,7 @@ impl Store {
         let call = call.clone();
         Some(Box::new(Lookup {
             store: self,
+            sent: call.arrived(),
             call,
             view,
             question,
@@ -183,6 +184,7 @@ impl Store {
 /// One review's dealings with the store. It is counted when it is dropped.
 struct Lookup<'a> {
     store: &'a Store,
+    sent: Instant,
     call: Call,
     /// The view that the question is about. A sampled call is shown more than that.
     view: View,
@@ -191,20 +193,20 @@ struct Lookup<'a> {
     /// What the store had for it, or else why it had nothing.
     reused: Option<Bytes>,
     missed: Fate,
-    /// Unset if the call ran out of time.
+    /// Unset if the call got no reply.
     fate: Option<Fate>,
 }
 
 impl Lookup<'_> {
-    /// Takes the backend's own reply, or `None` if it gave none.
-    async fn learn(&self, reply: Option<ReplyText>, work: &Work) -> Fate {
+    /// Takes the backend's own reply.
+    async fn learn(&self, reply: ReplyText, work: &Work) -> Fate {
         let (text, plain) = match reply {
-            Some(ReplyText::Read(text)) => {
+            ReplyText::Read(text) => {
                 let plain = plain_allow(&text, self.call.review.facts());
                 (text, plain)
             }
-            Some(ReplyText::Unusable(_)) => (Bytes::new(), Err(NotPlain::Unusable)),
-            Some(ReplyText::HttpError) | None => (Bytes::new(), Err(NotPlain::NoVerdict)),
+            ReplyText::Unusable(_) => (Bytes::new(), Err(NotPlain::Unusable)),
+            ReplyText::HttpError => (Bytes::new(), Err(NotPlain::NoVerdict)),
         };
         let fate = match plain {
             Ok(()) if text.len() > MAX_REPLY => Fate::TooLarge,
@@ -234,7 +236,7 @@ impl Lookup<'_> {
                 if let Some(mut entry) = entries.get_mut(&self.question.digest)
                     && Arc::ptr_eq(&entry.template, &stored)
                 {
-                    entry.confirm(&self.question, swapped, self.call.arrived(), holds_time);
+                    entry.confirm(&self.question, swapped, self.sent, holds_time);
                 }
             }
             Agreement::Different => {
@@ -263,9 +265,7 @@ impl Lookup<'_> {
         let share = store.budget.reviews.try_take(reply.len() + ENTRY_OVERHEAD)?;
         let reply = Buffer::join(&store.budget, [&reply[..]], reply.len(), share)?;
         let template = Template { reply, made_up: question.made_up.clone() };
-        state
-            .entries
-            .insert(question.digest, Entry::new(template, self.call.arrived(), self.max_age));
+        state.entries.insert(question.digest, Entry::new(template, self.sent, self.max_age));
         None
     }
 
@@ -291,7 +291,7 @@ impl Drop for Lookup<'_> {
     fn drop(&mut self) {
         if self.fate.is_none() {
             // In a queue, the calls that time out are older than those that earned the answer.
-            let is_in_doubt = |entry: &Entry| entry.vouched <= self.call.arrived();
+            let is_in_doubt = |entry: &Entry| entry.vouched <= self.sent;
             self.store.state.locked().entries.remove_if(&self.question.digest, is_in_doubt);
         }
         self.store.count(self.fate.unwrap_or(Fate::Error));

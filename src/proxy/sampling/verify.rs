@@ -17,7 +17,6 @@ use crate::proxy::config::VerifyConfig;
 use crate::proxy::fault::Fault;
 use crate::proxy::sync::Locked;
 use crate::proxy::telemetry::{Metrics, RouteLabels, throttled};
-use crate::proxy::wire::MAX_TIMEOUT;
 
 /// Checks at once. An untrimmed review can be a hundred times the webhook's usual work.
 const SLOTS: usize = 2;
@@ -214,14 +213,8 @@ impl DryRuns for Sample {
             Review::read(real.as_dry_run(&Uuid::new_v4().to_string()), |_| &rules)
         });
         let review = Arc::new(dry_run.await?.ok()?);
-        let deadline = Instant::now() + MAX_TIMEOUT;
-        let call = Call {
-            review: review.clone(),
-            view,
-            deadline,
-            timeout: MAX_TIMEOUT,
-            ..self.call.clone()
-        };
+        let deadline = Instant::now() + self.call.timeout;
+        let call = Call { review: review.clone(), view, deadline, ..self.call.clone() };
         match timeout_at(deadline, self.verifier.callee.ask_when_idle(call)).await {
             Ok(Ok(reply)) => self.observe(review, view, reply.text).await,
             Ok(Err(_)) => Some(Observation::Unreachable),

@@ -77,6 +77,7 @@ impl Pool {
         // A tunnel never gives its connection back. And any pooled connection may prove stale, so a
         // body that streams by only once gets a new one.
         let is_tunnel = head.method == Method::CONNECT || head.headers.contains_key(UPGRADE);
+        let mut first_error = None;
         if !is_tunnel && let Some(copy) = body.try_clone() {
             let call = self.dialer.calls.clone();
             match self.pooled.request(target.request(head, copy)).await {
@@ -91,7 +92,8 @@ impl Pool {
                 Err(error) => {
                     let may_retry = retry == Retry::Once && is_unanswered(&error);
                     match UpstreamError::from(error) {
-                        UpstreamError::Http(_) if may_retry => {
+                        error @ UpstreamError::Http(_) if may_retry => {
+                            first_error = Some(error);
                             tracing::debug!(
                                 "a connection closed before any reply; trying a new one"
                             );
@@ -101,7 +103,9 @@ impl Pool {
                 }
             }
         }
-        let reply = self.unpooled.request(target.request(head, body)).await?;
+        // If the review brought the webhook down, that it now refuses connections is not the news.
+        let reply = self.unpooled.request(target.request(head, body)).await;
+        let reply = reply.map_err(|error| first_error.unwrap_or_else(|| error.into()))?;
         Ok(reply.map(|body| Payload::streaming(body.map_err(BoxError::from))))
     }
 

@@ -66,49 +66,26 @@ impl RouteStates {
         }
     }
 
-    pub(super) fn trim(&self, call: &Call) {
-        if self.change(call, |state| state == State::Whole, State::Trimmed) {
-            let route = self.metrics.route(RouteLabels::of(call.path(), call.review.facts()));
-            let (path, kind) = (&*route.path, &*route.kind);
-            tracing::info!(
-                path,
-                kind,
+    /// Moves the route to a `new` state, if the drawing above has that way.
+    pub(super) fn change(&self, call: &Call, new: State, reason: &str) {
+        let mut states = self.states.locked();
+        let Some(state) = states.get_mut(&self.key(call)) else { return };
+        let what = match (*state, new) {
+            (State::Whole, State::Trimmed) => {
                 "the webhook mutates here, so fieldsV1 is hidden from now on"
-            );
-        }
-    }
-
-    pub(super) fn keep(&self, call: &Call, reason: &str) {
-        if self.change(call, |state| state != State::Kept, State::Kept) {
-            let route = self.metrics.route(RouteLabels::of(call.path(), call.review.facts()));
-            let (path, kind) = (&*route.path, &*route.kind);
-            tracing::warn!(
-                path,
-                kind,
-                reason,
-                "the webhook needs managedFields here, and gets them"
-            );
-        }
-    }
-
-    pub(super) fn pause(&self, call: &Call, reason: &str) {
-        let paused = State::Paused(Instant::now() + PAUSE);
-        if self.change(call, |state| state == State::Trimmed, paused) {
-            let route = self.metrics.route(RouteLabels::of(call.path(), call.review.facts()));
-            let (path, kind) = (&*route.path, &*route.kind);
-            tracing::warn!(path, kind, reason, "only the trimmed review failed; trimming pauses");
-        }
-    }
-
-    /// Tells whether the route was in a state that it may leave.
-    fn change(&self, call: &Call, may_leave: fn(State) -> bool, new: State) -> bool {
-        match self.states.locked().get_mut(&self.key(call)) {
-            Some(state) if may_leave(*state) => {
-                self.set(state, new);
-                true
             }
-            _ => false,
-        }
+            (State::Trimmed, State::Paused(_)) => {
+                "trimming may have failed a call, and pauses here"
+            }
+            (State::Trimmed | State::Paused(_), State::Kept) => {
+                "the webhook needs managedFields here, and gets them"
+            }
+            _ => return,
+        };
+        self.set(state, new);
+        drop(states);
+        let route = self.metrics.route(RouteLabels::of(call.path(), call.review.facts()));
+        tracing::info!(path = &*route.path, kind = &*route.kind, reason, "{what}");
     }
 
     fn set(&self, state: &mut State, new: State) {
@@ -124,6 +101,10 @@ impl RouteStates {
 }
 
 impl State {
+    pub(super) fn paused() -> Self {
+        Self::Paused(Instant::now() + PAUSE)
+    }
+
     fn label(self) -> &'static str {
         match self {
             Self::Whole => "whole",

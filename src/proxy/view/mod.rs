@@ -3,13 +3,16 @@
 mod auto;
 
 use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::timeout_at;
 
 use self::auto::{RouteStates, State};
 use super::backend::{Call, Purpose, Reply, ReplyText};
 use super::fault::Fault;
 use super::telemetry::Metrics;
 use super::work::Work;
-use crate::engine::review::{Attempt, ResendReason, Rewritten, View};
+use crate::engine::review::{ResendReason, Rewritten, View};
 use crate::engine::rules::ManagedFields;
 
 /// A reply, and what is sent for it.
@@ -19,7 +22,7 @@ pub(crate) struct Answer {
 }
 
 /// What came of one call.
-pub(crate) type Asked = Result<Attempt<Answer>, Fault>;
+pub(crate) type Asked = Result<Result<Answer, ResendReason>, Fault>;
 
 pub(crate) struct Views {
     /// Whether one review may reach the backend twice.
@@ -49,55 +52,81 @@ impl Views {
         }
 
         let mut first = ask(call.clone()).await;
-        if let (Some(State::Whole), Ok(Attempt::Done(answer))) = (state, &mut first) {
+        if let (Some(State::Whole), Ok(Ok(answer))) = (state, &mut first) {
             self.watch_for_patch(&call, &mut answer.rewritten);
         }
         let is_on_trial = state == Some(State::Trimmed) && call.view == View::Trimmed;
-        let doubt = match first {
-            Ok(Attempt::Resend(reason)) => Doubt::Patch(reason),
-            Ok(Attempt::Done(answer)) => match Doubt::about(&answer) {
-                Some(doubt) if is_on_trial => doubt,
+        let (doubt, first) = match first {
+            Ok(Err(reason)) => (Doubt::Patch(reason), None),
+            Ok(Ok(answer)) => match Doubt::about(&answer) {
+                Some(doubt) if is_on_trial => (doubt, Some(Box::new(answer))),
                 _ => return Ok(answer),
             },
-            Err(fault) if is_on_trial && fault.is_broken_connection() => Doubt::BrokenConnection,
+            Err(fault) if is_on_trial && fault.is_broken_connection() => {
+                (Doubt::BrokenConnection, None)
+            }
             Err(fault) => return Err(fault),
         };
-
         if !self.resend {
             return Err(Fault::NeedsResend(doubt.reason()));
         }
+
+        let mut trial =
+            Trial { routes: &self.routes, call: &call, doubt, is_on_trial, whole: None };
         // Boxed, since most requests never get here.
         let second = Box::pin(ask(call.with(View::Original, Purpose::Resend(doubt.reason()))));
-        let answer = second.await?.done().or(Err(Fault::Internal))?;
-        if is_on_trial {
-            self.judge_trimming(&call, doubt, answer.rewritten.allowed);
-        }
+        let second = match (doubt, first) {
+            // Under `failurePolicy: Ignore`, no answer would admit what the webhook has denied.
+            (Doubt::Denied, Some(denial)) => {
+                match timeout_at(call.deadline - LAST_MOMENT, second).await {
+                    Ok(Ok(second)) => second,
+                    Ok(Err(_)) | Err(_) => return Ok(*denial),
+                }
+            }
+            _ => second.await?,
+        };
+        let answer = second.or(Err(Fault::Internal))?;
+        trial.whole = Some(answer.rewritten.allowed);
         Ok(answer)
     }
 
     /// Only a mutator can send a patch with an op. Any other reply goes out as it came.
     fn watch_for_patch(&self, call: &Call, rewritten: &mut Rewritten) {
         if rewritten.received.is_some_and(|patch| patch.ops > 0) {
-            self.routes.trim(call);
+            self.routes.change(call, State::Trimmed, "patch");
         } else {
             rewritten.body = None;
             rewritten.sent = rewritten.received;
         }
     }
+}
 
-    /// Stops trimming the route if the answer to the whole review shows that it mattered.
-    fn judge_trimming(&self, call: &Call, doubt: Doubt, whole_is_allowed: Option<bool>) {
-        match (doubt, whole_is_allowed) {
-            (Doubt::Patch(reason), _) if reason.touches_hidden() => {
-                self.routes.keep(call, doubt.reason());
-            }
-            (Doubt::Denied, Some(true)) => self.routes.keep(call, doubt.reason()),
+/// An answer this long before our deadline still reaches the API server before its own.
+const LAST_MOMENT: Duration = Duration::from_millis(200);
+
+/// A resend, which tells whether trimming mattered. It is judged when it is dropped, since one that
+/// runs out of time must stop trimming too, or every such write would.
+struct Trial<'a> {
+    routes: &'a RouteStates,
+    call: &'a Call,
+    doubt: Doubt,
+    /// Whether `auto` chose to trim.
+    is_on_trial: bool,
+    /// Set once a reply has come: whether it allows, if it has a verdict.
+    whole: Option<Option<bool>>,
+}
+
+impl Drop for Trial<'_> {
+    fn drop(&mut self) {
+        let state = match (self.doubt, self.whole) {
+            _ if !self.is_on_trial => return,
+            (Doubt::Patch(reason), _) if reason.touches_hidden() => State::Kept,
+            (Doubt::Denied, Some(Some(true))) => State::Kept,
             // It may have been a passing fault.
-            (Doubt::Error | Doubt::BrokenConnection, Some(_)) => {
-                self.routes.pause(call, doubt.reason());
-            }
-            _ => {}
-        }
+            (Doubt::Error | Doubt::BrokenConnection, Some(Some(_))) | (_, None) => State::paused(),
+            _ => return,
+        };
+        self.routes.change(self.call, state, self.doubt.reason());
     }
 }
 

@@ -189,7 +189,7 @@ async fn a_burst_of_nothing_but_dear_reviews_is_held_only_for_a_trial() {
     for seed in 0..SEEDS {
         let rng = &mut Rng::with_seed(seed);
         let mut dear = stream(rng, waiting(0.0), 40.0, 5.0, 15.0);
-        dear.iter_mut().for_each(|write| write.waits = 1.5 + rng.f64());
+        dear.iter_mut().for_each(|write| write.waits = 3.5 + 0.5 * rng.f64());
         let writes = [stream(rng, waiting(0.005), 1.0, 0.0, 5.0), dear].concat();
         let world = World::new(Webhook::ONE_CORE, MaxConcurrency::Auto, 10.0);
         assert_eq!(verdicts(&world.run(&writes).await), writes.len() as f64, "seed {seed}");
@@ -237,6 +237,7 @@ async fn under_random_loads_none_waits_beside_room_and_none_starves() {
         let answered = ended.iter().filter(|(write, took)| write.tenant == 0 && took.is_some());
         assert!(sent == 15 && answered.count() >= 13, "seed {seed}");
         sleep(seconds(60.0)).await;
+        queue.maintain();
         let load = queue.load();
         assert_eq!((load.in_flight, load.waiting), (0, 0));
         assert_eq!(load.limit.is_none(), max == MaxConcurrency::Auto, "seed {seed}");
@@ -252,7 +253,7 @@ fn ticket(tenant: u64) -> Ticket {
 async fn a_call_whose_caller_has_left_keeps_its_place_for_one_more_timeout() {
     let queue = Queue::new(fixed(1)).unwrap();
     let place = queue.enter(ticket(0)).await;
-    let call = place.run(|_| std::future::pending::<Result<(), ()>>());
+    let call = place.run(|_| std::future::pending::<Result<(), ()>>(), |_| true);
     assert!(timeout(seconds(1.0), call).await.is_err());
     drop(place);
     sleep(seconds(2.0 * TIMEOUT - 1.1)).await;

@@ -115,7 +115,9 @@ impl World {
             assert!(Instant::now() <= deadline, "a call was sent after its caller had left");
             self.sent.lock().unwrap().push(write);
             let world = self.clone();
-            let _ = place.run(|_| async move { tokio::spawn(world.answer(write)).await }).await;
+            let _ = place
+                .run(|_| async move { tokio::spawn(world.answer(write)).await }, |_| true)
+                .await;
         };
         Box::pin(async move { timeout_at(deadline, call).await.is_ok() })
     }
@@ -139,6 +141,7 @@ impl World {
             sleep(seconds(TICK)).await;
             if tick % 50 == 0 {
                 allowed = quota * cores;
+                self.queue.iter().for_each(|queue| queue.maintain());
             }
             if (freeze.0..freeze.1).contains(&self.start.elapsed().as_secs_f64()) {
                 continue;
