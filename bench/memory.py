@@ -1,5 +1,6 @@
 """The proxy's resident memory: idle, under a burst of large reviews, and afterwards. Then its peak
-under reviews whose trees take many times their size, on few and on many threads.
+under reviews whose trees take many times their size, on few and on many threads. Then all that its
+container would be charged for while thousands of reviews wait on a webhook that has stalled.
 
 Prints one line of JSON. The backend answers only once every review has reached it, or after
 `HOLD_SECONDS`, so as many as can be are in the proxy at the same moment. Both hops use TLS. Linux only.
@@ -8,8 +9,12 @@ Prints one line of JSON. The backend answers only once every review has reached 
 import argparse
 import base64
 import json
+import os
+import re
+import resource
 import socket
 import ssl
+import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -19,16 +24,17 @@ from dataclasses import dataclass
 from http.client import parse_headers
 from io import BufferedReader
 from pathlib import Path
-from threading import Barrier, Thread
+from threading import Barrier, Event, Thread
 
 from harness.certs import Authority
 from harness.process import PATIENCE, Address, free_address
 from harness.proxy import Proxy, start_hooktrim, upstream_flags
-from harness.tools import Json, corpus_review
+from harness.tools import Json, corpus_review, tool
 
 BUDGET_MIB = 128
 THREADS = (2, 64)
 HOLD_SECONDS = 1.5
+STALLED_REVIEWS = (1500, 2500)
 
 
 @dataclass
@@ -110,13 +116,44 @@ def measure_trees(authority: Authority, load: Load, threads: int, hold_seconds: 
         return {"name": load.name, "threads": threads} | send(authority, proxy, load)
 
 
+def measure_stall(authority: Authority, reviews: int, seconds: float) -> Json:
+    load = Load("stall", reviews, corpus_review("pod-create-200k"), [])
+    goes_on, arrived = Event(), []
+
+    def stall() -> None:
+        arrived.append(True)
+        goes_on.wait()
+
+    with start(authority, load, stall) as proxy, ThreadPoolExecutor(1) as sender:
+        pid, sent = proxy.process.pid, sender.submit(send, authority, proxy, load)
+        try:
+            proxy.process.wait_until(
+                lambda: sent.done() or len(arrived) + proxy.metric("hooktrim_queue_length") == reviews, "all to wait"
+            )
+            cpu = cpu_seconds(pid)
+            time.sleep(seconds)
+            stalled = {
+                "cpu_percent": round(100 * (cpu_seconds(pid) - cpu) / seconds, 1),
+                "resident_mib": resident_mib(pid),
+                "socket_mib": socket_mib(pid),
+                "in_flight": int(proxy.metric("hooktrim_calls_in_flight")),
+                "ready": proxy.ready(),
+            }
+        finally:
+            goes_on.set()
+        return stalled | sent.result()
+
+
 def send(authority: Authority, proxy: Proxy, load: Load) -> Json:
     """Sends all of a load's reviews at once, each on a connection of its own."""
     request = b"POST /?timeout=60s HTTP/1.1\r\ncontent-length: %d\r\n\r\n%b" % (len(load.review), load.review)
 
     def ask(connection: ssl.SSLSocket) -> bytes | None:
         with connection, connection.makefile("rb") as stream:
-            connection.sendall(request)
+            # The callers' unsent bytes must not put this machine's TCP under memory pressure.
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 64 << 10)
+            for record in as_go_sends(request):
+                connection.sendall(record)
             return read_body(stream) if stream.readline().startswith(b"HTTP/1.1 200") else None
 
     tls = ssl.create_default_context(cafile=authority.ca)
@@ -133,6 +170,28 @@ def send(authority: Authority, proxy: Proxy, load: Load) -> Json:
         "streamed": int(proxy.metric("hooktrim_passthrough_total", reason="memory_budget")),
         "resent": int(proxy.metric("hooktrim_resends_total")),
     }
+
+
+def as_go_sends(request: bytes) -> Iterator[memoryview]:
+    """On a new connection Go's TLS records start at one packet's worth, and grow by that much each."""
+    rest = memoryview(request)
+    for length in range(1186, 16384, 1186):
+        yield rest[:length]
+        rest = rest[length:]
+    yield rest
+
+
+def cpu_seconds(pid: int) -> float:
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
+def socket_mib(pid: int) -> float:
+    """What the kernel holds for a process's TCP sockets: received, reserved and waiting to be sent."""
+    command = [tool("ss"), "--tcp", "--memory", "--processes", "--numeric", "--oneline"]
+    sockets = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+    held = re.findall(rf"pid={pid},.*skmem:\(r(\d+),.*,f(\d+),w(\d+),", sockets)
+    return round(sum(int(count) for counts in held for count in counts) / 2**20, 1)
 
 
 def resident_mib(pid: int, field: str = "VmRSS") -> float:
@@ -189,6 +248,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--brief", action="store_true", help="only check that this works")
     reviews, rest_seconds, share = (10, 0.5, 0.01) if parser.parse_args().brief else (200, 10.0, 1.0)
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     with tempfile.TemporaryDirectory(prefix="hooktrim-memory-") as scratch:
         authority = Authority(Path(scratch) / "authority")
         figures = measure_burst(authority, reviews, rest_seconds)
@@ -196,6 +257,9 @@ def main() -> None:
             measure_trees(authority, load, threads, HOLD_SECONDS * share)
             for load in tree_loads(share)
             for threads in THREADS
+        ]
+        figures["stalls"] = [
+            measure_stall(authority, int(count * share), rest_seconds / 5) for count in STALLED_REVIEWS
         ]
     print(json.dumps(figures))
 

@@ -83,6 +83,49 @@ async fn a_client_that_stops_reading_is_cut_off() {
     assert!(read_until_closed(&mut deaf).await.len() < 64 << 20);
 }
 
+/// Row 48, but for the memory, which `bench/memory.py` measures.
+#[tokio::test]
+async fn reviews_that_wait_on_a_stalled_webhook_are_all_answered_when_it_goes_on() {
+    const REVIEWS: u32 = 1500;
+    rlimit::increase_nofile_limit(u64::MAX).unwrap();
+    let (gate, review) = (Gate::default(), corpus("pod-create-200k"));
+    let webhook = gate.webhook();
+    let proxy = Proxy::start(&webhook, &["--managed-fields=keep"]).await;
+    let mut held = Vec::new();
+    for _ in 0..REVIEWS {
+        held.push(proxy.hold(review.clone()).await);
+    }
+    eventually("all to wait", async || {
+        proxy.metric("queue_length").await + proxy.metric("calls_in_flight").await
+            == f64::from(REVIEWS)
+    })
+    .await;
+    assert_eq!(proxy.admin("/readyz").await.text(), "ok\n");
+    gate.open();
+    for answer in held {
+        assert_eq!(answer.await.unwrap().patch(), rename());
+        assert!(webhook.take_calls().iter().all(|call| call.body == review));
+    }
+}
+
+#[tokio::test]
+async fn past_64_connections_one_that_has_carried_a_large_review_is_asked_to_close() {
+    let webhook = Webhook::renaming();
+    let proxy = Proxy::start(&webhook, &[]).await;
+    let mut clients = Vec::new();
+    for _ in 0..65 {
+        clients.push(proxy.connect().await);
+    }
+    let large = corpus("pod-create-200k");
+    for (client, review, closes) in [(63, &large, false), (64, &pod(), false), (64, &large, true)] {
+        let mut request = post("/", whole(review.clone()));
+        // A head may be as long as on any other connection.
+        request.headers_mut().insert("x-long", "x".repeat(40_000).parse().unwrap());
+        let answer = clients[client].send(request).await;
+        assert_eq!((answer.patch(), answer.asks_to_close()), (rename(), closes));
+    }
+}
+
 #[tokio::test]
 async fn http2_carries_large_reviews_side_by_side() {
     let webhook = Webhook::renaming();

@@ -179,7 +179,8 @@ async fn a_low_soft_limit_on_open_files_is_raised() {
     for _ in 0..REVIEWS {
         requests.push(proxy.hold(pod()).await);
     }
-    webhook.wait_for_calls(REVIEWS).await;
+    // Some wait their turn, but the descriptors in use are over the soft limit.
+    webhook.wait_for_calls(500).await;
     assert_eq!(proxy.admin("/livez").await.status, 200);
     gate.open();
     for request in requests {

@@ -12,7 +12,7 @@ from ..section import Section
 def measure(rig: Rig) -> Section:
     figures = json.loads(output_of(sys.executable, ROOT / "bench/memory.py", *(["--brief"] if rig.brief else [])))
     idle, peak, after = (figures[f"{moment}_mib"] for moment in ("idle", "peak", "after"))
-    for run in (figures, *figures["loads"]):
+    for run in (figures, *figures["loads"], *figures["stalls"]):
         if run["answered"] != run["reviews"]:
             raise RuntimeError(f"only {run['answered']} of {run['reviews']} reviews were answered: {run}")
 
@@ -40,6 +40,19 @@ def measure(rig: Rig) -> Section:
         for run in figures["loads"]
     ]
     section.table(["Reviews, all answered", "At once", "Threads", "Untrimmed", "Asked again", "Peak"], rows)
+
+    charged = section.at_most(
+        figures["budget_mib"] + 128, "In a stall, sockets included, at most {} MiB: the budget plus 128", _mebibytes
+    )
+    rows = []
+    for run in figures["stalls"]:
+        if not run["ready"]:
+            raise RuntimeError(f"the proxy turned unready in a stall: {run}")
+        held = [_mebibytes(run["resident_mib"]), _mebibytes(run["socket_mib"])]
+        total = charged.judge(run["peak_mib"] + run["socket_mib"])
+        rows.append([f"{run['reviews']:,}", str(run["in_flight"]), f"{run['cpu_percent']}%", *held, total])
+    columns = ["In flight", "CPU", "Resident set", "Sockets", "Peak, with those sockets"]
+    section.table(["Reviews of 184 kB on a stalled webhook, all answered later", *columns], rows)
     return section
 
 

@@ -11,7 +11,7 @@ use super::{Exchange, Passed, Stop, inbound};
 use crate::engine::review::{NotAReview, Review, announces_review};
 use crate::proxy::backend::{Backend, Call, Purpose};
 use crate::proxy::fault::Fault;
-use crate::proxy::wire::{Claim, NotHeld, Payload};
+use crate::proxy::wire::{Claim, Crowded, NotHeld, Payload};
 
 /// A share of this many times its length covers a review, a trimmed copy and the list of its hidden
 /// fields, or the trees that a mutator opens.
@@ -31,7 +31,11 @@ impl Exchange {
         let budget = &self.proxy.callee.resources.budget;
         let is_costly =
             matches!(backend, Backend::Mutators(_)) || self.proxy.rules.current().names_paths();
-        let copies = if is_costly { COPIES } else { 1 };
+        let mut copies = if is_costly { COPIES } else { 1 };
+        // This leaves most of the budget unused, for the thousands of connections that may follow.
+        if self.head.extensions.get::<Crowded>().is_some() {
+            copies += 2;
+        }
         // Only a webhook's review has another way to go.
         let waits = backend.webhook().is_none();
         let mut last_moment = self.deadline;

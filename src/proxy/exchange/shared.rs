@@ -77,11 +77,6 @@ impl Proxy {
         self.rules.current().entries().any(|(_, rules)| !rules.protect.is_empty())
     }
 
-    /// Whether a review waits when the budget is full, since it cannot stream through.
-    pub(crate) fn waits_for_budget(&self) -> bool {
-        self.callee.backend.webhook().is_none()
-    }
-
     /// Sets the gauges that would cost too much to keep up to date with each request.
     pub(crate) fn update_gauges(&self) {
         self.metrics.buffered_bytes.set(self.callee.resources.budget.held() as f64);

@@ -197,7 +197,10 @@ impl Line {
     }
 
     fn has_room_for(&self, ticket: &Ticket) -> bool {
-        let Some(limit) = self.limit.current() else { return true };
+        /// Each call takes a connection to the backend, whose memory is outside the budget.
+        const WITH_NO_LIMIT: usize = 512;
+
+        let limit = self.limit.current().unwrap_or(WITH_NO_LIMIT);
         if self.in_flight < limit {
             return true;
         }

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use http::header::CONNECTION;
 use http::{HeaderValue, StatusCode};
+use hyper::body::{Body, Incoming};
 use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
@@ -20,33 +21,24 @@ use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::{StartHandshake, TlsStream};
 
 use super::hello::Hello;
+use super::lean::{self, ClientStream};
 use super::{Shared, wakes};
 use crate::proxy::reuse::ClientCertificate;
 use crate::proxy::telemetry::{Causes, Open, throttled};
 use crate::proxy::tls;
 use crate::proxy::upstream::AskedName;
-use crate::proxy::wire::{HTTP_BUFFER, MAX_TIMEOUT, Socket};
+use crate::proxy::wire::{HTTP_BUFFER, MAX_TIMEOUT, SMALL_BODY, Socket};
 
 pub(super) async fn serve(stream: TcpStream, peer: SocketAddr, shared: Arc<Shared>) {
     let _open = Open::count(&shared.metrics.connections);
-    let handshake = tokio::select! {
-        handshake = Box::pin(timeout(HANDSHAKE_TIMEOUT, handshake(stream, peer, &shared))) => handshake,
-        () = shared.closing.cancelled() => return,
+    let roomy = shared.roomy_connections.try_acquire();
+    // Boxed, so that a connection holds the state of only the stage that it is in.
+    let Some(stream) = Box::pin(accept(stream, peer, &shared, roomy.is_err())).await else {
+        return;
     };
-    let mut stream = match handshake.unwrap_or_else(|late| Err(late.into())) {
-        Ok(Some(stream)) => stream,
-        Ok(None) => return,
-        // A TCP probe, which connects and leaves.
-        Err(error) if is_departure(&error) => return,
-        Err(error) => {
-            shared.metrics.handshake_failures.increment(1);
-            return throttled!(warn, %peer, %error, "TLS handshake failed");
-        }
-    };
-    stream.get_mut().1.set_buffer_limit(Some(tls::SEND_BUFFER));
     // Spread, so that connections that opened together do not all close together.
     let max_age = shared.max_connection_age.min(FOREVER).mul_f64(0.9 + 0.2 * fastrand::f64());
-    let served = match stream.get_ref().1.alpn_protocol() {
+    let served = match stream.tls.get_ref().1.alpn_protocol() {
         Some(b"h2") => Box::pin(serve_http2(stream, &shared, max_age)).await,
         _ => wakes::absorb_own(Box::pin(serve_http1(stream, &shared, max_age))).await,
     };
@@ -65,15 +57,41 @@ const MAX_STREAMS: u32 = 250;
 
 const FOREVER: Duration = Duration::from_secs(365 * 24 * 3600);
 
+async fn accept(
+    stream: TcpStream,
+    peer: SocketAddr,
+    shared: &Shared,
+    is_lean: bool,
+) -> Option<Box<ClientStream>> {
+    let socket = if is_lean { Socket::lean } else { Socket::new };
+    let handshake = timeout(HANDSHAKE_TIMEOUT, handshake(stream, socket, peer, shared));
+    let handshake = shared.closing.run_until_cancelled(handshake).await?;
+    match handshake.unwrap_or_else(|late| Err(late.into())) {
+        Ok(stream) => {
+            let mut tls = stream?;
+            tls.get_mut().1.set_buffer_limit(Some(tls::SEND_BUFFER));
+            Some(Box::new(ClientStream { tls, is_lean }))
+        }
+        // A TCP probe, which connects and leaves.
+        Err(error) if is_departure(&error) => None,
+        Err(error) => {
+            shared.metrics.handshake_failures.increment(1);
+            throttled!(warn, %peer, %error, "TLS handshake failed");
+            None
+        }
+    }
+}
+
 /// There is no stream if the connection is relayed to the webhook.
 async fn handshake(
     mut stream: TcpStream,
+    socket: fn(TcpStream) -> Socket,
     peer: SocketAddr,
     shared: &Shared,
 ) -> io::Result<Option<TlsStream<Socket>>> {
     let config = || shared.tls.current().ok_or_else(|| io::Error::other("no certificate yet"));
     let Some(tls_dir) = &shared.tls_dir else {
-        return Ok(Some(TlsAcceptor::from(config()?).accept(Socket::new(stream)).await?));
+        return Ok(Some(TlsAcceptor::from(config()?).accept(socket(stream)).await?));
     };
     let hello = Hello::read(&mut stream).await?;
     let Some(pair) = tls_dir.choose_pair(&hello).await? else {
@@ -83,23 +101,29 @@ async fn handshake(
     let mut config = Arc::unwrap_or_clone(config()?);
     config.cert_resolver = pair.resolver();
     let accepted = hello.parsed.map_err(io::Error::other)?;
-    let start = StartHandshake::from_parts(accepted, Socket::new(stream));
+    let start = StartHandshake::from_parts(accepted, socket(stream));
     Ok(Some(start.into_stream(Arc::new(config)).await?))
 }
 
 /// An old connection is never just closed: its next reply asks the client to reconnect.
 async fn serve_http1(
-    stream: TlsStream<Socket>,
+    stream: Box<ClientStream>,
     shared: &Shared,
     max_age: Duration,
 ) -> hyper::Result<()> {
     let retires = Instant::now() + max_age;
     let has_asked = &AtomicBool::new(false);
-    let client = &Client::of(&stream, shared);
-    let service = service_fn(|request| async move {
+    let client = &Client::of(&stream.tls, shared);
+    let is_lean = stream.is_lean;
+    let service = service_fn(|mut request: http::Request<Incoming>| async move {
         has_asked.store(true, Relaxed);
+        if is_lean {
+            lean::receive(&mut request);
+        }
+        let length = request.body().size_hint().upper();
+        let will_grow = is_lean && length.is_none_or(|length| length > SMALL_BODY as u64);
         let mut response = shared.proxy.exchange(client.mark(request)).await;
-        if (shared.draining.is_cancelled() || Instant::now() >= retires)
+        if (will_grow || shared.draining.is_cancelled() || Instant::now() >= retires)
             && response.status() != StatusCode::SWITCHING_PROTOCOLS
         {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
@@ -125,29 +149,23 @@ async fn serve_http1(
 
 /// GOAWAY lets the client finish and move with no race, so it can be sent at any time.
 async fn serve_http2(
-    stream: TlsStream<Socket>,
+    stream: Box<ClientStream>,
     shared: &Arc<Shared>,
     max_age: Duration,
 ) -> hyper::Result<()> {
     let has_asked = &AtomicBool::new(false);
-    let client = Client::of(&stream, shared);
+    let client = Client::of(&stream.tls, shared);
     let service = service_fn(|request| {
         has_asked.store(true, Relaxed);
         let request = client.mark(request);
         let shared = shared.clone();
         async move { Ok::<_, Infallible>(shared.proxy.exchange(request).await) }
     });
-    let (stream_window, connection_window) = if shared.proxy.waits_for_budget() {
-        // A stream that waits leaves its window unread, so the connection has room for them all.
-        (HTTP_BUFFER as u32, HTTP_BUFFER as u32 * MAX_STREAMS)
-    } else {
-        // A review of some megabytes arrives without waiting for window updates.
-        (4 << 20, 8 << 20)
-    };
     let connection = http2::Builder::new(TokioExecutor::new())
         .timer(TokioTimer::new())
-        .initial_stream_window_size(stream_window)
-        .initial_connection_window_size(connection_window)
+        .initial_stream_window_size(HTTP_BUFFER as u32)
+        // A review that waits leaves its window unread, so the connection has room for them all.
+        .initial_connection_window_size(HTTP_BUFFER as u32 * MAX_STREAMS)
         .max_frame_size(HTTP_BUFFER as u32)
         .max_header_list_size(HTTP_BUFFER as u32)
         .max_concurrent_streams(MAX_STREAMS)

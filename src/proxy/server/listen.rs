@@ -8,6 +8,7 @@ use socket2::{Domain, Socket, Type};
 use tokio::net::{TcpListener, TcpStream};
 
 use crate::proxy::telemetry::throttled;
+use crate::proxy::wire::receive_buffer;
 
 /// Binds `address`. As in Go, 0.0.0.0 takes IPv6 too where the kernel has it, since one manifest
 /// has to work in clusters of either family.
@@ -58,6 +59,7 @@ fn bind_exactly(address: SocketAddr) -> io::Result<std::net::TcpListener> {
     // On Windows the option would let two servers share the port.
     socket.set_reuse_address(cfg!(unix))?;
     socket.set_nonblocking(true)?;
+    receive_buffer::start_small((&socket).into())?;
     socket.bind(&address.into())?;
     socket.listen(BACKLOG)?;
     Ok(socket.into())

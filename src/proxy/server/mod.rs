@@ -5,6 +5,7 @@
 mod admin;
 mod connection;
 mod hello;
+mod lean;
 mod listen;
 mod relay;
 mod signal;
@@ -19,6 +20,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -65,6 +67,7 @@ impl Server {
             metrics,
             admin: config.admin,
             max_connection_age: config.max_connection_age,
+            roomy_connections: Semaphore::new(lean::ROOMY_CONNECTIONS),
             draining: CancellationToken::new(),
             closing: CancellationToken::new(),
             was_ready: AtomicBool::new(false),
@@ -165,6 +168,8 @@ struct Shared {
     metrics: Arc<Metrics>,
     admin: AdminConfig,
     max_connection_age: Duration,
+    /// A connection that finds no permit here is lean.
+    roomy_connections: Semaphore,
     /// Unready, and every reply asks its client to reconnect.
     draining: CancellationToken,
     /// Idle connections close, and busy ones close after their reply.

@@ -4,6 +4,7 @@ mod budget;
 mod buffer;
 pub(crate) mod headers;
 mod payload;
+pub(crate) mod receive_buffer;
 mod socket;
 
 pub(crate) use self::budget::{Budget, Share};
@@ -21,6 +22,10 @@ pub(crate) type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 /// A body of at most this size is no more than a connection buffers anyway.
 pub(crate) const SMALL_BODY: usize = 64 << 10;
+
+/// In a request's extensions: so many connections are open that they need memory of their own.
+#[derive(Clone, Copy)]
+pub(crate) struct Crowded;
 
 /// Why a body was not held whole. Unless it broke, the payload can still be streamed.
 #[derive(Debug)]

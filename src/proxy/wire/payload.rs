@@ -97,6 +97,7 @@ impl Payload {
                 None => break,
             }
         }
+        start.shrink_to_fit();
         let start = Bytes::from(start);
         self.put_back(start.clone());
         Ok(start.slice(..length.min(start.len())))

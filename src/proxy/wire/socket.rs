@@ -10,6 +10,9 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::Sleep;
 
+use super::SMALL_BODY;
+use super::receive_buffer::allow_growth;
+
 /// A TCP stream that reads in large steps and gives up on a peer that stops reading.
 ///
 /// rustls asks for 4 KiB at a time, which would be a system call each. The buffer that prevents
@@ -18,20 +21,31 @@ pub(crate) struct Socket {
     stream: TcpStream,
     unread: Option<Unread>,
     write_stall: Option<Pin<Box<Sleep>>>,
+    /// While it is lean, the bytes that were read since the last write.
+    lean: Option<usize>,
 }
 
 impl Socket {
     pub(crate) fn new(stream: TcpStream) -> Self {
         // This fails only on a connection that is already dead, which the first read reports.
         let _ = stream.set_nodelay(true);
-        Self { stream, unread: None, write_stall: None }
+        Self { stream, unread: None, write_stall: None, lean: None }
     }
 
-    fn bound_stall(
+    /// Neither it nor the kernel reads far ahead, until a large request is being read in earnest.
+    pub(crate) fn lean(stream: TcpStream) -> Self {
+        let _ = allow_growth(&(&stream).into(), false);
+        Self { lean: Some(0), ..Self::new(stream) }
+    }
+
+    fn after_write(
         &mut self,
         cx: &mut Context<'_>,
         write: Poll<io::Result<usize>>,
     ) -> Poll<io::Result<usize>> {
+        if let Some(read) = &mut self.lean {
+            *read = 0;
+        }
         if write.is_ready() {
             self.write_stall = None;
             return write;
@@ -48,7 +62,17 @@ impl AsyncRead for Socket {
         cx: &mut Context<'_>,
         out: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        let Self { stream, unread, .. } = self.get_mut();
+        let Self { stream, unread, lean, .. } = self.get_mut();
+        if let Some(read) = lean {
+            let room = out.remaining();
+            ready!(Pin::new(&mut *stream).poll_read(cx, out))?;
+            *read += room - out.remaining();
+            if *read > SMALL_BODY {
+                let _ = allow_growth(&(&*stream).into(), true);
+                *lean = None;
+            }
+            return Poll::Ready(Ok(()));
+        }
         let buffered = match unread {
             Some(buffered) => buffered,
             None if out.remaining() >= READ_STEP / 2 => return Pin::new(stream).poll_read(cx, out),
@@ -78,7 +102,7 @@ impl AsyncWrite for Socket {
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
         let write = Pin::new(&mut self.stream).poll_write(cx, bytes);
-        self.bound_stall(cx, write)
+        self.after_write(cx, write)
     }
 
     fn poll_write_vectored(
@@ -87,7 +111,7 @@ impl AsyncWrite for Socket {
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         let write = Pin::new(&mut self.stream).poll_write_vectored(cx, slices);
-        self.bound_stall(cx, write)
+        self.after_write(cx, write)
     }
 
     fn is_write_vectored(&self) -> bool {
