@@ -1,7 +1,6 @@
 //! What a webhook's author sees. The crate's root exports all of it.
 
 mod admit;
-pub(crate) mod environment;
 #[doc(hidden)]
 pub mod internals;
 mod matching;

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 
-use super::environment::SharedRules;
 use super::mutator::Mutator;
 use super::request::Request;
 use super::response::Response;
@@ -13,13 +12,15 @@ use crate::engine::review::Ruling;
 use crate::engine::rules::{Match, RuleBook};
 use crate::proxy::backend::{Fallback, Mutators};
 use crate::proxy::rule_source::RuleSource;
+use crate::proxy::settings::RuleArgs;
 use crate::{Error, ErrorKind, ManagedFields, Rules};
 
 #[derive(Default)]
 pub(super) struct Routes {
     mutators: Mutators,
     routes: Vec<Route>,
-    pub(super) shared: SharedRules,
+    /// The rules of each route that has none of its own.
+    pub(super) shared: RuleArgs,
 }
 
 struct Route {
@@ -35,7 +36,7 @@ pub(super) enum Role {
 }
 
 impl Routes {
-    pub(super) fn new(shared: SharedRules) -> Self {
+    pub(super) fn new(shared: RuleArgs) -> Self {
         Self { shared, ..Self::default() }
     }
 
@@ -80,14 +81,13 @@ impl Routes {
         if self.routes.is_empty() && self.mutators.fallback.is_none() {
             return Err(ErrorKind::Config.error("the webhook has no route"));
         }
-        if let Some(file) = &self.shared.file {
+        if let Some(file) = &self.shared.config {
             return self.rules_from(file.clone());
         }
         #[cfg(feature = "rules-file")]
-        RuleSource::log_warnings(&self.shared.paths.clone().into());
+        RuleSource::log_warnings(&self.shared.paths().into());
         let entries = self.routes.iter().map(|Route { path, role, own_rules }| {
-            let shared =
-                || self.shared.paths.clone().with_managed_fields(self.managed_fields(*role));
+            let shared = || self.shared.paths().with_managed_fields(self.managed_fields(*role));
             let when = Match { paths: vec![path.clone()], ..Match::default() };
             (when, own_rules.clone().unwrap_or_else(shared))
         });
@@ -101,7 +101,7 @@ impl Routes {
     #[cfg(feature = "rules-file")]
     fn rules_from(&self, file: PathBuf) -> Result<RuleSource, Error> {
         let own_rules = self.routes.iter().filter_map(|route| route.own_rules.as_ref());
-        if own_rules.chain([&self.shared.paths]).any(|rules| *rules != Rules::default()) {
+        if own_rules.chain([&self.shared.paths()]).any(|rules| *rules != Rules::default()) {
             let both = "rules come from a file, or from the routes and variables, not both";
             return Err(ErrorKind::Config.error(both));
         }
@@ -119,7 +119,7 @@ impl Routes {
 
     /// A policy may read anything, and one that misses a field admits what it should deny.
     fn managed_fields(&self, role: Role) -> ManagedFields {
-        self.shared.managed_fields.unwrap_or(match role {
+        self.shared.managed_fields(match role {
             Role::Mutating => ManagedFields::Drop,
             Role::Validating => ManagedFields::Keep,
         })

@@ -12,15 +12,15 @@ use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use tower_service::Service;
 
-use super::environment::Environment;
 use super::routes::{Role, Routes};
 use super::server::Server;
 use crate::engine::rules::reuse_period;
 use crate::proxy::backend::{Backend, Fallback, Mutators};
 use crate::proxy::config::Config;
+use crate::proxy::settings::Settings;
 use crate::proxy::tls::KeyPairFiles;
 use crate::proxy::wire::Payload;
-use crate::{BoxError, Error, Mutator, Rules};
+use crate::{BoxError, Error, ErrorKind, Mutator, Rules};
 
 /// Builds an admission webhook from [`Mutator`]s.
 ///
@@ -62,12 +62,10 @@ impl Webhook {
     /// `HOOKTRIM_CONFIG` needs the feature `rules-file`. Those about the log are left to the program.
     /// Those that need an upstream, `HOOKTRIM_TLS_DIR` and `HOOKTRIM_OBSERVE` among them, are not read.
     pub fn from_env() -> Result<Self, Error> {
-        Self::read(&Environment(&|name| std::env::var_os(name)))
-    }
-
-    pub(crate) fn read(environment: &Environment<'_>) -> Result<Self, Error> {
-        let (config, rules) = (environment.config()?, environment.rules()?);
-        Ok(Self { config, routes: Routes::new(rules), mistake: None })
+        let settings = Settings::from_env().map_err(|cause| ErrorKind::Config.error(cause))?;
+        let routes = Routes::new(settings.rules.clone());
+        let config = settings.into_config(Backend::Mutators(Mutators::default()));
+        Ok(Self { config, routes, mistake: None })
     }
 
     /// Serves a mutator at a URL path, with `metadata.managedFields` hidden from it.
@@ -183,7 +181,7 @@ impl Webhook {
     /// Where the file does not set `managedFields`, a webhook with any validator has `keep`.
     #[cfg(feature = "rules-file")]
     pub fn rules_file(mut self, file: impl Into<PathBuf>) -> Self {
-        self.routes.shared.file = Some(file.into());
+        self.routes.shared.config = Some(file.into());
         self
     }
 
@@ -252,7 +250,7 @@ impl Webhook {
         self.bind()?.serve_until_signal().await
     }
 
-    pub(crate) fn into_config(self) -> Result<Config, Error> {
+    fn into_config(self) -> Result<Config, Error> {
         self.mistake.map_or(Ok(()), Err)?;
         let mut config = self.config;
         config.exchange.rules = self.routes.rules()?;

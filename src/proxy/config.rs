@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytesize::ByteSize;
 use futures_util::future::BoxFuture;
 use rustls::SupportedProtocolVersion;
 
@@ -101,14 +100,4 @@ impl Config {
             },
         }
     }
-}
-
-pub(crate) fn parse_fraction(text: &str) -> Result<f64, &'static str> {
-    let fraction = text.parse().ok().filter(|fraction| (0.0..=1.0).contains(fraction));
-    fraction.ok_or("expected a number from 0 to 1, such as 0.01")
-}
-
-pub(crate) fn parse_size(text: &str) -> Result<usize, &'static str> {
-    let bytes = text.parse::<ByteSize>().ok().and_then(|size| size.as_u64().try_into().ok());
-    bytes.filter(|&bytes| bytes > 0).ok_or("expected a size above zero, such as 64MiB")
 }

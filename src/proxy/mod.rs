@@ -11,6 +11,7 @@ mod reuse;
 pub(crate) mod rule_source;
 pub(crate) mod sampling;
 pub(crate) mod server;
+pub(crate) mod settings;
 pub(crate) mod sync;
 pub(crate) mod telemetry;
 pub(crate) mod tls;

@@ -8,6 +8,7 @@ mod auto;
 mod certificates;
 mod connections;
 mod dialect;
+mod environment;
 mod evidence;
 mod faults;
 mod function;

@@ -20,8 +20,7 @@ pub(crate) struct Function {
 }
 
 /// What a function's body is.
-#[derive(Clone, Copy)]
-#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+#[derive(Clone, Copy, clap::ValueEnum)]
 pub(crate) enum FunctionInput {
     /// The object, or on DELETE the old object
     Object,

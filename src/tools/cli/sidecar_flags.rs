@@ -1,15 +1,15 @@
 //! The flags that `wrap` passes on to `serve`. They are checked here, not by a pod that fails to start.
 
-use std::time::Duration;
+use std::path::Path;
 
 use anyhow::{Context, anyhow, bail, ensure};
-use bytesize::ByteSize;
 use clap::parser::ValueSource;
-use clap::{ArgMatches, Args, Command, FromArgMatches};
+use clap::{Args, Command, FromArgMatches};
 
-use super::rules::{RuleArgs, print_warnings};
+use super::rules::print_warnings;
 use super::serve::Serve;
 use crate::engine::rules::{ManagedFields, RuleBook};
+use crate::proxy::settings::{Settings, one_line};
 use crate::tools::files::Stream;
 use crate::tools::wrap::{self, ServeOptions};
 
@@ -47,11 +47,9 @@ pub(super) fn parse(given: &[String]) -> anyhow::Result<ServeOptions> {
     let has_upstream = given.iter().any(|word| word.split('=').next() == Some("--upstream"));
     let stand_ins = REQUIRED.into_iter().chain((!has_upstream).then_some(UPSTREAM));
     let words = stand_ins.chain(given.iter().map(String::as_str));
-    let matches = serve.try_get_matches_from_mut(words).map_err(|error| {
-        let message = error.to_string();
-        let cause = message.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
-        anyhow!("after --: {}", cause.split_whitespace().collect::<Vec<_>>().join(" "))
-    })?;
+    let matches = serve
+        .try_get_matches_from_mut(words)
+        .map_err(|error| anyhow!("after --: {}", one_line(&error)))?;
 
     let mut flags = Vec::new();
     for arg in serve.get_arguments() {
@@ -62,38 +60,39 @@ pub(super) fn parse(given: &[String]) -> anyhow::Result<ServeOptions> {
             continue;
         }
         if arg.get_action().takes_values() {
-            flags.extend(values(&matches, id).map(|value| format!("--{name}={value}")));
+            let values = matches.get_raw(id).into_iter().flatten();
+            flags.extend(values.map(|value| format!("--{name}={}", value.display())));
         } else {
             flags.push(format!("--{name}"));
         }
     }
 
-    let value = |id| values(&matches, id).next().with_context(|| format!("serve has no {id}"));
-    let drain = humantime::parse_duration(value("drain_delay")?)?;
-    let budget: ByteSize =
-        value("memory_budget")?.parse().map_err(|cause: String| anyhow!(cause))?;
+    let Settings { backend, rules, evidence, limits, .. } = Settings::from_arg_matches(&matches)?;
+    let upstream = match backend.upstream {
+        Some(url) if has_upstream => Some(upstream(&url)?),
+        _ => None,
+    };
+    if let Some(directory) = &evidence.record {
+        wrap::check_record_directory(&directory.to_string_lossy()).context("after --: --record")?;
+    }
+    let (rules_text, book) = match &rules.config {
+        Some(file) => {
+            let (text, book) = read_rules(file)?;
+            (Some(text), book)
+        }
+        None => (None, rules.paths().into()),
+    };
+    print_warnings(&book);
+    let mut periods = book.entries().filter_map(|(_, rules)| rules.reuse).chain(backend.reuse);
     let has_budget = matches.value_source("memory_budget") == Some(ValueSource::CommandLine);
-    let upstream = if has_upstream { Some(upstream(value("upstream")?)?) } else { None };
-    if let Some(directory) = values(&matches, "record").next() {
-        wrap::check_record_directory(directory).context("after --: --record")?;
-    }
-    let (rules, book) = values(&matches, "config").next().map(read_rules).transpose()?.unzip();
-    match &book {
-        Some(book) => print_warnings(book),
-        // Reading the flags as rules prints their warnings.
-        None => drop(RuleArgs::from_arg_matches(&matches)?.book()?),
-    }
-    let entries: Vec<_> = book.iter().flat_map(RuleBook::entries).map(|(_, rules)| rules).collect();
-    let by_flag = matches.get_one::<Duration>("reuse").copied();
-    let mut periods = entries.iter().filter_map(|rules| rules.reuse).chain(by_flag);
+    let drain = limits.drain_delay;
     Ok(ServeOptions {
-        protects: values(&matches, "protect").next().is_some()
-            || entries.iter().any(|rules| !rules.protect.is_empty()),
-        reuses: !matches.get_flag("observe") && periods.any(|period| !period.is_zero()),
+        protects: book.entries().any(|(_, rules)| !rules.protect.is_empty()),
+        reuses: !evidence.observe && periods.any(|period| !period.is_zero()),
         flags,
-        rules,
+        rules: rules_text,
         upstream,
-        memory_budget: has_budget.then_some(budget.as_u64()),
+        memory_budget: has_budget.then_some(limits.memory_budget as u64),
         drain_seconds: drain.as_secs().saturating_add(u64::from(drain.subsec_nanos() > 0)),
     })
 }
@@ -111,12 +110,8 @@ fn upstream(url: &str) -> anyhow::Result<http::Uri> {
     }
 }
 
-fn read_rules(path: &str) -> anyhow::Result<(String, RuleBook)> {
-    let text = Stream::read(path.as_ref())?.text;
+fn read_rules(path: &Path) -> anyhow::Result<(String, RuleBook)> {
+    let text = Stream::read(path)?.text;
     let book = RuleBook::from_yaml(text.as_bytes(), ManagedFields::default());
-    Ok((text, book.with_context(|| path.to_owned())?))
-}
-
-fn values<'a>(matches: &'a ArgMatches, id: &str) -> impl Iterator<Item = &'a str> + use<'a> {
-    matches.get_raw(id).into_iter().flatten().filter_map(|value| value.to_str())
+    Ok((text, book.with_context(|| path.display().to_string())?))
 }
