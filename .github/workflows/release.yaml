@@ -1,4 +1,4 @@
-# Publishes the image for amd64 and arm64, and the chart, when a tag such as v0.1.0 is pushed.
+# Publishes the image for amd64 and arm64, and the chart, when a tag such as v0.3.0 is pushed.
 #
 # Set the repository variable REGISTRY to a registry's host and path, in lower case. The image goes to
 # REGISTRY/hooktrim and the chart to REGISTRY/charts/hooktrim. GitHub's own registry needs nothing
