@@ -33,6 +33,7 @@ class Webhook:
     validating_path: str = "/validate"
     mutating_path: str = "/mutate"
     mutates: bool = False
+    warm_up_calls: int = 100
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,8 @@ PEPR = Webhook(
     corpus_object("pod-create"),
     validating_path=peers.PEPR_PATH,
     mutating_path=peers.PEPR_MUTATING_PATH,
+    # Until then Node's compiler takes a large and changing part of the CPU limit.
+    warm_up_calls=1000,
 )
 GO = Webhook("Go", peers.start_costly, 0.08, _SMALL_POD, {"cpu": "4ms"})
 WEBHOOKS = (OPA, PEPR, GO)

@@ -29,7 +29,6 @@ from harness.tools import Json
 from .rig import Rig
 from .scenarios import BUSY, Scenario, Webhook, Writer, closed_loop
 
-_WARM_UP_CALLS = 150
 _CAPACITY_SECONDS = 4
 
 
@@ -150,7 +149,7 @@ def _start_lane(rig: Rig, scenario: Scenario, way: Way, stack: ExitStack) -> _La
     for path, validating in paths.items():
         stack.enter_context(cluster.webhook(service, path, ["pods", "configmaps"], ["CREATE"], validating, **entry))
         if not scenario.cold:
-            peers.warm_up(rig.authority, address, path, 1 if rig.brief else _WARM_UP_CALLS)
+            peers.warm_up(rig.authority, address, path, 1 if rig.brief else webhook.warm_up_calls)
     if not scenario.cold:
         first = _stream(replace(webhook, annotations={}), Writer(BUSY), lane)
         cluster.api.request("POST", first.path, first.body.encode()).expect_ok()

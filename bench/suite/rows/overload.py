@@ -81,6 +81,8 @@ def spike(rig: Rig) -> Section:
 
     section, rows = Section(figures={way: recovery(outcome) for way, outcome in outcomes.items()}), []
     target = section.at_most(SPIKE.timeout, "After one spike, all is normal within a timeout of {} s", _seconds)
+    later = section.at_most(4, "Every write from {} s after the spike gets its verdict", _seconds)
+    later.judge(recovery(outcomes["wrapped"]))
     for way, outcome in outcomes.items():
         normal = (target.judge if way == "wrapped" else _seconds)(recovery(outcome))
         rows.append([WAYS[way], f"{outcome.verdicts} of {len(outcome.writes)}", normal, mebibytes(outcome.peak_mib)])
