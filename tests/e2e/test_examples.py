@@ -117,7 +117,7 @@ def test_the_readme_example_runs_in_a_project_that_depends_on_the_crate_by_git_u
     head = '[package]\nname = "scratch"\nedition = "2024"\n\n[profile.dev]\ndebug = false\n\n'
     (project / "Cargo.toml").write_text(head + dependencies)
     binary = cargo_build(project, None) / "scratch"
-    assert '"clap"' not in (project / "Cargo.lock").read_text()
+    assert '"indicatif"' not in (project / "Cargo.lock").read_text()
 
     serve(binary, "/label", "pods")
     assert api.create(PODS + DRY_RUN, corpus_object("pod-create"))["metadata"]["labels"]["namespace"] == "default"
