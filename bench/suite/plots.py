@@ -69,7 +69,8 @@ def speedups_by_size(title: str, series: Mapping[str, Sequence[tuple[int, float]
 
 def verdicts_by_load(title: str, panels: Mapping[str, Mapping[str, Sequence[tuple[float, float]]]]) -> str:
     """A panel for each webhook, with lines of (load in capacities, verdicts in percent of one). hooktrim's is last."""
-    left, gap, top, bottom, highest_load, ceiling = 56, 26, 100, 300, 3, 115
+    left, gap, top, bottom, highest_load = 56, 26, 100, 300, 3
+    ceiling = max([110, *(share for lines in panels.values() for line in lines.values() for _, share in line)])
     width = (WIDTH - left) / len(panels) - gap
     colours = (LINES[1], GREYS[0], HOOKTRIM)
 
@@ -77,7 +78,7 @@ def verdicts_by_load(title: str, panels: Mapping[str, Mapping[str, Sequence[tupl
         return left + panel * (width + gap) + width * load / highest_load
 
     def y(share: float) -> float:
-        return bottom - (bottom - top) * min(share, ceiling) / ceiling
+        return bottom - (bottom - top) * share / ceiling
 
     parts = [
         _text(16, 47, "Verdicts a second, as a share of the webhook's capacity. Higher is better.", 'fill="#495057"'),
