@@ -107,13 +107,7 @@ impl Pairing<'_> {
         for (rank, &to) in new.iter().enumerate() {
             let near = old.iter().enumerate().take(rank + WINDOW).skip(rank.saturating_sub(WINDOW));
             for (old_rank, &from) in near {
-                let similarity = Similarity {
-                    same_rank: old_rank == rank,
-                    ..Similarity::of(self.old[from], self.new[to])?
-                };
-                if similarity.is_edit() {
-                    let strength =
-                        (similarity.names == Names::Same, similarity.shared, similarity.same_rank);
+                if let Some(strength) = as_edit(self.old[from], self.new[to], old_rank == rank)? {
                     candidates.push((Reverse(strength), from, to));
                 }
             }
@@ -124,49 +118,34 @@ impl Pairing<'_> {
     }
 }
 
+/// If `new` can be an edit of `old`, how well that fits. `same_rank` tells that the two have the
+/// same place among the elements that are not yet paired.
+fn as_edit(old: &Node, new: &Node, same_rank: bool) -> Result<Option<impl Ord + use<>>, TreeError> {
+    let Similarity { shared, differing, missing } = Similarity::of(old, new)?;
+    let (same_name, is_edit) = match (old.name(UNLIMITED)?, new.name(UNLIMITED)?) {
+        (Some(old), Some(new)) if old == new => (true, true),
+        // Renamed, if most of the rest is the same. Otherwise one went and another came.
+        (Some(_), Some(_)) if shared > 0 && shared + 1 >= differing + missing => (false, true),
+        (Some(_), Some(_)) => (false, differs_only_in_name(old, new)?),
+        _ => (false, shared > 0 || same_rank),
+    };
+    Ok(is_edit.then_some((same_name, shared, same_rank)))
+}
+
 /// How an old element relates to a new one.
 #[derive(Default)]
 pub struct Similarity {
-    names: Names,
     /// The old one's scalars that the new one has too. Zero values do not count: types fill them in.
     pub shared: usize,
     /// Those for which it has another value.
     pub differing: usize,
     /// Those that it lacks.
     pub missing: usize,
-    /// The two have the same place among the elements that are not yet paired.
-    same_rank: bool,
-}
-
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Names {
-    /// Of at least one.
-    #[default]
-    Absent,
-    Same,
-    /// And all other fields are equal.
-    OnlyDifference,
-    Different,
 }
 
 impl Similarity {
-    fn is_edit(&self) -> bool {
-        match self.names {
-            Names::Same | Names::OnlyDifference => true,
-            // Renamed, if most of the rest is the same. Otherwise one went and another came.
-            Names::Different => self.shared > 0 && self.shared + 1 >= self.differing + self.missing,
-            Names::Absent => self.shared > 0 || self.same_rank,
-        }
-    }
-
     pub fn of(old: &Node, new: &Node) -> Result<Self, TreeError> {
-        let names = match old.name(UNLIMITED)?.zip(new.name(UNLIMITED)?) {
-            None => Names::Absent,
-            Some((old, new)) if old == new => Names::Same,
-            Some(_) if differs_only_in_name(old, new)? => Names::OnlyDifference,
-            Some(_) => Names::Different,
-        };
-        let mut leaves = Self { names, ..Self::default() };
+        let mut leaves = Self::default();
         let mut pending = vec![(old, Some(new))];
         while let Some((node, other)) = pending.pop() {
             match (node.children(UNLIMITED)?, other) {
@@ -180,13 +159,10 @@ impl Similarity {
                     let mut others = others.into_iter().flat_map(Elements::iter);
                     pending.extend(elements.iter().map(|element| (element, others.next())));
                 }
-                (None, Some(other)) if node.equals(other, UNLIMITED)? => {
-                    leaves.shared += usize::from(!is_zero(node));
-                }
-                (None, Some(other)) if other.kind() != Kind::Null => {
-                    leaves.differing += usize::from(!is_zero(node));
-                }
-                (None, _) => leaves.missing += usize::from(!is_zero(node)),
+                (None, _) if is_zero(node) => {}
+                (None, Some(other)) if node.equals(other, UNLIMITED)? => leaves.shared += 1,
+                (None, Some(other)) if other.kind() != Kind::Null => leaves.differing += 1,
+                (None, _) => leaves.missing += 1,
             }
         }
         Ok(leaves)

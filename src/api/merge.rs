@@ -13,8 +13,9 @@ use super::matching::{Similarity, match_elements};
 use crate::engine::json::{Children, Elements, Fields, Kind, Node, UNLIMITED};
 use crate::{Error, ErrorKind};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) enum Nulls {
+    #[default]
     Write,
     LeaveOut,
 }
@@ -26,12 +27,7 @@ pub(super) fn merge(
     after: &Node,
     nulls: Nulls,
 ) -> Result<(Node, bool), Error> {
-    let mut merge = Merge {
-        nulls,
-        left_out_a_null: false,
-        removed: HashMap::default(),
-        movable: HashMap::default(),
-    };
+    let mut merge = Merge { nulls, ..Merge::default() };
     let mut merged = merge.value(Some(original), before, after)?;
     // An element may have gone to another array, which can come earlier in the object.
     if !merge.removed.is_empty() {
@@ -41,6 +37,7 @@ pub(super) fn merge(
     Ok((merged, merge.left_out_a_null))
 }
 
+#[derive(Default)]
 struct Merge {
     nulls: Nulls,
     left_out_a_null: bool,
@@ -109,9 +106,9 @@ impl Merge {
             if let Some(gone) = original.remove(name)
                 && let Some((gone, old)) = gone.elements(UNLIMITED)?.zip(old.elements(UNLIMITED)?)
             {
-                gone.iter()
-                    .zip(old.iter())
-                    .try_for_each(|(gone, old)| self.note_removed(gone, old))?;
+                for (gone, old) in gone.iter().zip(old.iter()) {
+                    self.note_removed(gone, old)?;
+                }
             }
         }
         for (name, new) in after.iter() {
@@ -145,17 +142,15 @@ impl Merge {
                 None => self.inserted(new)?,
             });
         }
-        sources
-            .into_iter()
-            .flatten()
-            .try_for_each(|(original, old)| self.note_removed(original, old))?;
+        for (original, old) in sources.into_iter().flatten() {
+            self.note_removed(original, old)?;
+        }
         Ok(merged.into())
     }
 
     fn note_removed(&mut self, original: &Node, before: &Node) -> Result<(), Error> {
-        if let Some(name) = before
-            .name(UNLIMITED)?
-            .filter(|name| original.name(UNLIMITED) == Ok(Some(name.clone())))
+        if let Some(name) = before.name(UNLIMITED)?
+            && original.name(UNLIMITED) == Ok(Some(name.clone()))
         {
             self.removed.insert(name.into(), (original.clone(), before.clone()));
         }

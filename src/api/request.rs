@@ -88,9 +88,8 @@ pub struct GroupVersionResource {
 impl Request {
     /// Admits the request, with the edits made to `object`.
     pub fn allow(self) -> Response {
-        Response(
-            Ruling::Allow { shown: self.shown, edit: self.object.map(Object::into_edit) }.into(),
-        )
+        let edit = self.object.map(Object::into_edit);
+        Response(Ruling::Allow { shown: self.shown, edit }.into())
     }
 
     /// Refuses the request with code 403. The user sees `message`.
@@ -175,34 +174,25 @@ impl Request {
     }
 
     pub(super) fn new(request: AdmissionRequest, deadline: Instant) -> Self {
-        let AdmissionRequest {
-            facts,
-            operation,
-            resource,
-            user,
-            object,
-            old_object,
-            options,
-            whole,
-        } = request;
+        let facts = request.facts;
         Self {
             uid: facts.uid.into(),
-            operation,
+            operation: request.operation,
             group: facts.group.into(),
             version: facts.version.into(),
             kind: facts.kind.into(),
-            resource,
+            resource: request.resource,
             sub_resource: facts.sub_resource.into(),
             namespace: facts.namespace.into(),
             name: facts.name.into(),
             dry_run: facts.dry_run,
-            user,
-            object: object.clone().map(Object::new),
-            old_object: old_object.map(Object::new),
-            options: options.map(Object::new),
+            user: request.user,
+            object: request.object.clone().map(Object::new),
+            old_object: request.old_object.map(Object::new),
+            options: request.options.map(Object::new),
             deadline,
-            shown: object,
-            whole,
+            shown: request.object,
+            whole: request.whole,
         }
     }
 }

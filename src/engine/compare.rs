@@ -148,12 +148,8 @@ fn between(left: &Node, right: &Node) -> Differences {
 
 /// The differences as a list for people, each place once.
 pub fn names<'a>(differences: impl IntoIterator<Item = &'a Difference>) -> Vec<String> {
-    differences
-        .into_iter()
-        .map(Difference::to_string)
-        .collect::<BTreeSet<_>>()
-        .into_iter()
-        .collect()
+    let names: BTreeSet<_> = differences.into_iter().map(Difference::to_string).collect();
+    names.into_iter().collect()
 }
 
 impl fmt::Display for Difference {

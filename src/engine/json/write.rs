@@ -77,7 +77,7 @@ impl Node {
 
 /// Writes `text` as a JSON string.
 pub fn write_string(text: &str, out: &mut Vec<u8>) {
-    out.extend_from_slice(Value::from(text).to_string().as_bytes());
+    serde_json::to_writer(out, text).unwrap_or_default();
 }
 
 /// `text` as it stands between the quotes of a JSON string.

@@ -3,7 +3,6 @@
 use std::ops::Range;
 
 use compact_str::CompactString;
-use serde_json::Value;
 use uuid::Uuid;
 
 use crate::engine::json::{Malformed, Reader};
@@ -30,144 +29,89 @@ pub enum Kind {
 pub(super) struct Found {
     pub(super) kind: Kind,
     /// Each is a string without its quotes. Never empty.
-    pub(super) spans: Vec<Range<usize>>,
+    pub(super) spans: Spans,
 }
+
+type Spans = Vec<Range<usize>>;
+/// The names of fields, and `*` for every element of an array.
+type Path = &'static [&'static str];
 
 /// The request's uid first, and then a pod's own values. `text` is a review.
 pub(super) fn find(text: &[u8], facts: &Facts) -> Result<Vec<Found>, Malformed> {
-    let mut request = Request::default();
-    fields(text, 0, |name, reader| match name {
-        "request" => request.read(reader),
-        _ => reader.skip().map(drop),
-    })?;
-    let uid = request.uid.ok_or(Malformed)?;
+    let [uid, name, object] =
+        select(text, 0, [&["request", "uid"], &["request", "name"], &["request", "object"]])?;
+    let uid = only_string(text, &uid).ok_or(Malformed)?;
     let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'-';
     let is_odd = uid.len() < 8 || !text[uid.clone()].iter().all(is_plain);
-    let mut found =
-        vec![Found { kind: if is_odd { Kind::OddUid } else { Kind::Uid }, spans: vec![uid] }];
+    let kind = if is_odd { Kind::OddUid } else { Kind::Uid };
+    let mut found = vec![Found { kind, spans: vec![uid] }];
 
-    let is_pod = (&*facts.group, &*facts.kind, &*facts.sub_resource) == ("", "Pod", "");
-    let by_controller = request.username.is_some_and(|name| is_controller(&text[name]));
-    if let Some(start) =
-        request.object.filter(|_| is_pod && facts.operation == "CREATE" && by_controller)
+    if (&*facts.group, &*facts.kind, &*facts.sub_resource) == ("", "Pod", "")
+        && facts.operation == "CREATE"
+        && is_controller(&facts.username)
+        && let [pod] = &object[..]
     {
-        found.extend(Pod::read(text, start)?.made_up(text, request.name));
+        found.extend(in_pod(text, pod.start, name)?);
     }
     Ok(found)
 }
 
 /// These copy a template, and leave the rest to the server. Any other caller can choose it all.
-fn is_controller(username: &[u8]) -> bool {
-    match username.strip_prefix(b"system:serviceaccount:kube-system:") {
+fn is_controller(username: &str) -> bool {
+    match username.strip_prefix("system:serviceaccount:kube-system:") {
         Some(name) => {
-            matches!(name, b"replicaset-controller" | b"job-controller" | b"replication-controller")
+            matches!(name, "replicaset-controller" | "job-controller" | "replication-controller")
         }
-        None => username == b"system:kube-controller-manager",
+        None => username == "system:kube-controller-manager",
     }
 }
 
-type Span = Option<Range<usize>>;
+/// The values of the pod at `start` that have exactly the form that the server gives them.
+fn in_pod(text: &[u8], start: usize, request_name: Spans) -> Result<Vec<Found>, Malformed> {
+    let paths: [Path; _] = [
+        &["metadata", "name"],
+        &["metadata", "generateName"],
+        &["metadata", "uid"],
+        &["metadata", "creationTimestamp"],
+        &["metadata", "managedFields", "*", "time"],
+        &["spec", "volumes", "*"],
+        &["spec", "volumes", "*", "name"],
+        &["spec", "containers", "*", "volumeMounts", "*", "name"],
+        &["spec", "initContainers", "*", "volumeMounts", "*", "name"],
+    ];
+    let [name, base, uid, created, managed, volumes, volume_names, mounts, init_mounts] =
+        select(text, start, paths)?;
+    let at = |span: &Range<usize>| &text[span.clone()];
+    let with_copies = |name: Range<usize>, others: &[Range<usize>]| {
+        let mut spans = vec![name.clone()];
+        spans.extend(strings(text, others).filter(|other| at(other) == at(&name)));
+        Found { kind: Kind::Name, spans }
+    };
 
-#[derive(Default)]
-struct Request {
-    uid: Span,
-    name: Span,
-    username: Span,
-    object: Option<usize>,
-}
-
-impl Request {
-    fn read(&mut self, reader: &mut Reader<'_>) -> Result<(), Malformed> {
-        reader.fields(|reader, key| match &*key.name {
-            "uid" => string(reader, &mut self.uid),
-            "name" => string(reader, &mut self.name),
-            "userInfo" => field(reader, "username", |reader| string(reader, &mut self.username)),
-            "object" => reader.skip().map(|object| self.object = Some(object.start)),
-            _ => reader.skip().map(drop),
-        })
+    let mut found = Vec::new();
+    if let (Some(name), Some(base)) = (only_string(text, &name), only_string(text, &base))
+        // The server cuts the base, so that the name fits in a label.
+        && is_generated(at(&name), &at(&base)[..base.len().min(58)])
+    {
+        found.push(with_copies(name, &request_name));
     }
-}
-
-#[derive(Default)]
-struct Pod {
-    name: Span,
-    generate_name: Span,
-    uid: Span,
-    times: Vec<Range<usize>>,
-    /// Each volume's name, and all of it.
-    volumes: Vec<(Range<usize>, Range<usize>)>,
-    mounts: Vec<Range<usize>>,
-}
-
-impl Pod {
-    fn read(text: &[u8], start: usize) -> Result<Self, Malformed> {
-        let mut pod = Self::default();
-        fields(text, start, |name, reader| match name {
-            "metadata" => reader.fields(|reader, key| pod.metadata(reader, &key.name)),
-            "spec" => reader.fields(|reader, key| pod.spec(reader, &key.name)),
-            _ => reader.skip().map(drop),
-        })?;
-        Ok(pod)
+    let mut tokens = strings(text, &volume_names).filter(|name| at(name).starts_with(TOKEN_VOLUME));
+    if let (Some(name), None) = (tokens.next(), tokens.next())
+        && is_generated(at(&name), TOKEN_VOLUME)
+        && let Some(volume) = volumes.iter().find(|volume| volume.contains(&name.start))
+        && is_token_volume(at(volume))?
+    {
+        found.push(with_copies(name, &[mounts, init_mounts].concat()));
     }
-
-    fn metadata(&mut self, reader: &mut Reader<'_>, name: &str) -> Result<(), Malformed> {
-        match name {
-            "name" => string(reader, &mut self.name),
-            "generateName" => string(reader, &mut self.generate_name),
-            "uid" => string(reader, &mut self.uid),
-            "creationTimestamp" => push_string(reader, &mut self.times),
-            "managedFields" => each(reader, "time", &mut self.times),
-            _ => reader.skip().map(drop),
-        }
+    if let Some(uid) = only_string(text, &uid)
+        && is_uuid(at(&uid))
+    {
+        found.push(Found { kind: Kind::Uid, spans: vec![uid] });
     }
-
-    fn spec(&mut self, reader: &mut Reader<'_>, name: &str) -> Result<(), Malformed> {
-        match name {
-            "volumes" => reader.elements(|reader| {
-                let (start, mut name) = (reader.position(), None);
-                field(reader, "name", |reader| string(reader, &mut name))?;
-                self.volumes.extend(name.map(|name| (name, start..reader.position())));
-                Ok(())
-            }),
-            "containers" | "initContainers" => reader.elements(|reader| {
-                field(reader, "volumeMounts", |reader| each(reader, "name", &mut self.mounts))
-            }),
-            _ => reader.skip().map(drop),
-        }
+    for time in strings(text, &[created, managed].concat()).filter(|time| is_time(at(time))) {
+        found.push(Found { kind: Kind::Time, spans: vec![time] });
     }
-
-    /// Those that have exactly the form that the server gives them.
-    fn made_up(self, text: &[u8], request_name: Span) -> Vec<Found> {
-        let at = |span: &Range<usize>| &text[span.clone()];
-        let with_copies = |first: Range<usize>, others: &[Range<usize>]| {
-            let copies = others.iter().filter(|other| at(other) == at(&first)).cloned();
-            Found {
-                kind: Kind::Name,
-                spans: std::iter::once(first.clone()).chain(copies).collect(),
-            }
-        };
-        let mut found = Vec::new();
-        if let (Some(name), Some(base)) = (self.name, self.generate_name.as_ref().map(at))
-            // The server cuts the base, so that the name fits in a label.
-            && is_generated(at(&name), &base[..base.len().min(58)])
-        {
-            found.push(with_copies(name, request_name.as_slice()));
-        }
-        let mut tokens = self.volumes.iter().filter(|(name, _)| at(name).starts_with(TOKEN_VOLUME));
-        if let (Some((name, volume)), None) = (tokens.next(), tokens.next())
-            && is_generated(at(name), TOKEN_VOLUME)
-            && is_token_volume(at(volume))
-        {
-            found.push(with_copies(name.clone(), &self.mounts));
-        }
-        let uid = self.uid.filter(|uid| is_uuid(at(uid))).map(|uid| (Kind::Uid, uid));
-        let times =
-            self.times.into_iter().filter(|time| is_time(at(time))).map(|time| (Kind::Time, time));
-        found.extend(
-            uid.into_iter().chain(times).map(|(kind, span)| Found { kind, spans: vec![span] }),
-        );
-        found
-    }
+    Ok(found)
 }
 
 const TOKEN_VOLUME: &[u8] = b"kube-api-access-";
@@ -184,9 +128,11 @@ fn is_generated(name: &[u8], base: &[u8]) -> bool {
 /// Whether this is the volume that the ServiceAccount admission plugin adds. Distributions add
 /// sources of their own after the token.
 /// <https://github.com/kubernetes/kubernetes/blob/master/plugin/pkg/admission/serviceaccount/admission.go>
-fn is_token_volume(volume: &[u8]) -> bool {
-    serde_json::from_slice::<Value>(volume)
-        .is_ok_and(|volume| volume["projected"]["sources"][0]["serviceAccountToken"].is_object())
+fn is_token_volume(volume: &[u8]) -> Result<bool, Malformed> {
+    let token: Path = &["projected", "sources", "*", "serviceAccountToken"];
+    let [sources, tokens] = select(volume, 0, [&token[..3], token])?;
+    let (Some(first), Some(token)) = (sources.first(), tokens.first()) else { return Ok(false) };
+    Ok(first.contains(&token.start) && volume[token.start] == b'{')
 }
 
 fn is_uuid(text: &[u8]) -> bool {
@@ -201,45 +147,53 @@ fn is_time(text: &[u8]) -> bool {
         && str::from_utf8(text).is_ok_and(|text| humantime::parse_rfc3339(text).is_ok())
 }
 
-fn fields(
+/// Where the values at each of `paths` are, from one pass over the value at `start`.
+fn select<const N: usize>(
     text: &[u8],
     start: usize,
-    mut visit: impl FnMut(&str, &mut Reader<'_>) -> Result<(), Malformed>,
-) -> Result<(), Malformed> {
-    Reader::new(text, start).fields(|reader, key| visit(&key.name, reader))
+    paths: [Path; N],
+) -> Result<[Spans; N], Malformed> {
+    let mut found = [const { Vec::new() }; N];
+    walk(&mut Reader::new(text, start), paths.map(Some), &mut found)?;
+    Ok(found)
 }
 
-/// Visits one field of the next value, if that is an object.
-fn field(
+/// `rests` holds what remains of each path that leads to the next value.
+fn walk<const N: usize>(
     reader: &mut Reader<'_>,
-    name: &str,
-    mut visit: impl FnMut(&mut Reader<'_>) -> Result<(), Malformed>,
+    rests: [Option<Path>; N],
+    found: &mut [Spans; N],
 ) -> Result<(), Malformed> {
-    if reader.peek() != Some(b'{') {
-        return reader.skip().map(drop);
+    let enter = |name: &str| {
+        rests.map(|rest| match rest {
+            Some([step, below @ ..]) if *step == name => Some(below),
+            _ => None,
+        })
+    };
+    let leads_on = rests.iter().flatten().any(|rest| !rest.is_empty());
+    let (first, start) = (reader.peek(), reader.position());
+    match first {
+        Some(b'{') if leads_on => {
+            reader.fields(|reader, key| walk(reader, enter(&key.name), found))?
+        }
+        Some(b'[') if leads_on => reader.elements(|reader| walk(reader, enter("*"), found))?,
+        _ => _ = reader.skip()?,
     }
-    reader.fields(
-        |reader, key| if key.name == name { visit(reader) } else { reader.skip().map(drop) },
-    )
+    for (rest, spans) in rests.iter().zip(found) {
+        if let Some([]) = rest {
+            spans.push(start..reader.position());
+        }
+    }
+    Ok(())
 }
 
-/// Collects the string `name` of each object in the next array.
-fn each(
-    reader: &mut Reader<'_>,
-    name: &str,
-    into: &mut Vec<Range<usize>>,
-) -> Result<(), Malformed> {
-    reader.elements(|reader| field(reader, name, |reader| push_string(reader, into)))
+/// Those of `values` that are strings, without their quotes.
+fn strings(text: &[u8], values: &[Range<usize>]) -> impl Iterator<Item = Range<usize>> {
+    let strings = values.iter().filter(|value| text[value.start] == b'"');
+    strings.map(|string| string.start + 1..string.end - 1)
 }
 
-fn push_string(reader: &mut Reader<'_>, into: &mut Vec<Range<usize>>) -> Result<(), Malformed> {
-    let mut span = None;
-    string(reader, &mut span).map(|()| into.extend(span))
-}
-
-/// Notes where the next value is, if it is a string. Parsers disagree on a field that comes twice.
-fn string(reader: &mut Reader<'_>, into: &mut Span) -> Result<(), Malformed> {
-    let (is_string, value) = (reader.peek() == Some(b'"'), reader.skip()?);
-    let earlier = std::mem::replace(into, is_string.then(|| value.start + 1..value.end - 1));
-    earlier.map_or(Ok(()), |_| Err(Malformed))
+/// Parsers disagree on a field that comes twice.
+fn only_string(text: &[u8], values: &[Range<usize>]) -> Option<Range<usize>> {
+    if values.len() == 1 { strings(text, values).next() } else { None }
 }

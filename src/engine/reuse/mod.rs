@@ -12,6 +12,7 @@
 //! `kube-api-access-xq7zt`.
 
 mod clock;
+mod fate;
 mod made_up;
 mod plain;
 mod question;
@@ -19,7 +20,8 @@ mod template;
 #[cfg(test)]
 mod tests;
 
+pub use self::fate::Fate;
 pub use self::made_up::MadeUp;
-pub use self::plain::{NotPlain, plain_allow};
-pub use self::question::{Digest, MAX_QUESTION, Question};
+pub use self::plain::plain_allow;
+pub use self::question::{Digest, Question};
 pub use self::template::{Agreement, Template};

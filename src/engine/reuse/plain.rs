@@ -3,32 +3,21 @@
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use super::Fate;
 use crate::engine::review::{Facts, Reply, Verdict};
 
-/// What a reply is instead of a plain allow.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum NotPlain {
-    Denied,
-    /// It has a warning, or a 5xx code, with which some webhooks say that they failed open.
-    Warning,
-    /// hooktrim cannot read it.
-    Unusable,
-    /// The API server would refuse it.
-    NoVerdict,
-}
-
 /// Whether `reply` allows with nothing to say, but for a patch and audit annotations.
-pub fn plain_allow(reply: &[u8], request: &Facts) -> Result<(), NotPlain> {
+pub fn plain_allow(reply: &[u8], request: &Facts) -> Result<(), Fate> {
     match Reply::read(reply).and_then(|reply| reply.verdict(request)) {
         Ok(Verdict::Allowed { .. }) => {}
-        Ok(Verdict::Denied) => return Err(NotPlain::Denied),
-        Ok(Verdict::Refused) => return Err(NotPlain::NoVerdict),
-        Err(_) => return Err(NotPlain::Unusable),
+        Ok(Verdict::Denied) => return Err(Fate::Denied),
+        Ok(Verdict::Refused) => return Err(Fate::Error),
+        Err(_) => return Err(Fate::Resend),
     }
-    let Envelope { response } = serde_json::from_slice(reply).or(Err(NotPlain::NoVerdict))?;
+    let Envelope { response } = serde_json::from_slice(reply).or(Err(Fate::Error))?;
     let code = response.status.and_then(|status| status.code).unwrap_or(0);
     if code >= 500 || response.warnings.is_some_and(|warnings| !warnings.is_empty()) {
-        return Err(NotPlain::Warning);
+        return Err(Fate::Warning);
     }
     Ok(())
 }

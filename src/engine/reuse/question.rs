@@ -3,11 +3,12 @@
 use aws_lc_rs::digest::{Context, SHA256};
 use memchr::memmem;
 
+use super::Fate;
 use super::made_up::{self, Found, MadeUp};
 use crate::engine::review::{Review, View};
 
 /// Bursts are of small objects, and a larger one would cost more to hash than a miss should.
-pub const MAX_QUESTION: usize = 64_000;
+const MAX_QUESTION: usize = 64_000;
 
 /// SHA-256, so that no caller can make two questions collide.
 pub type Digest = [u8; 32];
@@ -20,16 +21,19 @@ pub struct Question {
 
 impl Question {
     /// `context` is all else that must be the same, such as the URL path and the caller's
-    /// credentials. `None` if the answer to this review must not be kept.
-    pub fn of(review: &Review, view: View, context: &[&[u8]]) -> Option<Self> {
-        if review.facts().may_hold_credentials() || review.len_in(view) > MAX_QUESTION {
-            return None;
+    /// credentials. It fails if the answer to this review must not be kept.
+    pub fn of(review: &Review, view: View, context: &[&[u8]]) -> Result<Self, Fate> {
+        if review.facts().may_hold_credentials() {
+            return Err(Fate::Credentials);
+        }
+        if review.len_in(view) > MAX_QUESTION {
+            return Err(Fate::TooLarge);
         }
         let text = match view {
             View::Trimmed => review.trimmed().concat().into(),
             View::Whole | View::Original => review.original().clone(),
         };
-        let found = made_up::find(&text, review.facts()).ok()?;
+        let found = made_up::find(&text, review.facts()).or(Err(Fate::Error))?;
 
         // A copy anywhere else came from the template, and an answer that quotes it would be unclear.
         let value = |found: &Found| &text[found.spans[0].clone()];
@@ -38,16 +42,15 @@ impl Question {
             memmem::find_iter(&text, value(one)).count()
                 == alike.map(|it| it.spans.len()).sum::<usize>()
         };
-        let (uid, others) = found.split_first()?;
-        let aside: Vec<_> =
-            std::iter::once(uid).chain(others.iter().filter(|it| has_no_other_copy(it))).collect();
-
-        let mut holes: Vec<_> = (0..)
-            .zip(&aside)
-            .flat_map(|(number, found): (u32, _)| {
-                found.spans.iter().map(move |span| (span, number, found.kind))
-            })
-            .collect();
+        let (mut made_up, mut holes) = (Vec::new(), Vec::new());
+        for (index, one) in found.iter().enumerate() {
+            // The first is the request's uid, which is always set aside.
+            if index == 0 || has_no_other_copy(one) {
+                holes.extend(one.spans.iter().map(|span| (span, made_up.len() as u32, one.kind)));
+                let text = str::from_utf8(value(one)).or(Err(Fate::Error))?.into();
+                made_up.push(MadeUp { kind: one.kind, text });
+            }
+        }
         holes.sort_by_key(|(span, ..)| span.start);
 
         // Every part goes in with its length, so that no two lists of parts give the same bytes.
@@ -63,14 +66,7 @@ impl Question {
             from = span.end;
         }
         add(&text[from..]);
-
-        let made_up = aside.iter().map(|found| {
-            Some(MadeUp { kind: found.kind, text: str::from_utf8(value(found)).ok()?.into() })
-        });
-        Some(Self {
-            digest: hash.finish().as_ref().try_into().ok()?,
-            made_up: made_up.collect::<Option<_>>()?,
-        })
+        Ok(Self { digest: hash.finish().as_ref().try_into().or(Err(Fate::Error))?, made_up })
     }
 
     /// Whether each of its made-up names is unlike the other's. Calls that share one do not show

@@ -99,7 +99,7 @@ fn credentials_and_large_reviews_are_no_question() {
         .map(|kind| pod.replace(r#""Pod""#, &format!("{kind:?}")));
     for text in kinds.into_iter().chain([large]) {
         assert!(
-            Question::of(&read(text, ManagedFields::Drop).unwrap(), View::Trimmed, &[]).is_none()
+            Question::of(&read(text, ManagedFields::Drop).unwrap(), View::Trimmed, &[]).is_err()
         );
     }
 }
@@ -133,7 +133,7 @@ fn every_visible_byte_counts_but_those_of_made_up_values() {
     let original = burst("replicaset-validating").remove(0);
     let trimmed = read(original, ManagedFields::Owners).unwrap().trimmed().concat();
     let digest = |text: &[u8]| {
-        Some(Question::of(&read(text, ManagedFields::Owners)?, View::Trimmed, &[])?.digest)
+        Some(Question::of(&read(text, ManagedFields::Owners)?, View::Trimmed, &[]).ok()?.digest)
     };
     let (asked, meant) = (digest(&trimmed).unwrap(), without_made_up(&trimmed).unwrap());
     let check = |at: usize, byte: u8| {

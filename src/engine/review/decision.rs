@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use serde::Serialize;
 
-use super::envelope::{KIND, Review, View};
-use super::reply::encode_patch;
+use super::envelope::{Review, View};
+use super::reply::Reply;
 use super::rewrite::MAX_WORK_BYTES;
 use super::status::Status;
 use crate::engine::json::{Children, Kind, Node, Reader, Room, compact, validate};
@@ -106,26 +106,17 @@ impl Decision {
             Ruling::Returned(text) => Some(diff_of_answer(review, trimmed, text)),
         };
         let patch = match diff {
-            Some(Ok(diff)) if diff.ops > 0 => Some(diff.text),
-            Some(Ok(_)) | None => None,
+            Some(Ok(diff)) if diff.ops > 0 => diff.text,
+            Some(Ok(_)) | None => Bytes::new(),
             Some(Err(reason)) if trimmed && reason != ResendReason::Unreadable => {
                 return Ok(Err(reason));
             }
             Some(Err(reason)) => return Err(ErrorKind::Patch.error(reason)),
         };
-        let facts = review.facts();
-        let response = AdmissionResponse {
-            uid: &facts.uid,
-            allowed: status.is_none(),
-            status,
-            warnings,
-            audit_annotations,
-            patch_type: patch.as_ref().map(|_| "JSONPatch"),
-            patch: patch.as_deref().map(encode_patch),
-        };
-        let reply = AdmissionReview { kind: KIND, api_version: &facts.api_version, response };
-        let text = serde_json::to_vec(&reply).map_err(|error| ErrorKind::Encode.error(error))?;
-        Ok(Ok(text.into()))
+        let fields = Remarks { allowed: status.is_none(), status, warnings, audit_annotations };
+        let text = serde_json::to_vec(&fields).map_err(|error| ErrorKind::Encode.error(error))?;
+        let without_braces = [&text[1..text.len() - 1], b","].concat();
+        Ok(Ok(Reply::write(review.facts(), &without_braces, &patch)))
     }
 }
 
@@ -138,9 +129,8 @@ fn diff_of_edit(
     let room = &Room::of(MAX_WORK_BYTES);
     // A diff of the trimmed object would not show a removal of a hidden field, a `{}` that is meant
     // to replace one, or a new element or parent that looks like the old one.
-    let hides_more = !review.rules().drop.is_empty()
-        || !review.rules().keep.is_empty()
-        || review.rules().managed_fields != ManagedFields::Drop;
+    let hides_more =
+        review.rules().names_paths() || review.rules().managed_fields != ManagedFields::Drop;
     if trimmed && (hides_more || !edit.removals.is_empty()) {
         review.hidden(true, room)?.check_edit(&edit.object, &edit.removals)?;
     }
@@ -209,18 +199,10 @@ fn coarse_diff(review: &Review, edited: Bytes) -> Result<Diff, ResendReason> {
     diff(review, &shown, &edited, room)
 }
 
+/// A response but for its uid and patch.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct AdmissionReview<'a> {
-    kind: &'a str,
-    api_version: &'a str,
-    response: AdmissionResponse<'a>,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct AdmissionResponse<'a> {
-    uid: &'a str,
+struct Remarks {
     allowed: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     status: Option<Status>,
@@ -228,8 +210,4 @@ struct AdmissionResponse<'a> {
     warnings: Vec<String>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     audit_annotations: BTreeMap<String, String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    patch_type: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    patch: Option<String>,
 }

@@ -92,7 +92,8 @@ impl Review {
         body: Bytes,
         choose: impl Fn(&Facts) -> &'r Arc<Rules>,
     ) -> Result<Self, NotAReview> {
-        let mut pass = Pass::run(&body, &choose)?;
+        let mut pass = Pass::default();
+        pass.read(&body, &choose)?;
         let rules = choose(&pass.facts);
         // The server sends the facts before the objects. Another client may not.
         let settled = (Arc::as_ptr(rules), pass.facts.is_status());
@@ -321,12 +322,6 @@ struct Pass {
 type Choose<'c, 'r> = &'c dyn Fn(&Facts) -> &'r Arc<Rules>;
 
 impl Pass {
-    fn run(body: &[u8], choose: Choose<'_, '_>) -> Result<Self, NotAReview> {
-        let mut pass = Self::default();
-        pass.read(body, choose)?;
-        Ok(pass)
-    }
-
     fn read(&mut self, body: &[u8], choose: Choose<'_, '_>) -> Result<(), NotAReview> {
         u32::try_from(body.len()).map_err(|_| Malformed)?;
         self.cuts.limit = Some(MAX_HIDDEN_FIELDS);

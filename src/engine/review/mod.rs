@@ -10,8 +10,7 @@ mod status;
 
 pub use cut::Cuts;
 pub use decision::{BadAnswer, Decision, Edit, Ruling};
-pub use envelope::Part;
-pub use envelope::{Facts, KIND, NotAReview, Review, View, announces_review};
+pub use envelope::{Facts, KIND, NotAReview, Part, Review, View, announces_review};
 pub use reply::Reply;
 pub(super) use reply::Verdict;
 pub use request::{AdmissionRequest, Operation, User};

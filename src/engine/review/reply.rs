@@ -99,20 +99,20 @@ impl<'a> Reply<'a> {
         write_string(&request.uid, &mut out);
         out.push(b',');
         out.extend_from_slice(fields);
-        end_with_patch(Some(patch).filter(|patch| !patch.is_empty()), &mut out);
+        end_with_patch(patch, &mut out);
         out.extend_from_slice(b"}}");
         out.into()
     }
 
-    /// The reply with `patch` in place of its own, and `warnings` after its own.
+    /// The reply with `patch`, which may be empty, in place of its own, and `warnings` after its own.
     pub fn splice(
         &self,
-        patch: Option<&[u8]>,
+        patch: &[u8],
         warnings: &[String],
         room: &Room,
     ) -> Result<Bytes, TreeError> {
-        room.spend(4 * patch.map_or(0, <[u8]>::len))?;
-        let mut out = Vec::with_capacity(256 + patch.map_or(0, |patch| patch.len() / 3 * 4));
+        room.spend(4 * patch.len())?;
+        let mut out = Vec::with_capacity(256 + patch.len() / 3 * 4);
         out.extend_from_slice(&self.text[..=self.response.range.start]);
         let is_kept = |name: &str| match name {
             "patch" | "patchType" => false,
@@ -147,16 +147,11 @@ impl<'a> Reply<'a> {
     }
 }
 
-/// The value of a reply's `patch` field.
-pub fn encode_patch(patch: &[u8]) -> String {
-    BASE64.encode(patch)
-}
-
 /// Ends a list of fields that each have a comma after them.
-fn end_with_patch(patch: Option<&[u8]>, out: &mut Vec<u8>) {
-    if let Some(patch) = patch {
+fn end_with_patch(patch: &[u8], out: &mut Vec<u8>) {
+    if !patch.is_empty() {
         out.extend_from_slice(br#""patchType":"JSONPatch","patch":""#);
-        out.extend_from_slice(encode_patch(patch).as_bytes());
+        out.extend_from_slice(BASE64.encode(patch).as_bytes());
         out.push(b'"');
     }
     out.pop_if(|last| *last == b',');

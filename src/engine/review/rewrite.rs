@@ -28,6 +28,11 @@ impl Rewritten {
     pub fn unread(review: &Review) -> Self {
         Self { unprotected: !review.rules().protect.is_empty(), ..Self::default() }
     }
+
+    /// For a reply that allows, and is relayed with its patch.
+    fn as_received(patch: PatchSize) -> Self {
+        Self { allowed: Some(true), received: Some(patch), sent: Some(patch), ..Self::default() }
+    }
 }
 
 /// The most memory that the work on one answer may take. The corpus's largest pod needs a seventh.
@@ -96,20 +101,19 @@ impl Review {
             Verdict::Allowed { patch: Some(text) } => text,
         };
         let ops = patch::parse(&text, room)?;
-        let received = Some(PatchSize { ops: ops.len(), bytes: text.len() });
-        let as_received = Rewritten { received, sent: received, ..relayed(Some(true)) };
+        let as_received = Rewritten::as_received(PatchSize { ops: ops.len(), bytes: text.len() });
         if view == View::Original && self.rules().protect.is_empty() {
             return Ok(as_received);
         }
         if ops.is_empty() {
-            let body = Some(reply.splice(None, &[], room)?);
+            let body = Some(reply.splice(&[], &[], room)?);
             return Ok(Rewritten { body, sent: Some(PatchSize::default()), ..as_received });
         }
 
         let object = self.hidden(view == View::Trimmed, room)?;
         let mut result = object.apply(&ops)?;
-        let protection = self.protect(&object, &mut result, room)?;
-        if view == View::Original && protection.count == 0 {
+        let (protected, warnings) = self.protect(&object, &mut result, room)?;
+        if view == View::Original && protected == 0 {
             return Ok(as_received);
         }
         let is_secret = self.facts().is_secret();
@@ -125,11 +129,11 @@ impl Review {
         if reveals {
             return Err(ResendReason::SecretValue);
         }
-        let sent = (minimal.ops > 0).then_some(&*minimal.text);
+        let sent = if minimal.ops > 0 { &*minimal.text } else { &[] };
         Ok(Rewritten {
-            body: Some(reply.splice(sent, &protection.warnings, room)?),
-            sent: Some(PatchSize { ops: minimal.ops, bytes: sent.map_or(0, <[u8]>::len) }),
-            protected: protection.count,
+            body: Some(reply.splice(sent, &warnings, room)?),
+            sent: Some(PatchSize { ops: minimal.ops, bytes: sent.len() }),
+            protected,
             ..as_received
         })
     }
@@ -142,11 +146,9 @@ impl Review {
         let (ops, object) = (patch::parse(&text, room)?, self.hidden(false, room)?);
         let patched = object.apply(&ops)?;
         let mut result = patched.clone();
-        let protection = self.protect(&object, &mut result, room)?;
-        let received = Some(PatchSize { ops: ops.len(), bytes: text.len() });
-        let as_received =
-            Rewritten { allowed: Some(true), received, sent: received, ..Rewritten::default() };
-        if protection.count == 0 {
+        let (protected, warnings) = self.protect(&object, &mut result, room)?;
+        let as_received = Rewritten::as_received(PatchSize { ops: ops.len(), bytes: text.len() });
+        if protected == 0 {
             return Ok(as_received);
         }
         let added = patch::diff(&patched, &result, &|_| true, room)?;
@@ -157,32 +159,27 @@ impl Review {
             return Err(ResendReason::CheckFailed);
         }
         Ok(Rewritten {
-            body: Some(reply.splice(Some(&both), &protection.warnings, room)?),
+            body: Some(reply.splice(&both, &warnings, room)?),
             sent: Some(PatchSize { ops: ops.len() + added.ops, bytes: both.len() }),
-            protected: protection.count,
+            protected,
             ..as_received
         })
     }
 
-    /// Puts back into `result` what the rules protect.
+    /// Puts back into `result` what the rules protect. Gives the number of fields, and warnings.
     fn protect(
         &self,
         object: &Hidden<'_>,
         result: &mut Node,
         room: &Room,
-    ) -> Result<Protection, TreeError> {
+    ) -> Result<(usize, Vec<String>), TreeError> {
         let paths = &self.rules().protect;
-        let mut protection = Protection::default();
-        for (path, count) in paths.iter().zip(patch::protect(paths, object.whole(), result, room)?)
-        {
-            if count > 0 {
-                protection.count += count;
-                protection
-                    .warnings
-                    .push(format!("hooktrim kept {path}, which the webhook removed"));
-            }
+        let counts = patch::protect(paths, object.whole(), result, room)?;
+        let mut warnings = Vec::new();
+        for (path, _) in paths.iter().zip(&counts).filter(|(_, count)| **count > 0) {
+            warnings.push(format!("hooktrim kept {path}, which the webhook removed"));
         }
-        Ok(protection)
+        Ok((counts.iter().sum(), warnings))
     }
 }
 
@@ -203,10 +200,4 @@ fn without_null_timestamp(original: &Node, result: &Node, room: &Room) -> Result
         metadata.remove(NAME);
     }
     Ok(result)
-}
-
-#[derive(Default)]
-struct Protection {
-    count: usize,
-    warnings: Vec<String>,
 }

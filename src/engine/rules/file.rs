@@ -20,17 +20,12 @@ impl RuleBook {
         match read::<Header>(text)?.and_then(|header| header.version).as_deref() {
             Some(version) if version == VERSION.to_string() => {}
             Some(other) => {
-                let cause = format!(
-                    "version {} is unknown: this hooktrim reads version {VERSION}",
-                    other.escape_debug()
-                );
-                return Err(ErrorKind::Config.error(cause));
+                let other = other.escape_debug();
+                return fault(format_args!(
+                    "version {other} is unknown: this hooktrim reads version {VERSION}"
+                ));
             }
-            None => {
-                return Err(
-                    ErrorKind::Config.error(format_args!("`version: {VERSION}` is missing"))
-                );
-            }
+            None => return fault(format_args!("`version: {VERSION}` is missing")),
         }
         let entries = read::<File>(text)?.and_then(|file| file.rules).into_iter().flatten();
         let book = Self::new(entries.map(|entry| entry.into_parts(default)));
@@ -40,19 +35,21 @@ impl RuleBook {
 
 /// The one document that is not empty. The reader follows a byte order mark, as PowerShell writes.
 fn read<T: de::DeserializeOwned>(mut text: &[u8]) -> Result<Option<T>, Error> {
-    let mut documents = serde_saphyr::read(&mut text).map(|document| {
-        document.map_err(|error| {
-            ErrorKind::Config
-                .error(error.without_snippet().render_with_formatter(&UserMessageFormatter))
-        })
-    });
-    let first = documents.next().transpose()?;
-    match documents.next().transpose()? {
-        Some(_) => {
-            Err(ErrorKind::Config.error("there is more than one YAML document: join their `rules`"))
+    let mut first = None;
+    for document in serde_saphyr::read(&mut text) {
+        match document {
+            Ok(document) if first.is_none() => first = Some(document),
+            Ok(_) => return fault("there is more than one YAML document: join their `rules`"),
+            Err(error) => {
+                return fault(error.without_snippet().render_with_formatter(&UserMessageFormatter));
+            }
         }
-        None => Ok(first),
     }
+    Ok(first)
+}
+
+fn fault<T>(cause: impl fmt::Display) -> Result<T, Error> {
+    Err(ErrorKind::Config.error(cause))
 }
 
 #[derive(Deserialize)]
@@ -128,32 +125,23 @@ fn reuse<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>,
 }
 
 fn url_paths<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
-    checked(deserializer, |path| path.starts_with('/'), "a URL path, which starts with `/`")
+    let expected = "a URL path, which starts with `/`";
+    deserializer.deserialize_seq(Checked { is_valid: |path| path.starts_with('/'), expected })
 }
 
 fn groups<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
-    let is_group = |name: &str| name != "core" && !name.contains('/');
-    checked(
-        deserializer,
-        is_group,
-        "a group: leave out the version, and write \"\" for the core group",
-    )
-}
-
-fn operations<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
-    checked(deserializer, |name| OPERATIONS.contains(&name), "CREATE, UPDATE, DELETE or CONNECT")
-}
-
-/// A value that can match no request is a mistake, and would otherwise go unnoticed.
-fn checked<'de, D: Deserializer<'de>>(
-    deserializer: D,
-    is_valid: fn(&str) -> bool,
-    expected: &'static str,
-) -> Result<Vec<String>, D::Error> {
+    let is_valid = |name: &str| name != "core" && !name.contains('/');
+    let expected = "a group: leave out the version, and write \"\" for the core group";
     deserializer.deserialize_seq(Checked { is_valid, expected })
 }
 
-/// Checks each item as it is read, so that an error has that item's line.
+fn operations<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    let expected = "CREATE, UPDATE, DELETE or CONNECT";
+    deserializer.deserialize_seq(Checked { is_valid: |name| OPERATIONS.contains(&name), expected })
+}
+
+/// A value that can match no request is a mistake, and would otherwise go unnoticed.
+/// Each item is checked as it is read, so that an error has that item's line.
 #[derive(Clone, Copy)]
 struct Checked {
     is_valid: fn(&str) -> bool,

@@ -10,8 +10,7 @@ mod url_path;
 
 use std::time::Duration;
 
-pub use self::book::OPERATIONS;
-pub use self::book::{Match, RuleBook, Subject};
+pub use self::book::{Match, OPERATIONS, RuleBook, Subject};
 pub use self::path::{Matcher, RulePath};
 pub use self::url_path::{mask_path, path_matches};
 use crate::engine::{Error, ErrorKind};
@@ -92,17 +91,16 @@ impl Rules {
 
 /// Checks how long answers are to be reused. A change of policy can take as long to apply.
 pub fn reuse_period(period: Duration) -> Result<Duration, Error> {
-    let is_short = period <= Duration::from_secs(60);
-    is_short
-        .then_some(period)
-        .ok_or_else(|| ErrorKind::Config.error("answers can be reused for a minute at most"))
+    if period > Duration::from_secs(60) {
+        return Err(ErrorKind::Config.error("answers can be reused for a minute at most"));
+    }
+    Ok(period)
 }
 
 /// [`reuse_period`] from text.
 pub fn parse_reuse_period(text: &str) -> Result<Duration, Error> {
-    let period = humantime::parse_duration(text);
-    reuse_period(
-        period
-            .map_err(|_| ErrorKind::Config.error("expected a time with its unit, such as 10s"))?,
-    )
+    match humantime::parse_duration(text) {
+        Ok(period) => reuse_period(period),
+        Err(_) => Err(ErrorKind::Config.error("expected a time with its unit, such as 10s")),
+    }
 }

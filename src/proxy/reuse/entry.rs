@@ -9,8 +9,7 @@ use std::time::Duration;
 use quick_cache::Weighter;
 use tokio::time::Instant;
 
-use super::fate::Fate;
-use crate::engine::reuse::{Digest, MadeUp, Question, Template};
+use crate::engine::reuse::{Digest, Fate, MadeUp, Question, Template};
 
 /// What an entry takes besides its reply, rounded up.
 pub(super) const ENTRY_OVERHEAD: usize = 1 << 10;

@@ -1,7 +1,6 @@
 //! Keeps plain allows for a short while, and gives them again to the same question.
 
 mod entry;
-mod fate;
 mod stops;
 
 use std::sync::{Arc, Mutex, OnceLock};
@@ -14,7 +13,6 @@ use quick_cache::unsync::Cache;
 use tokio::time::Instant;
 
 use self::entry::{ByReply, ENTRY_OVERHEAD, Entry};
-use self::fate::Fate;
 use self::stops::Stops;
 use super::backend::{Call, Purpose, Reply, ReplyText};
 use super::fault::Fault;
@@ -22,9 +20,7 @@ use super::sync::Locked;
 use super::telemetry::Metrics;
 use super::wire::{Budget, Buffer};
 use super::work::Work;
-use crate::engine::reuse::{
-    Agreement, Digest, MAX_QUESTION, NotPlain, Question, Template, plain_allow,
-};
+use crate::engine::reuse::{Agreement, Digest, Fate, Question, Template, plain_allow};
 use crate::engine::review::View;
 
 /// Room for a positional diff of the largest review that is kept.
@@ -75,7 +71,7 @@ impl Store {
     ) -> Result<Reply, Fault> {
         let Some(mut lookup) = self.look_up(&call) else { return ask(call).await };
         if !self.observe
-            && let Some(reused) = lookup.reused.take()
+            && let Ok(reused) = lookup.offered.clone()
         {
             lookup.fate = Some(Fate::Hit);
             return Ok(Reply::new(ReplyText::Read(reused), call.view));
@@ -112,20 +108,16 @@ impl Store {
             Purpose::Sample => View::Trimmed,
         };
         let question = self.question(call, view).map_err(|fate| self.count(fate)).ok()?;
-        let (reused, missed) = match self.offer(call, &question) {
-            Ok(reply) => (Some(reply), Fate::Hit),
-            Err(missed) => (None, missed),
-        };
-        let call = call.clone();
+        let offered = self.offer(call, &question);
+        let (sent, call) = (call.arrived(), call.clone());
         Some(Box::new(Lookup {
             store: self,
-            sent: call.arrived(),
+            sent,
             call,
             view,
             question,
             max_age,
-            reused,
-            missed,
+            offered,
             fate: None,
         }))
     }
@@ -148,12 +140,7 @@ impl Store {
         }
         let mut context = vec![&epoch, host, call.path().as_bytes(), query.as_bytes(), certificate];
         context.extend(head.headers.get_all(AUTHORIZATION).iter().map(|value| value.as_bytes()));
-        match Question::of(review, view, &context) {
-            Some(question) => Ok(question),
-            None if review.facts().may_hold_credentials() => Err(Fate::Credentials),
-            None if review.len_in(view) > MAX_QUESTION => Err(Fate::TooLarge),
-            None => Err(Fate::Error),
-        }
+        Question::of(review, view, &context)
     }
 
     /// The stored answer, made out to this review.
@@ -191,8 +178,7 @@ struct Lookup<'a> {
     question: Question,
     max_age: Duration,
     /// What the store had for it, or else why it had nothing.
-    reused: Option<Bytes>,
-    missed: Fate,
+    offered: Result<Bytes, Fate>,
     /// Unset if the call got no reply.
     fate: Option<Fate>,
 }
@@ -200,35 +186,29 @@ struct Lookup<'a> {
 impl Lookup<'_> {
     /// Takes the backend's own reply.
     async fn learn(&self, reply: ReplyText, work: &Work) -> Fate {
-        let (text, plain) = match reply {
-            ReplyText::Read(text) => {
-                let plain = plain_allow(&text, self.call.review.facts());
-                (text, plain)
-            }
-            ReplyText::Unusable(_) => (Bytes::new(), Err(NotPlain::Unusable)),
-            ReplyText::HttpError => (Bytes::new(), Err(NotPlain::NoVerdict)),
+        let plain = match reply {
+            ReplyText::Read(text) => plain_allow(&text, self.call.review.facts()).map(|()| text),
+            ReplyText::Unusable(_) => Err(Fate::Resend),
+            ReplyText::HttpError => Err(Fate::Error),
         };
-        let fate = match plain {
-            Ok(()) if text.len() > MAX_REPLY => Fate::TooLarge,
-            Ok(()) => self.missed,
-            Err(NotPlain::Denied) => Fate::Denied,
-            Err(NotPlain::Warning) => Fate::Warning,
-            Err(NotPlain::Unusable) => Fate::Resend,
-            Err(NotPlain::NoVerdict) => Fate::Error,
+        let fate = match (&plain, &self.offered) {
+            (Ok(text), _) if text.len() > MAX_REPLY => Fate::TooLarge,
+            (Err(fate), _) | (_, Err(fate)) => *fate,
+            (Ok(_), Ok(_)) => Fate::Hit,
         };
         // Only `--observe` calls the backend after a hit. The store would have learned nothing.
-        let is_trial = self.reused.is_some();
+        let is_trial = self.offered.is_ok();
         if fate == Fate::Error && !is_trial {
             self.forget();
             return fate;
         }
 
         let is_storable = matches!(fate, Fate::New | Fate::Unproven | Fate::Renewal);
-        let Some(stored) = self.stored_or_insert(is_storable.then_some(&text)) else {
+        let Some(stored) = self.stored_or_insert(plain.as_ref().ok().filter(|_| is_storable))
+        else {
             return if is_trial { Fate::WouldHit } else { fate };
         };
-        let agreement = self.compare(stored.clone(), plain.ok().map(|()| text), work).await;
-        match agreement {
+        match self.compare(stored.clone(), plain.ok(), work).await {
             Agreement::Same { .. } if is_trial => return Fate::WouldHit,
             _ if is_trial => return Fate::WouldBeWrong,
             Agreement::Same { swapped, holds_time } => {

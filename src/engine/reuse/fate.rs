@@ -1,7 +1,7 @@
 //! What became of a review to which reuse applies, as `hooktrim_reuse_total` counts it.
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Fate {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fate {
     Hit,
     WouldHit,
     WouldBeWrong,
@@ -14,16 +14,17 @@ pub(super) enum Fate {
     Credentials,
     TooLarge,
     Denied,
+    /// The answer has a warning, or a 5xx code, with which some webhooks say that they failed open.
     Warning,
     Resend,
     Error,
 }
 
 impl Fate {
-    pub(super) const COUNT: usize = Self::Error as usize + 1;
+    pub const COUNT: usize = Self::Error as usize + 1;
 
     /// The values of the labels `result` and `reason`.
-    pub(super) fn labels(self) -> (&'static str, &'static str) {
+    pub fn labels(self) -> (&'static str, &'static str) {
         match self {
             Self::Hit => ("hit", ""),
             Self::WouldHit => ("would_hit", ""),
