@@ -8,7 +8,6 @@ mod diff;
 mod files;
 mod inspect;
 mod logs;
-mod manifests;
 mod output;
 mod recordings;
 #[cfg(test)]
@@ -21,7 +20,6 @@ mod survey;
 mod target;
 mod trim;
 mod try_review;
-mod unwrap;
 mod wrap;
 
 use std::process::ExitCode;
@@ -99,7 +97,7 @@ enum Command {
     /// the sidecar added. Where that cannot be done safely, says why and prints nothing.
     Wrap(Box<wrap::Wrap>),
     /// Take the sidecar out of manifests that `wrap` changed.
-    Unwrap(unwrap::Unwrap),
+    Unwrap(wrap::Unwrap),
     /// Print the reviews that `serve --record` has kept, as one file for `bench`.
     ///
     /// The image has no shell and no tar, so this is how they leave a pod:

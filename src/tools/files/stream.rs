@@ -115,10 +115,8 @@ impl Stream {
         let spans = spans.ok_or_else(|| self.error(document, "invalid JSON"))?;
         let mut edits = Vec::new();
         for (object, span) in document.value.objects().into_iter().zip(spans) {
-            edits.push((
-                span.clone(),
-                trim(object, &json[span]).map_err(|cause| self.error(document, cause))?,
-            ));
+            let trimmed = trim(object, &json[span.clone()]);
+            edits.push((span, trimmed.map_err(|cause| self.error(document, cause))?));
         }
         let trimmed = text::replace(&json, edits);
         Ok(match document.format {
@@ -135,12 +133,8 @@ impl Stream {
     /// The whole input with some documents replaced, given by index and in rising order.
     /// Every other byte stays as it is.
     pub fn splice(&self, replacements: impl IntoIterator<Item = (usize, String)>) -> String {
-        text::replace(
-            &self.text,
-            replacements
-                .into_iter()
-                .map(|(index, text)| (self.documents[index].span.clone(), text)),
-        )
+        let place = |(index, text): (usize, _)| (self.documents[index].span.clone(), text);
+        text::replace(&self.text, replacements.into_iter().map(place))
     }
 
     /// An error about one document, with the input's name and the document's line.

@@ -51,21 +51,17 @@ pub fn rules_fit(template: &Value, options: &Options) -> Result<()> {
     Ok(())
 }
 
-pub fn asks_no_client_certificate(
-    objects: &[Value],
-    target: &Target,
-    options: &Options,
-) -> Result<()> {
+pub fn asks_no_client_certificate(target: &Target) -> Result<()> {
     const FLAGS: &[&str] =
         &["--client-ca", "--client-ca-file", "--client-ca-name", "--tls-client-ca"];
     let serves_api = |object: &&Value| {
         is(object, "apiregistration.k8s.io", "APIService")
             && ServiceRef::read(&object["spec"]["service"])
-                .is_some_and(|service| target.is_reached_by(objects, &service))
+                .is_some_and(|service| target.is_reached_by(&service))
     };
     let flag = || settings::find(target.container, FLAGS).map(|setting| setting.name.to_owned());
-    match objects.iter().find(serves_api).map(describe).or_else(flag) {
-        Some(evidence) if !options.no_client_auth => bail!(
+    match target.objects.iter().find(serves_api).map(describe).or_else(flag) {
+        Some(evidence) if !target.options.overrides.no_client_auth => bail!(
             "port {} checks the API server's client certificate ({evidence}), \
              which no proxy can pass on; if the webhook needs none, pass --no-client-auth",
             target.port
@@ -86,8 +82,8 @@ pub fn upstream_is_not_the_sidecar(ports: &PortPlan, options: &Options) -> Resul
 }
 
 /// A reused answer skips a call, and with it whatever else the webhook would have done.
-pub fn may_reuse(target: &Target, options: &Options) -> Result<()> {
-    if !options.serve.reuses || options.allow_side_effects {
+pub fn may_reuse(target: &Target) -> Result<()> {
+    if !target.options.serve.reuses || target.options.allow_side_effects {
         return Ok(());
     }
     let declares = target.hooks.iter().find(|hook| text(&hook.entry["sideEffects"]) != "None");

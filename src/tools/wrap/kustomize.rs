@@ -2,51 +2,41 @@
 //!
 //! These are JSON Patches, because a strategic merge would put the sidecar first.
 
-use indexmap::IndexSet;
-
 use super::object::{group, name, namespace, text};
+use super::outcome::Outcome;
 use crate::engine::json::pointer::escape;
 use crate::tools::files::{Changes, Value};
 
-/// A kustomize Component that turns each `before` into its `after`. It tests the `inputs`, each an
-/// object's index and a JSON Pointer, since the sidecar holds copies of what is there.
-pub fn component<'a>(
-    pairs: impl Iterator<Item = (&'a Value, &'a Value)>,
-    inputs: &[(usize, String)],
-) -> String {
-    let patches = pairs.enumerate().filter_map(|(index, (before, after))| {
-        let pointers = inputs.iter().filter(|(object, _)| *object == index);
-        let pointers: IndexSet<_> = pointers.map(|(_, pointer)| pointer).collect();
-        let test = |pointer: &&String| Some(op("test", pointer, Some(before.pointer(pointer)?)));
-        let mut ops: Vec<_> = pointers.iter().filter_map(test).collect();
-        if before != after {
-            let mut changes = Vec::new();
-            patch("", before, after, &mut changes);
-            changes.retain(|change| !ops.contains(change));
-            ops.extend(changes);
+/// A kustomize Component that turns each of `before` into its `after`. It tests the outcome's
+/// inputs, since the sidecar holds copies of what is there.
+pub fn to_kustomize(before: &[Value], after: &[Value], outcome: &Outcome) -> String {
+    let mut patches = Vec::new();
+    for (index, (before, after)) in before.iter().zip(after).enumerate() {
+        let mut ops = Vec::new();
+        for (_, pointer) in outcome.inputs.iter().filter(|(object, _)| *object == index) {
+            ops.extend(before.pointer(pointer).map(|value| op("test", pointer, Some(value))));
         }
+        let mut changes = Vec::new();
+        patch("", before, after, &mut changes);
+        changes.retain(|change| !ops.contains(change));
+        ops.extend(changes);
         if ops.is_empty() {
-            return None;
+            continue;
         }
-        let target = [
-            ("group", group(before)),
-            ("kind", text(&before["kind"])),
-            ("name", name(before)),
-            ("namespace", namespace(before)),
+        let mut target = vec![
+            ("group", group(before).into()),
+            ("kind", before["kind"].clone()),
+            ("name", name(before).into()),
+            ("namespace", namespace(before).into()),
         ];
-        let target = target
-            .into_iter()
-            .filter(|(_, value)| !value.is_empty())
-            .map(|(key, value)| (key, value.into()));
-        Some(Value::object([
-            ("target", Value::object(target)),
-            ("patch", Value::Array(ops).to_yaml().into()),
-        ]))
-    });
+        target.retain(|(_, value)| !text(value).is_empty());
+        let ops = Value::Array(ops).to_yaml();
+        patches.push(Value::object([("target", Value::object(target)), ("patch", ops.into())]));
+    }
     Value::object([
         ("apiVersion", "kustomize.config.k8s.io/v1alpha1".into()),
         ("kind", "Component".into()),
-        ("patches", Value::Array(patches.collect())),
+        ("patches", Value::Array(patches)),
     ])
     .to_yaml()
 }

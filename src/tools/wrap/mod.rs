@@ -1,6 +1,6 @@
 //! Puts the sidecar into a webhook's manifests, and takes it out again.
 //!
-//! [`wrap`] and [`unwrap`] change objects; [`Manifests`] turns the changes into text. `route` finds
+//! [`wrap`] and [`unwrap`] change objects; [`to_text`] turns the changes into text. `route` finds
 //! the workloads and `target` the webhook in each. `plan` then decides on its `port`, `certificate`
 //! and `shutdown`, adds the `sidecar`, and leaves a record for `undo`.
 
@@ -12,14 +12,13 @@ mod manifests;
 mod network;
 mod object;
 mod options;
+mod outcome;
 mod owner;
 mod plan;
 mod port;
 mod port_setting;
-mod problems;
 mod resources;
 mod route;
-mod service;
 mod settings;
 mod shutdown;
 mod sidecar;
@@ -29,11 +28,12 @@ mod undo;
 use anyhow::{Context, Result, ensure};
 
 use crate::tools::files::Value;
-pub use manifests::{Manifests, Outcome};
-use object::{POD_TEMPLATE, describe, is, is_workload, template, uses_host_network};
-pub use options::{CertificateOptions, Options, PortOptions, Resources, ServeOptions};
+pub use kustomize::to_kustomize;
+pub use manifests::{objects_in, to_text};
+use object::{POD_TEMPLATE, describe, indices, is, is_workload, template, uses_host_network};
+pub use options::{Options, ServeOptions};
+pub use outcome::{Outcome, Problems};
 pub use owner::Route;
-pub use problems::Problems;
 pub use route::selects;
 pub use sidecar::check_record_directory;
 
@@ -78,7 +78,7 @@ pub fn wrap(objects: &mut [Value], options: &Options) -> Result<Outcome, Problem
 pub fn check_not_live(objects: &[Value], options: &Options) -> Result<(), Problems> {
     let mut workloads = route::workloads(objects, options, &mut Problems::default());
     if workloads.is_empty() {
-        workloads.extend((0..objects.len()).filter(|&index| is_workload(&objects[index])));
+        workloads = indices(objects, is_workload);
     }
     let mut lines = Vec::new();
     for workload in workloads.into_iter().map(|index| &objects[index]) {
@@ -124,7 +124,7 @@ pub fn unwrap(objects: &mut [Value]) -> Result<Outcome> {
         if let Some(holder) = holder
             && undo::apply(holder).with_context(|| format!("cannot unwrap {name}"))?
         {
-            outcome.done(format!("unwrapped {name}"));
+            outcome.notes.push(format!("unwrapped {name}"));
             if is_policy {
                 outcome.warn(format!(
                     "{name} shuts out the pods that still have the sidecar; \
@@ -145,7 +145,7 @@ fn restore(workload: &mut Value, options: &Options) -> Result<()> {
     let Some(template) = workload.pointer_mut(POD_TEMPLATE) else { return Ok(()) };
     let was_wrapped = undo::apply(template).with_context(|| format!("cannot wrap {name}"))?;
     ensure!(
-        !(was_wrapped && options.as_patch),
+        !(was_wrapped && options.kustomize),
         "cannot wrap {name}: it is wrapped already, so a patch made from it would not add the \
          sidecar; pipe the input through `hooktrim unwrap` first"
     );
@@ -158,8 +158,9 @@ fn restore_services(objects: &mut [Value], workloads: &[usize]) -> Result<()> {
         if !undo::is_in(&objects[index]) {
             continue;
         }
-        let selected = (0..objects.len()).filter(|&it| selects(&objects[index], &objects[it]));
-        let (ours, others): (Vec<_>, Vec<_>) = selected.partition(|it| workloads.contains(it));
+        let selected = indices(objects, |other| selects(&objects[index], other)).into_iter();
+        let (ours, others): (Vec<_>, Vec<_>) =
+            selected.partition(|other| workloads.contains(other));
         if !ours.is_empty() && !others.iter().any(|&other| is_wrapped(&objects[other])) {
             let name = describe(&objects[index]);
             undo::apply(&mut objects[index]).with_context(|| format!("cannot wrap {name}"))?;

@@ -1,14 +1,14 @@
 //! What stands between the API server and the pod, and knows the webhook's port by its number.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::json;
 
 use super::object::{
-    describe, fields, group, has_labels, is, is_tcp, is_workload, items, may_be_in, namespace,
-    port_number, template, text, uses_host_network,
+    describe, fields, group, has_labels, indices, is, is_tcp, is_workload, items, mapping_at,
+    may_be_in, namespace, port_number, template, text, uses_host_network,
 };
+use super::outcome::{Outcome, Problems};
 use super::port::PortPlan;
-use super::problems::Problems;
 use super::target::Target;
 use super::{route, settings, undo};
 use crate::tools::files::Value;
@@ -26,7 +26,7 @@ pub fn policies(objects: &[Value], workload: &Value) -> Vec<usize> {
             && (types.is_empty() || types.contains(&"Ingress".into()))
             && selects(&policy["spec"]["podSelector"], &template(workload)["metadata"]["labels"])
     };
-    (0..objects.len()).filter(|&index| applies(&objects[index])).collect()
+    indices(objects, applies)
 }
 
 /// A NetworkPolicy that would stop `service` if it went back to the number now. A rule that goes by
@@ -45,44 +45,66 @@ pub fn blocking_policy<'a>(objects: &'a [Value], service: &Value) -> Option<&'a 
     applying.map(|index| &objects[index]).find(goes_by_name)
 }
 
-/// Lets whoever may reach the webhook's port reach the sidecar's, and says which rules changed.
-///
-/// The old port stays open, for the pods that have not rolled yet.
-pub fn admit(policy: &mut Value, ports: &PortPlan) -> Result<Vec<usize>> {
-    let (mut opened, mut changed) = (policy.clone(), Vec::new());
-    let rules = opened.pointer_mut("/spec/ingress").and_then(Value::as_array_mut);
-    for (index, rule) in rules.into_iter().flatten().enumerate() {
-        if allows(rule, ports.original)
-            && !allows(rule, ports.listen)
-            && let Some(entries) = rule.get_mut("ports").and_then(Value::as_array_mut)
+/// Where the sidecar has a new number, makes Services lead there and NetworkPolicies allow it.
+pub fn reroute(
+    target: &Target,
+    ports: &PortPlan,
+    output: &mut [Value],
+    outcome: &mut Outcome,
+) -> Result<()> {
+    let Some(name) = ports.name().filter(|_| !ports.takes_number()) else { return Ok(()) };
+    for &index in &target.services {
+        let mut service = output[index].clone();
+        for port in
+            target.service_ports().iter().filter(|port| port.service == index && port.by_number)
         {
-            entries.push(json!({"port": ports.listen, "protocol": "TCP"}).into());
-            changed.push(index);
+            let entry = service.pointer_mut(&port.at).context("the port is gone")?;
+            mapping_at(entry, &[])?.insert("targetPort".into(), name.into());
+        }
+        if undo::replace(&mut output[index], service)? {
+            outcome.notes.push(format!(
+                "pointed {} at the port name {name}, which old and new pods both have",
+                describe(&output[index])
+            ));
         }
     }
-    undo::replace(policy, opened)?;
-    Ok(changed)
+    for index in policies(target.objects, target.workload) {
+        let mut policy = output[index].clone();
+        let rules = policy.pointer_mut("/spec/ingress").and_then(Value::as_array_mut);
+        for (position, rule) in rules.into_iter().flatten().enumerate() {
+            if allows(rule, ports.original)
+                && !allows(rule, ports.listen)
+                && let Some(entries) = rule.get_mut("ports").and_then(Value::as_array_mut)
+            {
+                // The old port stays open, for the pods that have not rolled yet.
+                entries.push(json!({"port": ports.listen, "protocol": "TCP"}).into());
+                outcome.inputs.insert((index, format!("/spec/ingress/{position}")));
+            }
+        }
+        if undo::replace(&mut output[index], policy)? {
+            outcome.notes.push(format!(
+                "opened port {} in {}",
+                ports.listen,
+                describe(&output[index])
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// Refuses a new port number that the user has not allowed, or that a policy in the input would block.
-pub fn check_new_port(
-    objects: &[Value],
-    target: &Target,
-    ports: &PortPlan,
-    is_allowed: bool,
-    problems: &mut Problems,
-) {
+pub fn check_new_port(target: &Target, ports: &PortPlan, problems: &mut Problems) {
     let &PortPlan { original, listen, .. } = ports;
-    if !is_allowed {
+    if !target.options.allow_new_port && !target.options.overrides.take_name {
         problems.add(format_args!(
             "the sidecar cannot take port {original}, so the API server would call port {listen} instead; \
              open {listen} in {} and pass --allow-new-port, or keep {original} by naming \
              what moves the webhook with --port-flag NAME or --port-env NAME",
-            holders(objects, target).join(", ")
+            holders(target).join(", ")
         ));
     }
-    for policy in objects.iter().filter(|object| may_be_in(object, target.namespace())) {
-        if may_block(objects, policy, target, listen) {
+    for policy in target.neighbours() {
+        if may_block(policy, target, listen) {
             problems.add(format_args!(
                 "{} has port {original}, and wrap cannot tell whether to change it; add port {listen} to it",
                 describe(policy)
@@ -91,8 +113,8 @@ pub fn check_new_port(
     }
 }
 
-/// Whether `policy` has the webhook's port and not the new one, and is none that [`admit`] is given.
-fn may_block(objects: &[Value], policy: &Value, target: &Target, new_port: u16) -> bool {
+/// Whether `policy` has the webhook's port and not the new one, and is none that [`reroute`] changes.
+fn may_block(policy: &Value, target: &Target, new_port: u16) -> bool {
     let spec = &policy["spec"];
     if !is_policy(policy) {
         // A network plugin's own kind, such as CiliumNetworkPolicy.
@@ -105,14 +127,14 @@ fn may_block(objects: &[Value], policy: &Value, target: &Target, new_port: u16) 
     let is_selected = |other: &Value| selects(selector, &template(other)["metadata"]["labels"]);
     let may_match = |(key, value): (&String, _)| labels.get(key).is_none_or(|own| own == value);
     let lacks_new_port = |rule| allows(rule, target.port) && !allows(rule, new_port);
-    !objects.iter().filter(|other| is_workload(other)).any(is_selected)
+    !target.objects.iter().filter(|other| is_workload(other)).any(is_selected)
         && fields(&selector["matchLabels"]).all(may_match)
         && items(&spec["ingress"]).iter().any(lacks_new_port)
 }
 
-pub fn warnings(objects: &[Value], target: &Target, ports: &PortPlan) -> Vec<String> {
+pub fn warnings(target: &Target, ports: &PortPlan) -> Vec<String> {
     let &PortPlan { original, listen, upstream, admin, .. } = ports;
-    let policies = policies(objects, target.workload);
+    let policies = policies(target.objects, target.workload);
     let mut warnings = Vec::new();
 
     if uses_host_network(target.template) {
@@ -122,28 +144,29 @@ pub fn warnings(objects: &[Value], target: &Target, ports: &PortPlan) -> Vec<Str
              --spare-port and --admin-port choose others"
         ));
     }
-    let mut rules = policies.iter().flat_map(|&index| items(&objects[index]["spec"]["ingress"]));
+    let mut rules =
+        policies.iter().flat_map(|&index| items(&target.objects[index]["spec"]["ingress"]));
     if !policies.is_empty() && !rules.any(|rule| allows(rule, admin)) {
         warnings.push(format!("no NetworkPolicy in the input lets Prometheus reach port {admin}"));
     }
     if !ports.takes_number() {
         warnings.push(format!(
             "the API server will call port {listen} instead of {original}: allow it in {}",
-            holders(objects, target).join(", ")
+            holders(target).join(", ")
         ));
     }
     warnings
 }
 
 /// What else may know the webhook's port by its number.
-fn holders(objects: &[Value], target: &Target) -> Vec<String> {
+fn holders(target: &Target) -> Vec<String> {
     let original = target.port;
     // Any custom resource may be a mesh's or a network plugin's, such as Istio's PeerAuthentication.
     let is_custom = |object: &&Value| {
         let group = group(object);
         group.contains('.') && (!group.ends_with(".k8s.io") || group.starts_with("policy."))
     };
-    let mut holders: Vec<_> = (objects.iter())
+    let mut holders: Vec<_> = (target.objects.iter())
         .filter(is_custom)
         .filter(|object| settings::mentions(&object["spec"], original))
         .map(describe)

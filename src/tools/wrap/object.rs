@@ -86,6 +86,10 @@ pub fn named<'a>(list: &'a Value, name: &str) -> Option<&'a Value> {
     items(list).iter().find(|item| text(&item["name"]) == name)
 }
 
+pub fn indices(objects: &[Value], is_wanted: impl Fn(&Value) -> bool) -> Vec<usize> {
+    (0..objects.len()).filter(|&index| is_wanted(&objects[index])).collect()
+}
+
 pub fn name(object: &Value) -> &str {
     text(&object["metadata"]["name"])
 }
@@ -147,10 +151,6 @@ pub fn list_at<'a>(mapping: &'a mut Map, key: &str) -> Result<&'a mut Vec<Value>
     filled(mapping, key, Value::Array(Vec::new()))
         .as_array_mut()
         .with_context(|| format!("`{key}` is not a list"))
-}
-
-pub fn container_at(template: &mut Value, index: usize) -> Result<&mut Value> {
-    template.pointer_mut(&format!("/spec/containers/{index}")).context("the container is gone")
 }
 
 fn filled<'a>(mapping: &'a mut Map, key: &str, empty: Value) -> &'a mut Value {

@@ -7,21 +7,25 @@
 //! 2. The sidecar takes the name, on a new number, if Services use the name.
 //! 3. The same, and Services that use the number are pointed at the name.
 //!
+//! In the third, old pods have the name on the webhook and new ones on the sidecar, so a Service reaches
+//! both. The way back has no gap either: the webhook never left its number, in any pod.
+//!
 //! The last two need `--allow-new-port`, since a firewall that no manifest shows may block the number.
 
 use std::fmt;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 
 use super::object::{
-    PortRef, container_at, items, list_at, mapping_at, named, template, text, uses_host_network,
+    PortRef, describe, is_workload, items, list_at, mapping_at, named, template, text,
+    uses_host_network,
 };
-use super::options::PortOptions;
+use super::outcome::Problems;
 use super::port_setting::PortSetting;
-use super::problems::Problems;
+use super::route::{number_of, selects};
 use super::target::Target;
-use super::{service, settings};
+use super::{settings, undo};
 use crate::tools::files::Value;
 
 pub const ADMIN_PORT_NAME: &str = "hooktrim-admin";
@@ -47,25 +51,18 @@ pub struct PortPlan {
 
 impl PortPlan {
     /// `taken` holds the ports that other sidecars on the same network have got.
-    pub fn new(
-        objects: &[Value],
-        target: &Target,
-        options: &PortOptions,
-        taken: &mut Vec<u16>,
-        problems: &mut Problems,
-    ) -> Option<Self> {
-        let original = target.port;
-        let entry = entries(target).next().map(|(index, entry)| (index, entry.clone()));
+    pub fn new(target: &Target, taken: &mut Vec<u16>, problems: &mut Problems) -> Option<Self> {
+        let (original, given) = (target.port, &target.options.overrides);
+        let entry = target.entries().next().map(|(index, entry)| (index, entry.clone()));
         let name = entry.as_ref().and_then(|(_, entry)| name_of(entry));
-        let setting = problems.check(choose(objects, target, name, options));
+        let setting = problems.check(choose(target, name));
         problems.check(name.map_or(Ok(()), |name| check_name_is_unique(target, name)));
 
-        let reserved = [taken.as_slice(), options.spare.as_slice()].concat();
+        let reserved = [taken.as_slice(), given.spare_port.as_slice()].concat();
         let admin =
-            problems.check(free_port(objects, target, options.admin, FIRST_ADMIN_PORT, &reserved));
+            problems.check(free_port(target, given.admin_port, FIRST_ADMIN_PORT, &reserved));
         taken.extend(admin);
-        let spare =
-            problems.check(free_port(objects, target, options.spare, FIRST_SPARE_PORT, taken));
+        let spare = problems.check(free_port(target, given.spare_port, FIRST_SPARE_PORT, taken));
         taken.extend(spare);
 
         let (setting, admin, spare) = (setting?, admin?, spare?);
@@ -109,8 +106,7 @@ impl PortPlan {
     }
 
     /// Makes the webhook's container let go of the port.
-    pub fn apply(&self, template: &mut Value, container_index: usize) -> Result<()> {
-        let container = container_at(template, container_index)?;
+    pub fn apply(&self, container: &mut Value) -> Result<()> {
         let upstream = Value::from(u64::from(self.upstream));
         if let Some((index, _)) = &self.entry {
             let entry =
@@ -144,8 +140,16 @@ impl PortPlan {
         if let Some(setting) = &self.setting {
             setting.apply(container, self.original, self.upstream)?;
         }
-        if self.listen < 1024 {
-            allow_low_ports(template)?;
+        Ok(())
+    }
+
+    /// A capability would not do: a process that is not root loses it at exec. Every Pod Security level
+    /// allows this setting.
+    pub fn allow_low_port(&self, template: &mut Value) -> Result<()> {
+        let sysctls = &template["spec"]["securityContext"]["sysctls"];
+        if self.listen < 1024 && named(sysctls, UNPRIVILEGED_PORTS).is_none() {
+            let sysctls = list_at(mapping_at(template, &["spec", "securityContext"])?, "sysctls")?;
+            sysctls.push(json!({"name": UNPRIVILEGED_PORTS, "value": "0"}).into());
         }
         Ok(())
     }
@@ -181,27 +185,16 @@ impl fmt::Display for PortPlan {
 }
 
 /// The setting that moves the webhook, or `None` if the sidecar takes the name alone.
-fn choose(
-    objects: &[Value],
-    target: &Target,
-    name: Option<&str>,
-    options: &PortOptions,
-) -> Result<Option<PortSetting>> {
-    let by_number = PortSetting::find(target, options)
+fn choose(target: &Target, name: Option<&str>) -> Result<Option<PortSetting>> {
+    let options = &target.options.overrides;
+    let by_number = PortSetting::find(target)
         .and_then(|setting| check_may_listen(target).map(|()| Some(setting)));
-    let wants_number = options.take_number || options.flag.is_some() || options.env.is_some();
+    let wants_number =
+        options.take_number || options.port_flag.is_some() || options.port_env.is_some();
     if wants_number || (by_number.is_ok() && !options.take_name) {
         return by_number;
     }
-    let by_name = match name {
-        None => {
-            Err(anyhow!("give the port a name in the container's `ports`, and roll that out first"))
-        }
-        // Only one name moves to the sidecar. Any other would have to reach it through the number.
-        Some(_) if entries(target).count() > 1 => Err(anyhow!("leave the port only one name")),
-        Some(name) => service::check_can_use_name(objects, target, name),
-    };
-    match (by_name, by_number) {
+    match (check_can_use_name(target, name), by_number) {
         (Ok(()), _) => Ok(None),
         (Err(remedy), Err(problem)) if !options.take_name => {
             bail!("{problem}; or {remedy}, and pass --allow-new-port")
@@ -210,10 +203,30 @@ fn choose(
     }
 }
 
-/// The container's entries in `ports` for the webhook's port, with their indices.
-fn entries<'a>(target: &Target<'a>) -> impl Iterator<Item = (usize, &'a Value)> {
-    let all = items(&target.container["ports"]).iter().enumerate();
-    all.filter(|(_, entry)| PortRef::Number(target.port).means(entry))
+/// Checks that the Services can go by the port's name: all the pods of each have that name.
+fn check_can_use_name(target: &Target, name: Option<&str>) -> Result<()> {
+    let name =
+        name.context("give the port a name in the container's `ports`, and roll that out first")?;
+    // Only one name moves to the sidecar. Any other would have to reach it through the number.
+    ensure!(target.entries().count() == 1, "leave the port only one name");
+    let name = PortRef::Name(name.to_owned());
+    for port in target.service_ports().iter().filter(|port| port.by_number) {
+        let service = &target.objects[port.service];
+        for workload in
+            target.objects.iter().filter(|other| is_workload(other) && selects(service, other))
+        {
+            let mut pod = template(workload).clone();
+            undo::apply(&mut pod)?;
+            let mut containers = items(&pod["spec"]["containers"]).iter();
+            ensure!(
+                containers.find_map(|container| number_of(container, &name)) == Some(target.port),
+                "name the port {name} in {} too, which {} also selects",
+                describe(workload),
+                describe(service)
+            );
+        }
+    }
+    Ok(())
 }
 
 fn name_of(entry: &Value) -> Option<&str> {
@@ -250,16 +263,10 @@ fn check_name_is_unique(target: &Target, name: &str) -> Result<()> {
     Ok(())
 }
 
-fn free_port(
-    objects: &[Value],
-    target: &Target,
-    given: Option<u16>,
-    first: u16,
-    taken: &[u16],
-) -> Result<u16> {
+fn free_port(target: &Target, given: Option<u16>, first: u16, taken: &[u16]) -> Result<u16> {
     let mut pods = vec![target.template];
     if uses_host_network(target.template) {
-        pods.extend(objects.iter().map(template).filter(|other| uses_host_network(other)));
+        pods.extend(target.objects.iter().map(template).filter(|other| uses_host_network(other)));
     }
     let is_taken = |port| port == target.port || taken.contains(&port);
     if let Some(port) = given {
@@ -272,19 +279,9 @@ fn free_port(
         return Ok(port);
     }
     // A container need not declare a port to listen on it, so any mention of a number rules it out.
-    pods.extend(target.services.iter().map(|&index| &objects[index]["spec"]["ports"]));
+    pods.extend(target.services.iter().map(|&index| &target.objects[index]["spec"]["ports"]));
     let is_mentioned = |port| pods.iter().any(|place| settings::mentions(place, port));
     (first..=u16::MAX)
         .find(|&port| !is_taken(port) && !is_mentioned(port))
         .context("no port is free")
-}
-
-/// A capability would not do: a process that is not root loses it at exec. Every Pod Security level
-/// allows this setting.
-fn allow_low_ports(template: &mut Value) -> Result<()> {
-    if named(&template["spec"]["securityContext"]["sysctls"], UNPRIVILEGED_PORTS).is_none() {
-        let sysctls = list_at(mapping_at(template, &["spec", "securityContext"])?, "sysctls")?;
-        sysctls.push(json!({"name": UNPRIVILEGED_PORTS, "value": "0"}).into());
-    }
-    Ok(())
 }

@@ -4,7 +4,6 @@ use anyhow::{Result, bail, ensure};
 use serde_json::json;
 
 use super::object::{items, list_at, mapping_at, text};
-use super::options::PortOptions;
 use super::settings::{self, Setting};
 use super::target::Target;
 use crate::tools::files::Value;
@@ -23,10 +22,12 @@ pub enum PortSetting {
 
 impl PortSetting {
     /// The one that the user names, else the one known for the image, else the only one that has the port.
-    pub fn find(target: &Target, options: &PortOptions) -> Result<Self> {
+    pub fn find(target: &Target) -> Result<Self> {
+        let options = &target.options.overrides;
         let with_dashes =
             |flag: &String| if flag.starts_with('-') { flag.clone() } else { format!("--{flag}") };
-        if let Some(name) = options.flag.as_ref().map(with_dashes).or(options.env.clone()) {
+        if let Some(name) = options.port_flag.as_ref().map(with_dashes).or(options.port_env.clone())
+        {
             return Self::named(target, &name, "");
         }
         if let Some((setting, default)) = target.image.port
@@ -70,7 +71,7 @@ impl PortSetting {
 
     fn named(target: &Target, name: &str, host: &'static str) -> Result<Self> {
         let (container, port) = (target.container, target.port);
-        let mut found = settings::all(container);
+        let mut found = target.settings.clone();
         found.retain(|setting| setting.is_any(&[name]));
         let is_set = !found.is_empty();
         found.retain(|setting| setting.host_before(port).is_some());
@@ -91,8 +92,7 @@ impl PortSetting {
     }
 
     fn only_candidate(target: &Target) -> Result<Self> {
-        let (container, port) = (target.container, target.port);
-        let all = settings::all(container);
+        let (container, port, all) = (target.container, target.port, &target.settings);
         // A variable that a flag refers to, as in --port=$(P), goes by that flag's name.
         let feeds_flag = |variable: &Setting| {
             !variable.is_flag() && all.iter().any(|flag| flag.is_flag() && flag.at == variable.at)

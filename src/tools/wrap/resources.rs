@@ -4,27 +4,28 @@ use std::ops::Add;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::object::{describe, is, items, may_be_in, quantity, text};
-use super::options::{HEADROOM, Options};
-use super::problems::Problems;
+use super::object::{describe, is, items, quantity, text};
+use super::options::{HEADROOM, Options, Resources};
+use super::outcome::Problems;
 use super::target::Target;
 use crate::proxy::config::DEFAULT_MEMORY_BUDGET;
 use crate::tools::files::Value;
 
 /// The memory budget that follows from the user's limit, unless the user gave a budget too.
 pub fn implied_budget(options: &Options) -> Option<u64> {
-    options.resources.room_for_budget().filter(|_| options.serve.memory_budget.is_none())
+    options.resources.as_ref()?.room_for_budget().filter(|_| options.serve.memory_budget.is_none())
 }
 
 /// The sidecar's `resources`.
-pub fn for_sidecar(target: &Target, options: &Options) -> Value {
+pub fn for_sidecar(target: &Target) -> Value {
+    let given = target.options.resources.clone().unwrap_or_default();
     let is_guaranteed = items(&target.pod()["containers"]).iter().all(|container| {
         ["cpu", "memory"].iter().all(|resource| {
             let (request, limit) = amounts(&container["resources"], resource);
             limit.is_some() && request == limit
         })
     });
-    let budget = options.serve.memory_budget.unwrap_or(DEFAULT_MEMORY_BUDGET as u64);
+    let budget = target.options.serve.memory_budget.unwrap_or(DEFAULT_MEMORY_BUDGET as u64);
     let memory = format!("{}Mi", budget.saturating_add(HEADROOM).div_ceil(1 << 20));
     // Throttling stalls writes, but a quota that made the webhook set a limit applies here too.
     let cpu = match target.container["resources"]["limits"].get("cpu") {
@@ -34,7 +35,7 @@ pub fn for_sidecar(target: &Target, options: &Options) -> Value {
     };
     let (mut requests, mut limits) = (Vec::new(), Vec::new());
     for (resource, request, limit) in [("cpu", "50m", cpu), ("memory", "64Mi", memory.into())] {
-        let [given_request, given_limit] = options.resources.of(resource);
+        let [given_request, given_limit] = given.of(resource);
         let mut limit = given_limit.cloned().unwrap_or(limit);
         // One container with lower requests would cost the whole pod its Guaranteed class.
         let usual = if is_guaranteed { limit.clone() } else { request.into() };
@@ -53,18 +54,13 @@ pub fn for_sidecar(target: &Target, options: &Options) -> Value {
 }
 
 /// Notes why the API server would refuse a pod that has a sidecar for each of `targets`.
-pub fn check_fit(
-    objects: &[Value],
-    targets: &[Target],
-    options: &Options,
-    problems: &mut Problems,
-) {
+pub fn check_fit(targets: &[Target], problems: &mut Problems) {
     let Some(target) = targets.first() else { return };
-    let room = options.resources.room_for_budget();
-    if room.is_some() && options.serve.memory_budget > room {
+    let room = target.options.resources.as_ref().and_then(Resources::room_for_budget);
+    if room.is_some() && target.options.serve.memory_budget > room {
         problems.add("limits.memory must be 128Mi above --memory-budget; give only one of the two");
     }
-    let sidecars: Vec<_> = targets.iter().map(|target| for_sidecar(target, options)).collect();
+    let sidecars: Vec<_> = targets.iter().map(for_sidecar).collect();
     let stays = |container: &&Value| text(&container["restartPolicy"]) == "Always";
     let inits = items(&target.pod()["initContainers"]).iter().filter(stays);
     let running = items(&target.pod()["containers"]).iter().chain(inits);
@@ -74,10 +70,8 @@ pub fn check_fit(
         let (requested, _) = total(&all, resource, None);
         for sidecar in &sidecars {
             problems.check(fits_pod(&target.pod()["resources"], sidecar, resource, requested));
-            for range in objects.iter().filter(|object| is(object, "", "LimitRange")) {
-                if may_be_in(range, target.namespace())
-                    && let Err(cause) = fits_range(range, sidecar, &all, resource)
-                {
+            for range in target.neighbours().filter(|object| is(object, "", "LimitRange")) {
+                if let Err(cause) = fits_range(range, sidecar, &all, resource) {
                     let (range, has) = (describe(range), sidecar.to_json());
                     problems.add(format_args!(
                         "{range} would forbid {cause:#}; pass --resources to change the sidecar's {has}"

@@ -4,11 +4,11 @@ use anyhow::{Result, bail};
 
 use super::images;
 use super::object::{
-    PortRef, describe, fields, has_labels, is, is_tcp, is_workload, items, may_be_in, name,
-    namespace, port_number, template, text,
+    PortRef, describe, fields, has_labels, indices, is, is_tcp, is_workload, items, may_be_in,
+    name, namespace, port_number, template, text,
 };
-use super::options::Options;
-use super::problems::Problems;
+use super::options::{Options, Overrides};
+use super::outcome::Problems;
 use super::settings::has_word;
 use crate::tools::files::Value;
 
@@ -18,9 +18,9 @@ pub const DEFAULT_PORT: u16 = 443;
 /// The indices of the workloads to wrap. Beside a problem they may be guesses, whose own problems
 /// the same refusal can then list.
 pub fn workloads(objects: &[Value], options: &Options, problems: &mut Problems) -> Vec<usize> {
-    let all: Vec<_> = (0..objects.len()).filter(|&index| is_workload(&objects[index])).collect();
-    if let Some(wanted) = &options.workload {
-        return Vec::from_iter(problems.check(named_workload(objects, &all, wanted)));
+    let all = indices(objects, is_workload);
+    if let Some(wanted) = &options.overrides.workload {
+        return Vec::from_iter(problems.check(named_workload(objects, wanted)));
     }
 
     let mut found = all.clone();
@@ -57,9 +57,10 @@ pub fn workloads(objects: &[Value], options: &Options, problems: &mut Problems) 
             describe_all(objects, likely)
         ));
     }
-    let Options { container, ports, certificate, serve, .. } = options;
-    let singular = [container, &ports.webhook, &certificate.secret, &certificate.volume];
-    if found.len() > 1 && (singular.iter().any(|flag| flag.is_some()) || serve.upstream.is_some()) {
+    let Overrides { container, port, secret, cert_volume, .. } = &options.overrides;
+    let has_singular =
+        port.is_some() || [container, secret, cert_volume].iter().any(|flag| flag.is_some());
+    if found.len() > 1 && (has_singular || options.serve.upstream.is_some()) {
         problems.add(format_args!(
             "webhooks run in {}; say with --workload which one the other flags are for",
             describe_all(objects, &found)
@@ -172,13 +173,13 @@ pub fn list(names: impl Iterator<Item = String>) -> String {
     if names.is_empty() { "none".into() } else { names.join(", ") }
 }
 
-fn named_workload(objects: &[Value], all: &[usize], wanted: &str) -> Result<usize> {
-    let found: Vec<_> = all.iter().copied().filter(|&it| has_name(&objects[it], wanted)).collect();
+fn named_workload(objects: &[Value], wanted: &str) -> Result<usize> {
+    let found = indices(objects, |object| is_workload(object) && has_name(object, wanted));
     match found[..] {
         [only] => Ok(only),
         [] => bail!(
             "no Deployment, StatefulSet or DaemonSet is called {wanted}; the input has {}",
-            describe_all(objects, all)
+            describe_all(objects, &indices(objects, is_workload))
         ),
         _ => bail!(
             "--workload {wanted} could mean {}; write KIND/NAME or NAMESPACE/NAME",

@@ -53,37 +53,28 @@ pub fn has_word(name: &str, words: &[&str]) -> bool {
 
 /// All settings, the environment first: as in most programs, a later one overrides an earlier.
 pub fn all(container: &Value) -> Vec<Setting<'_>> {
-    let variables = items(&container["env"]).iter().enumerate().map(|(index, variable)| Setting {
-        name: text(&variable["name"]),
-        value: text(&variable["value"]),
-        at: format!("/env/{index}/value"),
-    });
-    let variables: Vec<_> = variables.collect();
-
+    let mut all = Vec::new();
+    for (index, variable) in items(&container["env"]).iter().enumerate() {
+        let (name, value) = (text(&variable["name"]), text(&variable["value"]));
+        all.push(Setting { name, value, at: format!("/env/{index}/value") });
+    }
+    let variables = all.clone();
     let words: Vec<_> = command_line(container).collect();
-    let flags = words.iter().enumerate().filter(|(_, (_, word))| word.starts_with('-'));
-    let flags = flags.filter_map(|(position, (at, word))| {
-        let (name, value, at) = match word.split_once('=') {
-            Some((name, value)) => (name, value, at),
-            None => {
-                let (at, value) =
-                    words.get(position + 1).filter(|next| !next.1.starts_with('-'))?;
-                (*word, *value, at)
-            }
+    for (position, (at, word)) in words.iter().enumerate() {
+        let (name, value, at) = match (word.split_once('='), words.get(position + 1)) {
+            _ if !word.starts_with('-') => continue,
+            (Some((name, value)), _) => (name, value, at),
+            (None, Some((at, next))) if !next.starts_with('-') => (*word, *next, at),
+            (None, _) => continue,
         };
         // The kubelet replaces $(NAME), so such a flag is changed through its variable.
-        let variable = value.strip_prefix("$(").and_then(|rest| rest.strip_suffix(')'));
-        Some(
-            match variables
-                .iter()
-                .rfind(|known| Some(known.name) == variable && !known.value.is_empty())
-            {
-                Some(variable) => Setting { name, ..variable.clone() },
-                None => Setting { name, value, at: at.clone() },
-            },
-        )
-    });
-    variables.iter().cloned().chain(flags).collect()
+        let is_meant = |known: &&Setting| value == format!("$({})", known.name);
+        all.push(match variables.iter().filter(is_meant).rfind(|known| !known.value.is_empty()) {
+            Some(variable) => Setting { name, ..variable.clone() },
+            None => Setting { name, value, at: at.clone() },
+        });
+    }
+    all
 }
 
 /// The setting in force among `names`, unless it is empty.
@@ -113,7 +104,7 @@ pub fn mentions(value: &Value, port: u16) -> bool {
 }
 
 /// The command line, each word with its JSON Pointer.
-pub fn command_line(container: &Value) -> impl Iterator<Item = (String, &str)> {
+fn command_line(container: &Value) -> impl Iterator<Item = (String, &str)> {
     ["command", "args"].into_iter().flat_map(|list| {
         let words = items(&container[list]).iter().enumerate();
         words.map(move |(index, word)| (format!("/{list}/{index}"), text(word)))

@@ -6,11 +6,11 @@
 use anyhow::{Result, bail};
 use serde_json::json;
 
-use super::object::{container_at, items, mapping_at, text};
-use super::options::Options;
+use super::object::{items, mapping_at, text};
 use super::target::Target;
 use crate::tools::files::Value;
 
+const GRACE: &str = "terminationGracePeriodSeconds";
 const DEFAULT_GRACE: u64 = 30;
 
 pub struct Shutdown {
@@ -22,12 +22,12 @@ pub struct Shutdown {
 }
 
 impl Shutdown {
-    pub fn plan(target: &Target, options: &Options) -> Result<Self> {
+    pub fn plan(target: &Target) -> Result<Self> {
         let slept = seconds_slept(&target.container["lifecycle"]["preStop"]);
         // A sleep there is how long this cluster takes to forget an endpoint, which is now the proxy's.
-        let drain_seconds = options.serve.drain_seconds.max(slept.unwrap_or(0));
+        let drain_seconds = target.options.serve.drain_seconds.max(slept.unwrap_or(0));
         let needed = drain_seconds.saturating_add(target.timeout_seconds());
-        let grace = target.pod()["terminationGracePeriodSeconds"].as_u64().unwrap_or(DEFAULT_GRACE);
+        let grace = target.pod()[GRACE].as_u64().unwrap_or(DEFAULT_GRACE);
 
         let mut warnings = Vec::new();
         if text(&target.workload["spec"]["strategy"]["type"]) == "Recreate" {
@@ -36,7 +36,7 @@ impl Shutdown {
                  in each rollout, now for up to {needed} s longer, and for good if the sidecar cannot start"
             ));
         }
-        if options.keep_pre_stop {
+        if target.options.keep_pre_stop {
             warnings.push(format!(
                 "with --keep-pre-stop, calls fail in a rollout unless the webhook keeps serving \
                  for {needed} s after its pod is deleted"
@@ -56,20 +56,17 @@ impl Shutdown {
         Ok(Self { drain_seconds, warnings, sleep_seconds: Some(needed), grace_seconds })
     }
 
-    pub fn apply(&self, template: &mut Value, container_index: usize) -> Result<()> {
+    pub fn apply(&self, target: &Target, template: &mut Value) -> Result<()> {
         if let Some(seconds) = self.sleep_seconds {
             // The kubelet's own sleep, since few webhook images have a shell.
-            mapping_at(container_at(template, container_index)?, &["lifecycle"])?
+            mapping_at(target.container_in(template)?, &["lifecycle"])?
                 .insert("preStop".into(), json!({"sleep": {"seconds": seconds}}).into());
         }
-        if let Some(seconds) = self.grace_seconds {
-            // Another webhook of this pod may need longer.
-            let seconds = template["spec"]["terminationGracePeriodSeconds"]
-                .as_u64()
-                .unwrap_or(0)
-                .max(seconds);
-            mapping_at(template, &["spec"])?
-                .insert("terminationGracePeriodSeconds".into(), seconds.into());
+        // Another webhook of this pod may need longer.
+        if let Some(seconds) =
+            self.grace_seconds.filter(|&own| template["spec"][GRACE].as_u64() < Some(own))
+        {
+            mapping_at(template, &["spec"])?.insert(GRACE.into(), seconds.into());
         }
         Ok(())
     }

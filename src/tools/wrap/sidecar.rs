@@ -7,10 +7,8 @@ use serde_json::json;
 
 use super::certificate::{self, Certificate};
 use super::object::{items, list_at, mapping_at, named, text};
-use super::options::Options;
 use super::port::{ADMIN_PORT_NAME, PortPlan};
 use super::resources;
-use super::settings;
 use super::shutdown::Shutdown;
 use super::target::Target;
 use crate::proxy::sampling::MAX_RECORDED_BYTES;
@@ -64,7 +62,6 @@ pub fn check_record_directory(directory: &str) -> Result<()> {
 
 pub struct Sidecar<'a> {
     pub target: &'a Target<'a>,
-    pub options: &'a Options,
     /// From 1. A pod has one sidecar for each container that webhooks call.
     pub number: usize,
     pub certificate: Certificate,
@@ -75,17 +72,16 @@ pub struct Sidecar<'a> {
 impl Sidecar<'_> {
     pub fn add_to(&self, template: &mut Value) -> Result<()> {
         let pod = mapping_at(template, &["spec"])?;
-        let (mounts, volumes): (Vec<_>, Vec<_>) = self.mounts().into_iter().unzip();
+        let mounts = self.mounts(list_at(pod, "volumes")?);
         // Last, because patches and `kubectl logs` take the first container for the webhook.
         list_at(pod, "containers")?.push(self.container(mounts));
-        list_at(pod, "volumes")?.extend(volumes.into_iter().flatten());
 
-        if let Some(secret) = self.options.pull_secret.as_ref().filter(|_| self.number == 1)
+        if let Some(secret) = self.target.options.pull_secret.as_ref().filter(|_| self.number == 1)
             && named(&self.target.pod()["imagePullSecrets"], secret).is_none()
         {
             list_at(pod, "imagePullSecrets")?.push(json!({"name": secret}).into());
         }
-        if let Some(rules) = &self.options.serve.rules {
+        if let Some(rules) = &self.target.options.serve.rules {
             mapping_at(template, &["metadata", "annotations"])?
                 .insert(RULES_ANNOTATION.into(), rules.as_str().into());
         }
@@ -94,20 +90,21 @@ impl Sidecar<'_> {
 
     pub fn warnings(&self) -> Vec<String> {
         let mut warnings = Vec::new();
-        let Target { hooks, image, container, .. } = self.target;
-        let flags =
-            settings::all(container).into_iter().filter(|setting| !setting.value.is_empty());
+        let Target { hooks, image, container, settings, .. } = self.target;
+        let flags = settings.iter().filter(|setting| !setting.value.is_empty());
         let paths = items(&container["volumeMounts"]).iter().map(|mount| text(&mount["mountPath"]));
         let mut names = flags.map(|setting| setting.name).chain(paths);
-        if !self.options.no_client_auth && names.any(|name| name.contains("client-ca")) {
+        if !self.target.options.overrides.no_client_auth
+            && names.any(|name| name.contains("client-ca"))
+        {
             warnings.push(
                 "the webhook is given a client CA; while it asks for client certificates, \
                  the sidecar only relays, and its log says so",
             );
         }
         let has_side_effects =
-            hooks.iter().any(|it| text(&it.entry["sideEffects"]) == "NoneOnDryRun")
-                || image.registers.as_ref().is_some_and(|it| it.has_side_effects);
+            hooks.iter().any(|hook| text(&hook.entry["sideEffects"]) == "NoneOnDryRun")
+                || image.registers.as_ref().is_some_and(|known| known.has_side_effects);
         if has_side_effects && !self.is_given("--no-resend") {
             warnings.push(
                 "the webhook declares side effects, and hooktrim may send a review twice; \
@@ -127,7 +124,7 @@ impl Sidecar<'_> {
         warnings.into_iter().map(String::from).collect()
     }
 
-    fn container(&self, mounts: Vec<Value>) -> Value {
+    fn container(&self, mounts: Value) -> Value {
         // With the default of a second, a busy node would take the webhook out of its Service.
         let probe =
             |path| json!({"httpGet": {"path": path, "port": ADMIN_PORT_NAME}, "timeoutSeconds": 5});
@@ -137,27 +134,28 @@ impl Sidecar<'_> {
             json!({"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}});
         Value::object([
             ("name", self.own(NAME).into()),
-            ("image", self.options.image.as_str().into()),
+            ("image", self.target.options.image.as_str().into()),
             ("workingDir", HOME.into()),
             ("args", json!(self.args()).into()),
             ("env", json!([pod_ip]).into()),
             ("ports", self.ports.sidecar_ports()),
             ("readinessProbe", readiness.into()),
             ("livenessProbe", probe("/livez").into()),
-            ("resources", resources::for_sidecar(self.target, self.options)),
+            ("resources", resources::for_sidecar(self.target)),
             ("securityContext", self.security_context()),
-            ("volumeMounts", Value::Array(mounts)),
+            ("volumeMounts", mounts),
         ])
     }
 
     fn args(&self) -> Vec<String> {
+        let options = self.target.options;
         let directory = match &self.certificate {
             Certificate::Volume { directory, .. } if !directory.is_empty() => {
                 format!("tls/{}", directory.replace('$', "$$"))
             }
             _ => "tls".to_owned(),
         };
-        let upstream = match &self.options.serve.upstream {
+        let upstream = match &options.serve.upstream {
             Some(url) => url.to_string().trim_end_matches('/').to_owned(),
             // As the API server did, so that the webhook is reached wherever it listens, and takes no
             // caller for a local one. `serve` accepts the brackets around either family's address.
@@ -174,22 +172,22 @@ impl Sidecar<'_> {
         if certificate::requires_tls_1_3(self.target) && !self.is_given("--tls-min-version") {
             args.push("--tls-min-version=1.3".to_owned());
         }
-        if self.options.no_client_auth {
+        if options.overrides.no_client_auth {
             args.push("--no-client-auth".to_owned());
         }
-        if let Some(budget) = resources::implied_budget(self.options) {
+        if let Some(budget) = resources::implied_budget(options) {
             args.push(format!("--memory-budget={}MiB", budget >> 20));
         }
-        if self.options.serve.rules.is_some() {
+        if options.serve.rules.is_some() {
             args.push("--config=rules/rules.yaml".to_owned());
         }
         // The kubelet expands $(NAME), and reads $$ as $.
-        args.extend(self.options.serve.flags.iter().map(|flag| flag.replace('$', "$$")));
+        args.extend(options.serve.flags.iter().map(|flag| flag.replace('$', "$$")));
         args
     }
 
     fn is_given(&self, flag: &str) -> bool {
-        self.options.serve.flag(flag).is_some()
+        self.target.options.serve.flag(flag).is_some()
     }
 
     fn security_context(&self) -> Value {
@@ -199,7 +197,7 @@ impl Sidecar<'_> {
             "readOnlyRootFilesystem": true,
             "runAsNonRoot": true,
         });
-        if !self.options.no_seccomp_profile {
+        if !self.target.options.no_seccomp_profile {
             context["seccompProfile"] = json!({"type": "RuntimeDefault"});
         }
         // Otherwise no user is named, so that OpenShift can assign its own.
@@ -212,58 +210,49 @@ impl Sidecar<'_> {
         context.into()
     }
 
-    /// Each mount, with its volume if the pod does not have that yet.
-    fn mounts(&self) -> Vec<(Value, Option<Value>)> {
-        let mount = |name: &str, directory: &str| {
-            json!({"name": name, "mountPath": format!("{HOME}/{directory}"), "readOnly": true})
-                .into()
-        };
+    /// The sidecar's `volumeMounts`. Their volumes are added to `volumes`, unless the pod has them.
+    fn mounts(&self, volumes: &mut Vec<Value>) -> Value {
         let mut mounts = Vec::new();
+        let read_only = |name: &str, directory: &str| json!({"name": name, "mountPath": format!("{HOME}/{directory}"), "readOnly": true});
+        let mut add_volume = |name: &str, kind: &str, source: serde_json::Value| {
+            volumes.push(Value::object([("name", name.into()), (kind, source.into())]));
+        };
         match &self.certificate {
-            Certificate::Volume { name, .. } => mounts.push((mount(name, "tls"), None)),
+            Certificate::Volume { name, .. } => mounts.push(read_only(name, "tls")),
             Certificate::Secrets { secrets, .. } => {
                 for (secret, number) in secrets.iter().zip(1..) {
-                    let (name, directory) = match secrets.len() {
-                        1 => (self.own(TLS_VOLUME), "tls".to_owned()),
-                        _ => (
-                            format!("{}-secret-{number}", self.own(TLS_VOLUME)),
-                            format!("tls/{number}"),
-                        ),
-                    };
+                    let (mut name, mut directory) = (self.own(TLS_VOLUME), "tls".to_owned());
+                    if secrets.len() > 1 {
+                        name += &format!("-secret-{number}");
+                        directory += &format!("/{number}");
+                    }
                     // A volume of its own has readable modes, follows rotation, and leaves out any CA
                     // key. Being optional, it skips the keys that the Secret lacks, or lacks as yet.
                     let items: Vec<_> =
                         secret.keys.iter().map(|key| json!({"key": key, "path": key})).collect();
                     let source =
                         json!({"secretName": secret.name, "optional": true, "items": items});
-                    mounts.push((mount(&name, &directory), Some(volume(&name, "secret", source))));
+                    add_volume(&name, "secret", source);
+                    mounts.push(read_only(&name, &directory));
                 }
             }
         }
-        if self.options.serve.rules.is_some() {
+        if self.target.options.serve.rules.is_some() {
             // In the pod template, the rules roll out and roll back with it, and need no other object.
             let field = format!("metadata.annotations['{RULES_ANNOTATION}']");
-            let source =
-                json!({"items": [{"path": "rules.yaml", "fieldRef": {"fieldPath": field}}]});
-            let name = self.own(RULES_VOLUME);
-            mounts.push((mount(&name, "rules"), Some(volume(&name, "downwardAPI", source))));
+            let item = json!({"path": "rules.yaml", "fieldRef": {"fieldPath": field}});
+            add_volume(&self.own(RULES_VOLUME), "downwardAPI", json!({"items": [item]}));
+            mounts.push(read_only(&self.own(RULES_VOLUME), "rules"));
         }
-        if let Some(directory) = self.options.serve.flag("--record") {
+        if let Some(path) = self.target.options.serve.flag("--record") {
             // The kubelet evicts a pod that passes the limit, so it is one that the recorder cannot
             // reach: each file exists twice while it is replaced, and small ones fill whole blocks.
-            let source = json!({"sizeLimit": format!("{}Mi", 2 * (MAX_RECORDED_BYTES >> 20) + 16)});
-            let name = self.own(RECORD_VOLUME);
-            let path = if directory.starts_with('/') {
-                directory.to_owned()
-            } else {
-                format!("{HOME}/{directory}")
-            };
-            mounts.push((
-                json!({"name": name, "mountPath": path}).into(),
-                Some(volume(&name, "emptyDir", source)),
-            ));
+            let limit = format!("{}Mi", 2 * (MAX_RECORDED_BYTES >> 20) + 16);
+            add_volume(&self.own(RECORD_VOLUME), "emptyDir", json!({"sizeLimit": limit}));
+            let path = if path.starts_with('/') { path } else { &format!("{HOME}/{path}") };
+            mounts.push(json!({"name": self.own(RECORD_VOLUME), "mountPath": path}));
         }
-        mounts
+        json!(mounts).into()
     }
 
     /// A name that no other sidecar of the pod has.
@@ -275,8 +264,4 @@ impl Sidecar<'_> {
 /// The user that a pod or a container names.
 fn user(holder: &Value) -> Option<u64> {
     holder["securityContext"]["runAsUser"].as_u64()
-}
-
-fn volume(name: &str, kind: &str, source: serde_json::Value) -> Value {
-    Value::object([("name", name.into()), (kind, source.into())])
 }

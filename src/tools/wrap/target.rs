@@ -3,14 +3,16 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use super::images::{self, Image};
-use super::object::{PortRef, is, is_workload, items, may_be_in, namespace, template, text};
-use super::options::Options;
-use super::problems::Problems;
+use super::object::{
+    PortRef, indices, is, is_workload, items, may_be_in, namespace, template, text,
+};
+use super::options::{Options, Overrides};
+use super::outcome::Problems;
 use super::route::{
     self, DEFAULT_PORT, ServiceRef, Webhook, hooks, list, number_of, selects, target_of,
     target_port,
 };
-use super::settings;
+use super::settings::{self, Setting};
 use crate::tools::files::Value;
 
 /// The server's default for a webhook's `timeoutSeconds`.
@@ -18,10 +20,14 @@ const DEFAULT_TIMEOUT: u64 = 10;
 
 /// One webhook server of a workload, as it was before any wrapping.
 pub struct Target<'a> {
+    /// The whole input.
+    pub objects: &'a [Value],
+    pub options: &'a Options,
     pub workload: &'a Value,
     pub template: &'a Value,
     pub container_index: usize,
     pub container: &'a Value,
+    pub settings: Vec<Setting<'a>>,
     pub image: &'static Image,
     pub port: u16,
     /// The indices of the Services that select the pods, for whichever port.
@@ -30,19 +36,25 @@ pub struct Target<'a> {
     pub hooks: Vec<Webhook<'a>>,
 }
 
+pub struct ServicePort {
+    /// The index of the Service, and a JSON Pointer into it.
+    pub service: usize,
+    pub at: String,
+    pub by_number: bool,
+}
+
 impl<'a> Target<'a> {
     /// One for each container that webhooks call.
     pub fn find(
         objects: &'a [Value],
         workload: &'a Value,
-        options: &Options,
+        options: &'a Options,
         problems: &mut Problems,
     ) -> Result<Vec<Self>> {
         let template = template(workload);
-        let indices: Vec<_> =
-            (0..objects.len()).filter(|&it| selects(&objects[it], workload)).collect();
+        let indices = indices(objects, |object| selects(object, workload));
         let services: Vec<_> = indices.iter().map(|&index| &objects[index]).collect();
-        let mut ports: Vec<_> = options.ports.webhook.iter().map(|it| PortRef::parse(it)).collect();
+        let mut ports: Vec<_> = options.overrides.port.iter().cloned().collect();
         if ports.is_empty() {
             ports.extend(hooks(objects).filter_map(|hook| reached(&services, &hook.service)));
         }
@@ -63,7 +75,7 @@ impl<'a> Target<'a> {
         for reference in &ports {
             check_is_target(&services, template, reference)?;
             let (container_index, port) =
-                listener(template, reference, options.container.as_deref())?;
+                listener(template, reference, options.overrides.container.as_deref())?;
             if let Some((first, known)) =
                 found.iter().find(|(_, it)| it.container_index == container_index)
             {
@@ -75,29 +87,29 @@ impl<'a> Target<'a> {
             }
             let container = &items(&template["spec"]["containers"])[container_index];
             let mut target = Self {
+                objects,
+                options,
                 workload,
                 template,
                 container_index,
                 container,
+                settings: settings::all(container),
                 image: images::facts(container),
                 port,
                 services: indices.clone(),
                 hooks: Vec::new(),
             };
-            let mut entries = services.iter().flat_map(|service| items(&service["spec"]["ports"]));
-            if !entries.any(|entry| target_of(entry).is_some_and(|port| target.has(&port))) {
-                bail!(no_service(objects, workload));
-            }
+            ensure!(!target.service_ports().is_empty(), no_service(objects, workload));
             target.hooks =
-                hooks(objects).filter(|it| target.is_reached_by(objects, &it.service)).collect();
+                hooks(objects).filter(|hook| target.is_reached_by(&hook.service)).collect();
             found.push((reference, target));
         }
 
-        let Options { ports, certificate, serve, .. } = options;
-        let singular = [&ports.flag, &ports.env, &certificate.secret, &certificate.volume];
-        let has_singular = singular.iter().any(|it| it.is_some())
-            || ports.spare.or(ports.admin).is_some()
-            || serve.upstream.is_some();
+        let Overrides { port_flag, port_env, secret, cert_volume, .. } = &options.overrides;
+        let has_singular =
+            [port_flag, port_env, secret, cert_volume].iter().any(|flag| flag.is_some())
+                || options.overrides.spare_port.or(options.overrides.admin_port).is_some()
+                || options.serve.upstream.is_some();
         ensure!(
             found.len() == 1 || !has_singular,
             "webhooks are called on ports {}; choose the one that the other flags are for with --port",
@@ -112,13 +124,39 @@ impl<'a> Target<'a> {
         &self.template["spec"]
     }
 
-    pub fn namespace(&self) -> &'a str {
-        namespace(self.workload)
+    /// The objects that may be in the workload's namespace.
+    pub fn neighbours(&self) -> impl Iterator<Item = &'a Value> {
+        self.objects.iter().filter(|object| may_be_in(object, namespace(self.workload)))
+    }
+
+    /// The container's entries in `ports` for this port, with their indices.
+    pub fn entries(&self) -> impl Iterator<Item = (usize, &'a Value)> {
+        let all = items(&self.container["ports"]).iter().enumerate();
+        all.filter(|(_, entry)| PortRef::Number(self.port).means(entry))
+    }
+
+    /// The entries of Services that lead to this port.
+    pub fn service_ports(&self) -> Vec<ServicePort> {
+        let mut found = Vec::new();
+        for &service in &self.services {
+            for (index, entry) in items(&self.objects[service]["spec"]["ports"]).iter().enumerate()
+            {
+                if let Some(port) = target_of(entry).filter(|port| self.has(port)) {
+                    let by_number = matches!(port, PortRef::Number(_));
+                    found.push(ServicePort {
+                        service,
+                        at: format!("/spec/ports/{index}"),
+                        by_number,
+                    });
+                }
+            }
+        }
+        found
     }
 
     /// Whether a `service` of a webhook or an APIService leads to this port.
-    pub fn is_reached_by(&self, objects: &[Value], reference: &ServiceRef) -> bool {
-        let services: Vec<_> = self.services.iter().map(|&index| &objects[index]).collect();
+    pub fn is_reached_by(&self, reference: &ServiceRef) -> bool {
+        let services: Vec<_> = self.services.iter().map(|&index| &self.objects[index]).collect();
         reached(&services, reference).is_some_and(|port| self.has(&port))
     }
 
@@ -135,33 +173,21 @@ impl<'a> Target<'a> {
         format!("/spec/containers/{}{in_container}", self.container_index)
     }
 
+    /// The webhook's container in a copy of the pod template.
+    pub fn container_in<'t>(&self, template: &'t mut Value) -> Result<&'t mut Value> {
+        template.pointer_mut(&self.pointer("")).context("the container is gone")
+    }
+
     /// JSON Pointers, from the pod template, to all that says which port the webhook has.
     pub fn inputs(&self) -> Vec<String> {
         let mut pointers = vec!["/name".to_owned()];
-        for (index, entry) in items(&self.container["ports"]).iter().enumerate() {
-            if PortRef::Number(self.port).means(entry) {
-                pointers
-                    .extend(["containerPort", "name"].map(|key| format!("/ports/{index}/{key}")));
-            }
+        for (index, _) in self.entries() {
+            pointers.extend(["containerPort", "name"].map(|key| format!("/ports/{index}/{key}")));
         }
-        let all = settings::all(self.container).into_iter();
-        pointers.extend(all.filter(|it| it.host_before(self.port).is_some()).map(|it| it.at));
+        let with_port =
+            self.settings.iter().filter(|setting| setting.host_before(self.port).is_some());
+        pointers.extend(with_port.map(|setting| setting.at.clone()));
         pointers.iter().map(|pointer| self.pointer(pointer)).collect()
-    }
-
-    /// The same for the Services, each with its index.
-    pub fn service_inputs(&self, objects: &[Value]) -> Vec<(usize, String)> {
-        let mut pointers = Vec::new();
-        for &service in &self.services {
-            for (index, entry) in items(&objects[service]["spec"]["ports"]).iter().enumerate() {
-                if target_of(entry).is_some_and(|port| self.has(&port)) {
-                    let keys = ["port", "targetPort"];
-                    pointers
-                        .extend(keys.map(|key| (service, format!("/spec/ports/{index}/{key}"))));
-                }
-            }
-        }
-        pointers
     }
 
     fn has(&self, port: &PortRef) -> bool {

@@ -1,4 +1,4 @@
-//! The annotation that says how to undo a wrap. Clusters source it, so every release must read version 1.
+//! The annotation that says how to undo a wrap. Clusters store it, so every release must read version 1.
 //!
 //! ```json
 //! {"v":1,"undo":[
@@ -15,9 +15,11 @@
 //! collection that is left empty, or puts its third element there. The steps' order
 //! means nothing, and the annotation itself always goes.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Context, Result, bail, ensure};
 
-use super::object::{fields, items, mapping_at};
+use super::object::{fields, items, mapping_at, text};
 use crate::engine::json::pointer::{escape, unescape};
 use crate::tools::files::{Changes, Value};
 
@@ -25,7 +27,7 @@ const ANNOTATION: &str = "hooktrim/undo";
 const VERSION: u64 = 1;
 
 /// Notes in `wrapped` how to get back to `original`.
-pub fn record(original: &Value, wrapped: &mut Value) -> Result<()> {
+fn record(original: &Value, wrapped: &mut Value) -> Result<()> {
     // The mapping has to be there first, so that making it is recorded too.
     mapping_at(wrapped, &["metadata", "annotations"])?.shift_remove(ANNOTATION);
     let mut steps = Vec::new();
@@ -63,8 +65,7 @@ pub fn apply(holder: &mut Value) -> Result<bool> {
     };
     let damaged =
         || format!("its annotation {ANNOTATION} is damaged; apply the original manifest instead");
-    let record =
-        record.as_str().and_then(|text| serde_json::from_str::<serde_json::Value>(text).ok());
+    let record = serde_json::from_str::<serde_json::Value>(text(&record)).ok();
     let record = Value::from(record.with_context(damaged)?);
     let version = record["v"].as_u64().with_context(damaged)?;
     ensure!(
@@ -73,7 +74,7 @@ pub fn apply(holder: &mut Value) -> Result<bool> {
     );
 
     // A step may change what another one's path goes by, so all are followed before any is taken.
-    let (mut sets, mut removals, mut prunings) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut sets, mut removals) = (Vec::new(), BTreeMap::new());
     for step in record["undo"].as_array().with_context(damaged)? {
         let [Value::String(verb), Value::String(path), rest @ ..] = items(step) else {
             bail!(damaged())
@@ -83,8 +84,11 @@ pub fn apply(holder: &mut Value) -> Result<bool> {
             ("set", [_], None) => bail!(
                 "{path} has been changed since it was wrapped; change it back, or apply the original manifest"
             ),
-            ("remove", [], place) => removals.extend(place),
-            ("prune", [] | [_], place) => prunings.extend(place.map(|place| (place, rest.first()))),
+            ("remove", [], Some(place)) => drop(removals.insert(place, Removal::Always)),
+            ("prune", [] | [_], Some(place)) => {
+                removals.entry(place).or_insert(Removal::IfEmpty(rest.first()));
+            }
+            ("remove", [], None) | ("prune", [] | [_], None) => {}
             _ => bail!(damaged()),
         }
     }
@@ -92,21 +96,24 @@ pub fn apply(holder: &mut Value) -> Result<bool> {
         put(holder, &place, Some(value));
     }
     // From the back and from the inside, so that no removal shifts the place of a later one.
-    let removals = removals.into_iter().map(|place| (place, None));
-    let mut ordered: Vec<_> =
-        removals.chain(prunings.into_iter().map(|(place, value)| (place, Some(value)))).collect();
-    ordered.sort_by(|(a, _), (b, _)| b.cmp(a));
-    ordered.dedup_by(|(a, _), (b, _)| a == b);
-    for (place, pruning) in ordered {
-        match pruning {
-            None => put(holder, &place, None),
-            Some(value) if at(holder, &place).is_some_and(|found| is_empty(found)) => {
-                put(holder, &place, value)
+    for (place, removal) in removals.into_iter().rev() {
+        match removal {
+            Removal::Always => put(holder, &place, None),
+            Removal::IfEmpty(instead)
+                if at(holder, &place).is_some_and(|found| is_empty(found)) =>
+            {
+                put(holder, &place, instead)
             }
-            Some(_) => {}
+            Removal::IfEmpty(_) => {}
         }
     }
     Ok(true)
+}
+
+enum Removal<'a> {
+    Always,
+    /// With what takes the collection's place, if anything.
+    IfEmpty(Option<&'a Value>),
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -122,11 +129,9 @@ fn undo_steps(path: &str, before: Option<&Value>, after: &Value, steps: &mut Vec
     if before == Some(after) {
         return;
     }
-    let child = |key: Option<&str>, index| {
-        format!(
-            "{path}/{}",
-            escape(&key.map_or_else(|| selector(items(after), index), String::from))
-        )
+    let child = |key: Option<&str>, index| match key {
+        Some(key) => format!("{path}/{}", escape(key)),
+        None => format!("{path}/{}", escape(&selector(items(after), index))),
     };
     if let Some(changes) = before.and_then(|before| Changes::between(before, after)) {
         for (index, old) in changes.old.iter().enumerate() {

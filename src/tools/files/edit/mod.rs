@@ -109,10 +109,8 @@ impl Editor<'_> {
                     Some(key) => Value::object([(key, value.clone())]),
                     None => Value::Array(vec![value.clone()]),
                 };
-                (
-                    self.line_end(last.value.range.end)?,
-                    self.lines(&single, self.column(last.start)?),
-                )
+                let lines = self.lines(&single, self.column(last.start)?);
+                (self.line_end(last.value.range.end)?, lines)
             } else {
                 let gap =
                     self.line_break_before(last.start).map_or(" ", |at| &self.text[at..last.start]);
@@ -182,12 +180,8 @@ impl Editor<'_> {
     }
 
     fn line_end(&self, offset: usize) -> Option<usize> {
-        Some(
-            self.text
-                .get(offset..)?
-                .find(['\r', '\n'])
-                .map_or(self.text.len(), |length| offset + length),
-        )
+        let rest = self.text.get(offset..)?;
+        Some(offset + rest.find(['\r', '\n']).unwrap_or(rest.len()))
     }
 
     /// The end of the line above, if nothing but indentation stands before `offset`.

@@ -13,14 +13,11 @@ pub fn resolve(text: String, is_plain: bool, tag: Option<&str>) -> Result<Value,
                 .decode(text.replace(['\r', '\n'], ""))
                 .map_err(|_| "a !!binary value is not base64")?;
             // Go replaces each invalid byte, where `from_utf8_lossy` replaces runs of them.
-            let chunks = bytes.utf8_chunks();
-            Ok(Value::String(
-                chunks
-                    .map(|chunk| {
-                        chunk.valid().to_owned() + &"\u{fffd}".repeat(chunk.invalid().len())
-                    })
-                    .collect(),
-            ))
+            let mut decoded = String::new();
+            for chunk in bytes.utf8_chunks() {
+                decoded.extend([chunk.valid(), &"\u{fffd}".repeat(chunk.invalid().len())]);
+            }
+            Ok(Value::String(decoded))
         }
         Some(tag @ ("null" | "bool" | "int" | "float")) => match (tag, implicit(&text)?) {
             ("null", Some(value @ Value::Null))
@@ -144,13 +141,12 @@ fn float(text: &str) -> Option<String> {
 fn float_key(number: &str) -> String {
     let number = number.parse::<f64>().unwrap_or_default() as f32;
     let shortest = format!("{number:e}");
-    match shortest
-        .split_once('e')
-        .and_then(|(digits, exponent)| Some((digits, exponent.parse::<i32>().ok()?)))
-    {
-        Some((_, -4..6)) => number.to_string(),
-        Some((digits, exponent)) => format!("{digits}e{exponent:+03}"),
-        None => shortest.replace("inf", ".inf"),
+    let Some((digits, exponent)) = shortest.split_once('e') else {
+        return shortest.replace("inf", ".inf");
+    };
+    match exponent.parse().unwrap_or(0) {
+        -4..6 => number.to_string(),
+        exponent => format!("{digits}e{exponent:+03}"),
     }
 }
 

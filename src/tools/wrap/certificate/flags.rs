@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::tools::wrap::settings::{self, Setting};
+use crate::tools::wrap::settings::{Setting, has_word};
 use crate::tools::wrap::target::Target;
 
 // Words in the names of flags, files and Secrets.
@@ -11,11 +11,15 @@ pub const CERTIFICATE: &[&str] =
 const KEY: &[&str] = &["key", "keyfile", "cakey"];
 pub const AUTHORITY: &[&str] =
     &["ca", "cacert", "cacerts", "cafile", "cakey", "root", "issuer", "signer", "signing", "trust"];
-pub const OTHER_PURPOSE: &[&str] = &["client", "metrics", "etcd"];
+const OTHER_PURPOSE: &[&str] = &["client", "metrics", "etcd"];
+
+pub fn is_for_other_use(name: &str) -> bool {
+    has_word(name, AUTHORITY) || has_word(name, OTHER_PURPOSE)
+}
 
 /// Whether the webhook has TLS 1.2 off. Settings spell it 1.3, TLS13, tls1_3 or VersionTLS13.
 pub fn requires_tls_1_3(target: &Target) -> bool {
-    match settings::all(target.container).into_iter().rfind(names_min_version) {
+    match target.settings.iter().rfind(|setting| names_min_version(setting)) {
         Some(setting) => setting.value.replace(|c: char| !c.is_ascii_digit(), "") == "13",
         None => target.image.requires_tls_1_3,
     }
@@ -38,7 +42,8 @@ pub fn names_file(setting: &Setting) -> bool {
         && !["", "true", "false"].contains(&setting.value)
         && !setting.value.contains("://")
         && !setting.name.starts_with("SSL_CERT_")
-        && ![AUTHORITY, OTHER_PURPOSE, &["secret"]].iter().any(|words| setting.has_word(words))
+        && !setting.has_word(&["secret"])
+        && !is_for_other_use(setting.name)
 }
 
 pub fn names_directory(setting: &Setting) -> bool {
@@ -59,7 +64,7 @@ pub fn names_secret(setting: &Setting) -> bool {
         && setting.ends_with_word(&["secret", "name"])
         && (setting.has_word(CERTIFICATE)
             || setting.is_any(&["WEBHOOK_SECRET_NAME", "--webhook-secret-name"]))
-        && ![AUTHORITY, OTHER_PURPOSE].iter().any(|words| setting.has_word(words))
+        && !is_for_other_use(setting.name)
         && !["", "true", "false"].contains(&setting.value)
         && setting.value.chars().all(is_name)
 }

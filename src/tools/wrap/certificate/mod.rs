@@ -13,15 +13,14 @@ use std::path::Path;
 use anyhow::{Result, bail, ensure};
 
 use super::images::IN_MEMORY_SETTINGS;
-use super::object::{is, items, may_be_in, name, named, text};
-use super::options::CertificateOptions;
+use super::object::{is, items, name, named, text};
 use super::settings::{self, has_word};
 use super::target::Target;
 use crate::tools::files::Value;
 pub use flags::requires_tls_1_3;
 use flags::{
-    AUTHORITY, CERTIFICATE, OTHER_PURPOSE, names_ca_key, names_directory, names_file,
-    names_min_version, names_secret,
+    CERTIFICATE, is_for_other_use, names_ca_key, names_directory, names_file, names_min_version,
+    names_secret,
 };
 use mounts::{Location, SecretMount};
 use secret::Secret;
@@ -39,7 +38,8 @@ pub enum Certificate {
 }
 
 impl Certificate {
-    pub fn find(objects: &[Value], target: &Target, options: &CertificateOptions) -> Result<Self> {
+    pub fn find(target: &Target) -> Result<Self> {
+        let options = &target.options.overrides;
         // Such a webhook sets its own caBundle, so no Secret that the user names would be trusted.
         for (setting, remedy) in IN_MEMORY_SETTINGS {
             if settings::find(target.container, &[setting]).is_some() {
@@ -47,12 +47,12 @@ impl Certificate {
             }
         }
         let located: Vec<_> = paths(target).filter_map(|(_, location)| location).collect();
-        if let Some(volume) = &options.volume {
+        if let Some(volume) = &options.cert_volume {
             ensure!(
                 named(&target.pod()["volumes"], volume).is_some(),
                 "it has no volume called {volume}"
             );
-            let given = options.files.as_ref().map(|(cert, _)| parent(cert));
+            let given = options.cert_file.as_deref().map(parent);
             let found = located.iter().find(|it| it.volume == volume).map(|it| it.path.as_str());
             return Ok(Self::volume(volume, given.or(found.map(parent)).unwrap_or_default()));
         }
@@ -69,19 +69,18 @@ impl Certificate {
             bail!(in_memory("", remedy));
         }
         if names.is_empty() {
-            names = known_secrets(objects, target);
+            names = known_secrets(target);
         }
         let is_guess = names.is_empty();
         if is_guess {
             if let Some(volume) = default_volume(target) {
                 return Ok(Self::volume(volume, ""));
             }
-            names = possible_secrets(objects, target)?;
+            names = possible_secrets(target)?;
         }
         names.sort_unstable();
         names.dedup();
-        let mut found: Vec<_> =
-            names.iter().map(|name| Secret::new(objects, target, name, options)).collect();
+        let mut found: Vec<_> = names.iter().map(|name| Secret::new(target, name)).collect();
         // One of which the webhook sees a single file, such as a server's certificate to trust, is no pair.
         let is_pair =
             |secret: &Result<Secret>| secret.as_ref().is_ok_and(|secret| secret.keys.len() > 1);
@@ -91,7 +90,8 @@ impl Certificate {
         Ok(Self::Secrets { secrets: found.into_iter().collect::<Result<_>>()?, is_guess })
     }
 
-    pub fn warning(&self, target: &Target, relays: bool) -> Option<String> {
+    pub fn warning(&self, target: &Target) -> Option<String> {
+        let relays = !target.options.serve.protects;
         let Self::Secrets { secrets, is_guess } = self else { return None };
         let otherwise = if relays { "only relays" } else { "stays unready" };
         if *is_guess {
@@ -120,8 +120,8 @@ impl Certificate {
 
     /// JSON Pointers, from the pod template, to what the choice was made by.
     pub fn inputs(&self, target: &Target) -> Vec<String> {
-        let all = settings::all(target.container).into_iter();
-        let used = all.filter(|it| names_file(it) || names_secret(it) || names_min_version(it));
+        let tests = [names_file, names_secret, names_min_version];
+        let used = target.settings.iter().filter(|setting| tests.iter().any(|test| test(setting)));
         let mut pointers: Vec<_> = used.map(|setting| target.pointer(&setting.at)).collect();
         if let Self::Secrets { secrets, .. } = self {
             let mounted =
@@ -151,23 +151,23 @@ impl fmt::Display for Certificate {
 /// The paths that the settings give for a certificate or its key, and where in the volumes each is.
 /// A directory is given as a file in it.
 fn paths<'a>(target: &Target<'a>) -> impl Iterator<Item = (&'a str, Option<Location<'a>>)> {
-    let all = settings::all(target.container).into_iter();
-    all.filter(|it| names_file(it) && it.value.contains('/')).map(|setting| {
-        let file = if names_directory(&setting) { "/tls.crt" } else { "" };
+    let files = target.settings.iter().filter(|setting| names_file(setting));
+    files.filter(|setting| setting.value.contains('/')).map(|setting| {
+        let file = if names_directory(setting) { "/tls.crt" } else { "" };
         (setting.value, mounts::locate(target, &format!("{}{file}", setting.value)))
     })
 }
 
 /// The Secrets that something other than a path points to.
-fn known_secrets<'a>(objects: &[Value], target: &Target<'a>) -> Vec<&'a str> {
-    let all = settings::all(target.container).into_iter();
-    let mut names: Vec<_> = all.filter(names_secret).map(|setting| setting.value).collect();
+fn known_secrets<'a>(target: &Target<'a>) -> Vec<&'a str> {
+    let naming = target.settings.iter().filter(|setting| names_secret(setting));
+    let mut names: Vec<_> = naming.map(|setting| setting.value).collect();
     if names.is_empty() {
         names.extend(target.image.secret);
     }
     let mounted = mounts::secrets(target).filter(|mount| {
         Path::new(mount.path) == Path::new(CONTROLLER_RUNTIME_DIRECTORY)
-            || is_issued_for_service(objects, target, mount.name)
+            || is_issued_for_service(target, mount.name)
     });
     names.extend(mounted.map(|mount| mount.name));
     names
@@ -180,24 +180,19 @@ fn default_volume<'a>(target: &Target<'a>) -> Option<&'a str> {
 }
 
 /// Every mounted Secret that may hold a serving certificate.
-fn possible_secrets<'a>(objects: &[Value], target: &Target<'a>) -> Result<Vec<&'a str>> {
-    let likely = likely_secrets(objects, target);
+fn possible_secrets<'a>(target: &Target<'a>) -> Result<Vec<&'a str>> {
+    let likely = likely_secrets(target).join(", ");
+    let hint = if likely.is_empty() { "" } else { &format!(" (it may be {likely})") };
     let remedy = format!(
-        "if the webhook reads its certificate from a Secret, pass --secret NAME{}; \
-         if it makes its own, put the standalone chart in front of it",
-        if likely.is_empty() {
-            String::new()
-        } else {
-            format!(" (it may be {})", likely.join(", "))
-        }
+        "if the webhook reads its certificate from a Secret, pass --secret NAME{hint}; \
+         if it makes its own, put the standalone chart in front of it"
     );
     if let Some((path, _)) = paths(target).next() {
         bail!("{path} is in no volume, so the sidecar cannot read it; {remedy}");
     }
     let is_possible = |mount: &SecretMount| {
-        !mount.has_word(AUTHORITY)
-            && !mount.has_word(OTHER_PURPOSE)
-            && !is_authority(objects, mount.name)
+        ![mount.name, mount.volume, mount.path].into_iter().any(is_for_other_use)
+            && !is_authority(target.objects, mount.name)
     };
     let mut possible: Vec<_> = mounts::secrets(target).filter(is_possible).collect();
     if possible.iter().any(|mount| mount.has_word(CERTIFICATE)) {
@@ -213,15 +208,12 @@ fn possible_secrets<'a>(objects: &[Value], target: &Target<'a>) -> Result<Vec<&'
 }
 
 /// The Secrets in the input, or issued there, that are named like a serving certificate's.
-fn likely_secrets<'a>(objects: &'a [Value], target: &Target) -> Vec<&'a str> {
+fn likely_secrets<'a>(target: &Target<'a>) -> Vec<&'a str> {
     let mut names = Vec::new();
-    for object in objects.iter().filter(|object| may_be_in(object, target.namespace())) {
+    for object in target.neighbours() {
         let is_secret = is(object, "", "Secret");
         let name = if is_secret { name(object) } else { text(&object["spec"]["secretName"]) };
-        if has_word(name, CERTIFICATE)
-            && !has_word(name, AUTHORITY)
-            && !has_word(name, OTHER_PURPOSE)
-        {
+        if has_word(name, CERTIFICATE) && !is_for_other_use(name) {
             names.push(name);
         }
     }
@@ -230,7 +222,7 @@ fn likely_secrets<'a>(objects: &'a [Value], target: &Target) -> Vec<&'a str> {
 
 /// A volume can only be shared whole.
 fn check_holds_no_ca_key(target: &Target, volume: &str) -> Result<()> {
-    for setting in settings::all(target.container).iter().filter(|it| names_ca_key(it)) {
+    for setting in target.settings.iter().filter(|setting| names_ca_key(setting)) {
         ensure!(
             mounts::locate(target, setting.value).is_none_or(|at| at.volume != volume),
             "volume {volume} holds a CA's key ({}) beside the certificate; \
@@ -242,9 +234,9 @@ fn check_holds_no_ca_key(target: &Target, volume: &str) -> Result<()> {
 }
 
 /// Whether cert-manager or OpenShift fills `secret` with a certificate for a Service that is called.
-fn is_issued_for_service(objects: &[Value], target: &Target, secret: &str) -> bool {
+fn is_issued_for_service(target: &Target, secret: &str) -> bool {
     let is_called = |service: &str| target.hooks.iter().any(|hook| hook.service.name == service);
-    objects.iter().filter(|object| may_be_in(object, target.namespace())).any(|object| {
+    target.neighbours().any(|object| {
         if is(object, "cert-manager.io", "Certificate") {
             let mut services = items(&object["spec"]["dnsNames"])
                 .iter()

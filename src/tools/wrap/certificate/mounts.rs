@@ -43,28 +43,27 @@ pub struct Location<'a> {
 }
 
 pub fn secrets<'a>(target: &Target<'a>) -> impl Iterator<Item = SecretMount<'a>> + use<'a> {
-    let volumes = items(&target.pod()["volumes"]);
-    items(&target.container["volumeMounts"]).iter().flat_map(move |mount| {
-        let found =
-            volumes.iter().enumerate().filter(|(_, volume)| volume["name"] == mount["name"]);
-        found.flat_map(move |(index, volume)| {
+    let mut found = Vec::new();
+    for mount in items(&target.container["volumeMounts"]) {
+        let volumes = items(&target.pod()["volumes"]).iter().enumerate();
+        for (index, volume) in volumes.filter(|(_, volume)| volume["name"] == mount["name"]) {
             let projected = items(&volume["projected"]["sources"]).iter().enumerate();
             let projected =
-                projected.map(|(at, it)| (format!("projected/sources/{at}/"), it, "name"));
-            projected.chain([(String::new(), volume, "secretName")]).filter_map(
-                move |(at, source, key)| {
-                    Some(SecretMount {
-                        name: source["secret"][key].as_str()?,
-                        name_at: format!("/spec/volumes/{index}/{at}secret/{key}"),
-                        volume: text(&volume["name"]),
-                        path: text(&mount["mountPath"]),
-                        sub_path: text(&mount["subPath"]),
-                        items: items(&source["secret"]["items"]),
-                    })
-                },
-            )
-        })
-    })
+                projected.map(|(at, source)| (format!("projected/sources/{at}/"), source, "name"));
+            for (at, source, key) in projected.chain([(String::new(), volume, "secretName")]) {
+                let Some(name) = source["secret"][key].as_str() else { continue };
+                found.push(SecretMount {
+                    name,
+                    name_at: format!("/spec/volumes/{index}/{at}secret/{key}"),
+                    volume: text(&volume["name"]),
+                    path: text(&mount["mountPath"]),
+                    sub_path: text(&mount["subPath"]),
+                    items: items(&source["secret"]["items"]),
+                });
+            }
+        }
+    }
+    found.into_iter()
 }
 
 /// Follows a path of the container through the innermost mount that holds it.

@@ -3,11 +3,9 @@
 use anyhow::{Result, ensure};
 
 use super::flags::{AUTHORITY, names_ca_key, names_directory, names_file, names_secret};
-use super::mounts;
-use crate::tools::files::Value;
-use crate::tools::wrap::object::{fields, is, may_be_in, name, text};
-use crate::tools::wrap::options::CertificateOptions;
-use crate::tools::wrap::settings::{self, Setting, has_word};
+use super::mounts::{self, SecretMount};
+use crate::tools::wrap::object::{fields, is, name, text};
+use crate::tools::wrap::settings::{Setting, has_word};
 use crate::tools::wrap::target::Target;
 
 /// Those of cert-manager and controller-runtime, Knative, Datadog, kube-webhook-certgen, VPA and others.
@@ -27,25 +25,21 @@ pub struct Secret {
 }
 
 impl Secret {
-    pub fn new(
-        objects: &[Value],
-        target: &Target,
-        name: &str,
-        options: &CertificateOptions,
-    ) -> Result<Self> {
-        if let Some((cert, key)) = options.files.clone() {
+    pub fn new(target: &Target, name: &str) -> Result<Self> {
+        let options = &target.options.overrides;
+        if let (Some(cert), Some(key)) = (options.cert_file.clone(), options.key_file.clone()) {
             let keys = if cert == key { vec![cert] } else { vec![cert, key] };
             return Ok(Self { name: name.to_owned(), keys });
         }
-        let mut keys = candidate_keys(target, name);
-        // The sidecar sees no key that is kept from the webhook, which through the API sees them all.
         let mounted: Vec<_> = mounts::secrets(target).filter(|mount| mount.name == name).collect();
+        let mut keys = candidate_keys(target, name, &mounted);
+        // The sidecar sees no key that is kept from the webhook, which through the API sees them all.
         let is_named = |setting: &Setting| names_secret(setting) && setting.value == name;
         let uses_api = mounted.is_empty()
             || target.image.secret == Some(name)
-            || settings::all(target.container).iter().any(is_named);
+            || target.settings.iter().any(is_named);
         keys.retain(|key| uses_api || mounted.iter().any(|mount| mount.shows(key)));
-        let stored = stored_keys(objects, target, name);
+        let stored = stored_keys(target, name);
         let has = if stored.is_empty() { "" } else { &format!(" (it has {})", stored.join(", ")) };
         ensure!(
             keys.iter().any(|key| stored.is_empty() || stored.contains(&key.as_str())),
@@ -57,8 +51,8 @@ impl Secret {
 }
 
 /// The usual names and those that the settings give, as keys of the Secret, but for a CA's.
-fn candidate_keys(target: &Target, secret: &str) -> Vec<String> {
-    let all = settings::all(target.container);
+fn candidate_keys(target: &Target, secret: &str, mounted: &[SecretMount]) -> Vec<String> {
+    let all = &target.settings;
     // A path shows by itself that it means a file. A bare word does by its ending, or its flag's name.
     let points_to_file = |setting: &&Setting| {
         (setting.value.contains('/')
@@ -67,7 +61,6 @@ fn candidate_keys(target: &Target, secret: &str) -> Vec<String> {
             && !names_directory(setting)
             && !setting.has_word(AUTHORITY)
     };
-    let mounted: Vec<_> = mounts::secrets(target).filter(|mount| mount.name == secret).collect();
     // A volume's `items` may have given a key another name.
     let key_of = |file: &str| {
         let mut renamed = mounted.iter().flat_map(|mount| mount.items);
@@ -101,10 +94,9 @@ fn candidate_keys(target: &Target, secret: &str) -> Vec<String> {
 }
 
 /// The keys of a Secret that is in the input.
-fn stored_keys<'a>(objects: &'a [Value], target: &Target, secret: &str) -> Vec<&'a str> {
-    let found = objects.iter().filter(|object| {
-        is(object, "", "Secret") && name(object) == secret && may_be_in(object, target.namespace())
-    });
+fn stored_keys<'a>(target: &Target<'a>, secret: &str) -> Vec<&'a str> {
+    let found =
+        target.neighbours().filter(|object| is(object, "", "Secret") && name(object) == secret);
     let data =
         found.flat_map(|object| fields(&object["data"]).chain(fields(&object["stringData"])));
     data.map(|(key, _)| key.as_str()).collect()
