@@ -1,12 +1,11 @@
-"""Stands in for `kubectl port-forward`, which needs a kubelet: relays to $FORWARD_TO, $FORWARD_DELAY seconds late."""
+"""Stands in for `kubectl port-forward`, which needs a kubelet: relays to $FORWARD_TO."""
 
 import asyncio
 import os
 
 
-async def copy(reader, writer, delay):
+async def copy(reader, writer):
     while data := await reader.read(1 << 20):
-        await asyncio.sleep(delay)
         writer.write(data)
     writer.close()
 
@@ -14,8 +13,7 @@ async def copy(reader, writer, delay):
 async def relay(reader, writer):
     print("Handling connection", flush=True)
     far_reader, far_writer = await asyncio.open_connection(*os.environ["FORWARD_TO"].split(":"))
-    delay = float(os.environ["FORWARD_DELAY"])
-    await asyncio.gather(copy(reader, far_writer, 0), copy(far_reader, writer, delay), return_exceptions=True)
+    await asyncio.gather(copy(reader, far_writer), copy(far_reader, writer), return_exceptions=True)
 
 
 async def main():

@@ -3,21 +3,12 @@
 import json
 import os
 import subprocess
-import time
 from pathlib import Path
 
 from harness.cluster import WEBHOOK_NAME, start_cluster
 from harness.objects import PODS, corpus_object
 from harness.scripted import Script, start_scripted
 from harness.tools import ROOT, hooktrim_binary, tool
-
-
-class Slow(Script):
-    """Slow enough for reuse to be worth reporting."""
-
-    def answer(self, review):
-        time.sleep(0.05)
-        return super().answer(review)
 
 
 def assert_has_fields_of(now, then, path=""):
@@ -32,20 +23,17 @@ def assert_has_fields_of(now, then, path=""):
         assert_has_fields_of(now[0], then[0], f"{path}/0")
 
 
-def test_survey_prints_the_fields_of_version_1():
-    owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web-1", "uid": "1", "controller": True}
-    pod = corpus_object("pod-create") | {"metadata": {"generateName": "web-1-", "ownerReferences": [owner]}}
-    with start_cluster(token_volumes=True) as cluster:
+def test_the_ranking_of_survey_has_the_fields_of_version_1():
+    with start_cluster() as cluster:
         service = cluster.service()
         with (
-            start_scripted(cluster.authority.pair, service.address, Slow()),
+            start_scripted(cluster.authority.pair, service.address, Script()),
             cluster.webhook(service, "/mutate", ["pods"]),
         ):
-            cluster.api.create(PODS, pod)
-            flags = f"--kubeconfig={cluster.kubeconfig}", f"--measure={WEBHOOK_NAME}", f"--address={service.address}"
+            cluster.api.create(PODS, corpus_object("pod-create"))
+            flags = [f"--kubeconfig={cluster.kubeconfig}"]
             env = os.environ | {"PATH": f"{Path(tool('kubectl')).parent}{os.pathsep}{os.environ['PATH']}"}
             now = json.loads(subprocess.check_output([hooktrim_binary(), "survey", "--json", *flags], env=env))
 
     now["webhooks"] = [webhook for webhook in now["webhooks"] if webhook["name"] == WEBHOOK_NAME]
-    assert (now["version"], now["measurement"]["name"]) == (1, WEBHOOK_NAME)
     assert_has_fields_of(now, json.loads((ROOT / "tests/release/v0.2/survey.json").read_text()))

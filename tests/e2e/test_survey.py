@@ -7,36 +7,62 @@ import re
 import secrets
 import subprocess
 import sys
-import time
+import textwrap
+import threading
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+import yaml
 
-from harness.api import MERGE
+from harness.api import APPLY, MERGE
 from harness.cluster import start_cluster
 from harness.objects import PODS, corpus_object
-from harness.process import free_address, spawn, wait_until
+from harness.process import PATIENCE, free_address, spawn, wait_until
 from harness.scripted import Script, start_scripted
 from harness.tools import ROOT, hooktrim_binary, tool
 
 CONFIGMAPS = "/api/v1/namespaces/default/configmaps"
 TOKEN = "0123456789abcdef" * 4
+MEASURED = {
+    "matchLabels": {"measured": "yes"},
+    "matchExpressions": [
+        {"key": "measured", "operator": "In", "values": ["yes", "also"]},
+        {"key": "measured", "operator": "NotIn", "values": ["no"]},
+        {"key": "measured", "operator": "Exists"},
+        {"key": "other", "operator": "DoesNotExist"},
+    ],
+}
+NEW_EVENT = {
+    "metadata": {"generateName": "a-"},
+    "eventTime": "2020-01-01T00:00:00.000000Z",
+    "regarding": {"namespace": "default"},
+    "reportingController": "example.com/test",
+    **dict.fromkeys(["reportingInstance", "action", "reason", "type"], "Normal"),
+}
 
 
 @dataclass
-class Costly(Script):
-    """Allows after `seconds`, and `extra` more if it is shown what is in fieldsV1. `says` adds to the response."""
+class Hook(Script):
+    """Allows every review. `says` is a function of the request that adds to the response."""
 
-    seconds: float = 0
-    extra: float = 0
     says: object = None
 
     def answer(self, review):
         reply, request = super().answer(review), review["request"]
-        time.sleep(self.seconds + self.extra * ('"f:' in json.dumps(request)))
         reply["response"] = {"uid": request["uid"], "allowed": True} | (self.says(request) if self.says else {})
         return reply
+
+
+def is_whole(request):
+    return any(entry.get("fieldsV1") for entry in request["object"]["metadata"].get("managedFields", []))
+
+
+def patch(*values):
+    """The part of a response that sets one label to each of these in turn."""
+    ops = [{"op": "add", "path": "/metadata/labels/set", "value": str(value)} for value in values]
+    return {"patchType": "JSONPatch", "patch": base64.b64encode(json.dumps(ops).encode()).decode()}
 
 
 class Surveyed:
@@ -44,9 +70,9 @@ class Surveyed:
 
     def __init__(self, cluster, directory):
         self.cluster, self.api, self._directory = cluster, cluster.api, directory
-        (role,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/survey.md").read_text(), re.DOTALL)
-        assert set(re.findall(r"verbs: \[(.*)\]", role)) == {"get", "list"}
-        self.reader = self.account("reader", role)
+        (self.role,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/survey.md").read_text(), re.DOTALL)
+        assert set(re.findall(r"verbs: \[(.*)\]", self.role)) == {"get", "list"}
+        self.reader = self.account("reader", self.role)
 
     def account(self, name, role):
         """The kubeconfig of a service account that has this ClusterRole."""
@@ -66,11 +92,10 @@ class Surveyed:
     def entry(self, name, service, resources, path="/", **fields):
         reference = {"name": service.name, "namespace": "default", "port": service.address.port, "path": path}
         bundle = base64.b64encode(self.cluster.authority.ca.read_bytes()).decode()
-        rule = {"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"], "resources": resources}
         return {
             "name": f"{name}.example.com",
             "clientConfig": {"service": reference, "caBundle": bundle},
-            "rules": [rule],
+            "rules": [rule(resources)],
             "admissionReviewVersions": ["v1"],
             "sideEffects": "None",
             "timeoutSeconds": 30,
@@ -92,6 +117,46 @@ class Surveyed:
 
     def rows(self, *flags, **options):
         return by_name(self.run("--json", *flags, **options).stdout)
+
+    @contextmanager
+    def window(self, *flags):
+        """Surveys what happens in the block. The list that it gives then holds the output."""
+        directory, output = self._directory / secrets.token_hex(4), []
+        directory.mkdir()
+        # The second reading of the metrics waits for the block to end.
+        opened, closed = directory / "opened", directory / "closed"
+        hold = f"until [ -e {closed} ]; do touch {opened}; sleep 0.05; done"
+        env = kubectl_with(directory, f'case "$*" in */metrics) mkdir {directory}/first 2>&- || {hold};; esac')
+        with spawn(self.command("--window=1ms", *flags), env) as process:
+            try:
+                process.wait_until(opened.exists, "the first reading")
+                yield output
+            finally:
+                closed.touch()
+            assert process.popen.wait() == 0
+            output.append(process.log())
+
+    def write(self, **labels):
+        return self.api.request("POST", CONFIGMAPS, {"metadata": {"generateName": "a-", "labels": labels}})
+
+    def await_configurations(self):
+        """Waits until the server calls the webhooks that have been configured so far."""
+        for kind in ("mutating", "validating"):
+            name = f"sentinel-{secrets.token_hex(4)}"
+            selector = {"matchLabels": {"to": name}}
+            path = self.configure(
+                kind, self.entry(name, self.cluster.service(), ["configmaps"], objectSelector=selector)
+            )
+            wait_until(lambda name=name: not self.write(to=name).ok, "the configurations to take effect")
+            self.api.delete(path)
+
+
+def rule(resources, groups=("*",), versions=("*",), operations=("CREATE", "UPDATE"), **fields):
+    return {"apiGroups": groups, "apiVersions": versions, "operations": operations, "resources": resources} | fields
+
+
+def event(namespace):
+    return {"metadata": {"generateName": "a-"}, "involvedObject": {"namespace": namespace}}
 
 
 def configurations(kind):
@@ -143,7 +208,7 @@ def serve(site, running):
     return start
 
 
-def deploy(site, service):
+def deploy(site, service, **metadata):
     """Puts a Deployment that `wrap` can handle behind a Service."""
     labels = {"app": service.name}
     container = {
@@ -155,67 +220,111 @@ def deploy(site, service):
     }
     pod = {"containers": [container], "volumes": [{"name": "certs", "secret": {"secretName": "tls"}}]}
     spec = {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}}
-    site.api.create("/apis/apps/v1/namespaces/default/deployments", {"metadata": {"name": service.name}, "spec": spec})
+    deployment = {"metadata": {"name": service.name} | metadata, "spec": spec}
+    site.api.create("/apis/apps/v1/namespaces/default/deployments", deployment)
     change = {"spec": {"selector": labels, "ports": [{"port": service.address.port, "targetPort": "https"}]}}
     site.api.request("PATCH", f"/api/v1/namespaces/default/services/{service.name}", change, MERGE).expect_ok()
 
 
-def test_five_webhooks_are_ranked_by_total_time_with_exact_counts(site, serve, tmp_path):
-    # By the mean, `rare` would be first; by calls, `chatty`.
-    costs = {"chatty": (0.1, 36), "heavy": (0.6, 4), "rare": (1.2, 1), "denier": (0.2, 2), "quick": (0, 1)}
-    scripts = {name: Costly(seconds=seconds) for name, (seconds, _) in costs.items()}
-    scripts["denier"].says = lambda _: {"allowed": False}
+def test_webhooks_are_ranked_with_exact_counts_and_those_that_time_out_are_flagged(site, serve, tmp_path):
+    released = threading.Event()
+    hangs = Hook(says=lambda _: {"allowed": released.wait(PATIENCE)})
+    scripts = {"chatty": Hook(), "denier": Hook(says=lambda _: {"allowed": False}), "closed": hangs, "open": hangs}
     services = {name: serve(script) for name, script in scripts.items()} | {"down": site.cluster.service()}
     entries = {
         name: site.entry(name, service, ["configmaps"], f"/hook/{TOKEN}", objectSelector={"matchLabels": {"to": name}})
         for name, service in services.items()
     }
-    entries["down"] |= {"failurePolicy": "Ignore", "timeoutSeconds": 3, "sideEffects": "NoneOnDryRun"}
-    site.configure("mutating", entries["chatty"], entries["rare"])
-    site.configure("validating", *(entries[name] for name in ("heavy", "denier", "quick", "down")))
-
-    def write(name):
-        site.api.request("POST", CONFIGMAPS, {"metadata": {"generateName": "a-", "labels": {"to": name}}})
-
-    for name in ("chatty", "quick"):
-        wait_until(lambda name=name: write(name) or scripts[name].requests, "the configuration to take effect")
-    for name, (_, calls) in costs.items():
-        for _ in range(calls - len(scripts[name].requests)):
-            write(name)
-    write("down")
+    deploy(site, services["closed"])
+    entries["closed"] |= {"timeoutSeconds": 1}
+    entries["open"] |= {"timeoutSeconds": 1, "failurePolicy": "Ignore"}
+    entries["down"] |= {"failurePolicy": "Ignore", "sideEffects": "NoneOnDryRun"}
+    site.configure("mutating", entries["chatty"], entries["closed"])
+    site.configure("validating", entries["denier"], entries["open"], entries["down"])
+    site.await_configurations()
+    calls = {"chatty": 36, "denier": 2, "closed": 1, "open": 1, "down": 3}
+    for name, count in calls.items():
+        for _ in range(count):
+            site.write(to=name)
+    released.set()
 
     page = tmp_path / "survey.html"
-    rows = site.rows("--context=test", "--html", page)
-    assert [name for name in rows if name in costs] == list(costs)
-    for name, (seconds, calls) in costs.items():
-        assert rows[name]["calls"] == calls == len(scripts[name].requests)
-        assert rows[name]["seconds"] >= seconds * calls
-        assert rows[name]["p99_at_most_ms"] >= rows[name]["mean_ms"] >= seconds * 1000
-    assert {name: row["rejected"] for name, row in rows.items() if row["rejected"]} == {"denier": 2}
-    assert {name: row["failed_open"] for name, row in rows.items() if row["failed_open"]} == {"down": 1}
-    assert sum(row["share"] for row in rows.values()) == pytest.approx(1)
+    everything = site.rows("--context=test", "--html", page)
+    assert sum(row["share"] for row in everything.values()) == pytest.approx(1)
+    rows = {name: row for name, row in everything.items() if name in calls}
+    metrics = site.api.request("GET", "/metrics").body.decode()
+    sums = re.findall(r'webhook_admission_duration_seconds_sum\{name="(\w+)\.example\.com".* (.*)', metrics)
+    assert list(rows) == [name for name, _ in sorted(sums, key=lambda pair: -float(pair[1])) if name in calls]
+
+    def column(field):
+        return {name: row[field] for name, row in rows.items() if row[field]}
+
+    assert column("calls") == calls
+    assert column("rejected") == {"denier": 2, "closed": 1}
+    assert column("failed_closed") == {"closed": 1}
+    assert column("failed_open") == {"open": 1, "down": 3}
+    assert {name: flag["slow_calls"] for name, flag in column("overload").items()} == {
+        "closed": 1,
+        "open": 1,
+        "down": 0,
+    }
+    assert rows["chatty"]["p99_at_most_ms"] >= rows["chatty"]["mean_ms"]
     settings = [rows["down"][key] for key in ("type", "failure_policy", "timeout_seconds", "side_effects")]
-    assert settings == ["validating", "Ignore", 3, "NoneOnDryRun"]
+    assert settings == ["validating", "Ignore", 30, "NoneOnDryRun"]
 
     text = site.run().stdout
     assert "one API server" in text and "since its start" in text
     assert re.search(r"chatty\.example\.com +mutating .* 36 ", text)
-    assert "chatty.example.com" in page.read_text()
+    flags = dict(re.findall(r"(\w+)\.example\.com .* (NEAR TIMEOUT|FAILING)", text))
+    assert [flags.get(name) for name in calls] == [None, None, "NEAR TIMEOUT", "NEAR TIMEOUT", "FAILING"]
+    assert rows["closed"]["command"] in text
+    assert "went through unchecked" in page.read_text()
     assert "<code>wrap</code> refuses" in page.read_text()
     assert TOKEN not in text + page.read_text() + json.dumps(rows)
 
-    # The window opens once the first reading is taken, and closes when this test lets the second one through.
-    opened, closed = tmp_path / "opened", tmp_path / "closed"
-    hold = f"until [ -e {closed} ]; do touch {opened}; sleep 0.1; done"
-    env = kubectl_with(tmp_path, f'case "$*" in */metrics) mkdir {tmp_path}/first 2>&- || {hold};; esac')
-    with spawn(site.command("--json", "--window=1s"), env) as process:
-        process.wait_until(opened.exists, "the first reading")
-        for name in ("chatty", "chatty", "rare"):
-            write(name)
-        closed.touch()
-        assert process.popen.wait() == 0
-        calls = [(name, row["calls"]) for name, row in by_name(process.log()).items() if row["calls"]]
-    assert calls == [("rare", 1), ("chatty", 2)]
+
+def test_the_resources_behind_the_calls_are_ranked_over_the_window(site, serve, tmp_path):
+    script, others = Hook(), serve(Hook())
+    # Not `*`, which would also match what the server writes by itself.
+    groups = ["", "events.k8s.io", "apps"]
+    entries = [
+        site.entry("all", serve(script), [], rules=[rule(["*/*"], groups, operations=["*"])]),
+        site.entry("creates", others, [], rules=[rule(["*"], [""], operations=["CREATE"], scope="Namespaced")]),
+        site.entry("exact", others, [], rules=[rule(["events"], [""]), rule(["*"], [""], ["v2"])], matchPolicy="Exact"),
+    ]
+    site.configure("validating", *entries)
+    site.await_configurations()
+    page = tmp_path / "survey.html"
+    with site.window("--json", "--html", page) as output:
+        before = len(script.requests)
+        site.api.create("/api/v1/nodes", {"metadata": {"name": "counted"}})
+        for _ in range(2):
+            site.api.request("PATCH", "/api/v1/nodes/counted/status", {}, MERGE).expect_ok()
+        for _ in range(3):
+            site.api.create("/api/v1/namespaces/default/events", event("default"))
+        for _ in range(4):
+            site.api.create("/apis/events.k8s.io/v1/namespaces/default/events", NEW_EVENT)
+        for value in "abcd":
+            body = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "counted"}, "data": {"a": value}}
+            site.api.request("PATCH", f"{CONFIGMAPS}/counted?fieldManager=test", body, APPLY).expect_ok()
+        site.api.get(f"{CONFIGMAPS}/counted")
+        site.api.delete(f"{CONFIGMAPS}/counted")
+        assert site.api.request("DELETE", f"{CONFIGMAPS}/counted").status == 404
+    rows = by_name(output[0])
+
+    def ranking(name):
+        return [
+            tuple(one[key] for key in ("group", "resource", "subresource", "writes")) for one in rows[name]["resources"]
+        ]
+
+    events = [("events.k8s.io", "events", "", 4), ("", "events", "", 3)]
+    assert ranking("all") == [("", "configmaps", "", 5), *events, ("", "nodes", "status", 2), ("", "nodes", "", 1)]
+    assert ranking("creates") == [*events, ("", "configmaps", "", 1)]
+    assert ranking("exact") == events[1:]
+    assert [rows[name]["calls"] for name in ("all", "creates", "exact")] == [15, 8, 3]
+    assert len(script.requests) - before == 15
+    assert rows["all"]["resources"][0]["share"] == pytest.approx(1 / 3)
+    assert re.search(r"events\.events\.k8s\.io +about 4 +27%", re.sub("<.*?>", " ", page.read_text()))
 
 
 def test_a_window_that_meets_another_server_says_so(site, tmp_path):
@@ -226,44 +335,133 @@ def test_a_window_that_meets_another_server_says_so(site, tmp_path):
     assert json.loads(done.stdout)["window_seconds"] is None
 
 
-def test_the_remedies_are_accepted_by_the_server_and_spare_the_calls(site, serve):
-    script = Costly()
-    service = serve(script)
-    broad, narrow = site.entry("broad", service, ["*/*"]), site.entry("narrow", service, ["limitranges"])
-    pod = site.api.create(PODS, corpus_object("pod-create"))["metadata"]["name"]
-    path = site.configure("validating", broad, narrow)
-    rows = site.rows()
-    hints = {hint["kind"]: hint["remedy"] for hint in rows["broad"]["hints"]}
-    assert list(hints) == ["wildcard", "status", "leases", "events", "own-namespace"]
-    assert rows["narrow"]["hints"] == []
+@pytest.fixture
+def writes(site):
+    """By name, a dry run of each kind of write that hints are about, and of some that they must not touch."""
+    root, plain = "/api/v1/namespaces/shop", {"metadata": {"name": "a"}}
+    for name, labels in {"shop": {}, "exempt": {"policy": "off"}}.items():
+        site.api.ensure("/api/v1/namespaces", {"metadata": {"name": name, "labels": labels}})
+    site.api.ensure(f"{root}/serviceaccounts", {"metadata": {"name": "default"}})
+    site.api.ensure(f"{root}/pods", corpus_object("pod-create") | plain)
+    site.api.ensure(f"{root}/services", plain | {"spec": {"ports": [{"port": 1}]}})
+    site.api.ensure("/api/v1/nodes", plain)
+    requests = {
+        "leases": ("POST", "/apis/coordination.k8s.io/v1/namespaces/shop/leases", plain),
+        "events": ("POST", f"{root}/events", event("shop")),
+        "endpoints": ("POST", f"{root}/endpoints", plain),
+        "pods/binding": ("POST", f"{root}/pods/a/binding", plain | {"target": {"name": "a"}}),
+        "pods/status": ("PATCH", f"{root}/pods/a/status", {}, MERGE),
+        "nodes/status": ("PATCH", "/api/v1/nodes/a/status", {}, MERGE),
+        "services/status": ("PATCH", f"{root}/services/a/status", {}, MERGE),
+        "pods": ("PATCH", f"{root}/pods/a", {}, MERGE),
+        "configmaps": ("POST", f"{root}/configmaps", plain),
+        "own namespace": ("POST", CONFIGMAPS, plain),
+        "own condition": ("POST", f"{root}/configmaps", {"metadata": {"name": "skipped"}}),
+        "own label": ("POST", "/api/v1/namespaces/exempt/configmaps", plain),
+        "own expression": ("POST", "/api/v1/namespaces/kube-system/configmaps", plain),
+    }
+
+    def sender(method, path, *rest):
+        return lambda: site.api.request(method, f"{path}?dryRun=All", *rest).expect_ok()
+
+    return {name: sender(*request) for name, request in requests.items()}
+
+
+def test_pasting_all_that_is_printed_leaves_out_only_the_named_writes(site, serve, writes):
+    for name in ("default", "shop", "kube-system"):
+        site.api.request("PATCH", f"/api/v1/namespaces/{name}", {"metadata": {"labels": {"policy": "on"}}}, MERGE)
+    script = Hook()
+    not_system = {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": ["kube-system"]}
+    own = {
+        "namespaceSelector": {"matchLabels": {"policy": "on"}, "matchExpressions": [not_system]},
+        "matchConditions": [{"name": "own", "expression": '!has(request.name) ||\n  request.name != "skipped"'}],
+    }
+    path = site.configure("mutating", site.entry("broad", serve(script), ["*/*"], **own))
+    site.await_configurations()
 
     def called_for():
-        before, metadata = len(script.requests), {"name": "a", "labels": {"probe": "yes"}}
-        event = {"metadata": metadata, "involvedObject": {"namespace": "default"}}
-        for method, where, body, *content_type in [
-            ("POST", "/apis/coordination.k8s.io/v1/namespaces/default/leases", {"metadata": metadata}),
-            ("POST", "/api/v1/namespaces/default/events", event),
-            ("PATCH", f"{PODS}/{pod}/status", {"status": {"message": "a"}}, MERGE),
-            ("POST", CONFIGMAPS, {"metadata": metadata}),
-        ]:
-            site.api.request(method, f"{where}?dryRun=All", body, *content_type).expect_ok()
-        return [request["resource"]["resource"] for request in script.requests[before:] if request["dryRun"]]
+        def is_called(write):
+            before = len(script.requests)
+            write()
+            return any(request["dryRun"] for request in script.requests[before:])
 
-    def apply(*remedies):
-        ops = "".join(f"- {{op: add, path: /webhooks/0/{key}, value: {value}}}\n" for key, value in remedies)
-        name = path.rpartition("/")[2]
-        site.cluster.run(
-            "kubectl", "patch", "validatingwebhookconfiguration", name, "--type=json", "-p", ops
-        ).check_returncode()
+        return {name for name, write in writes.items() if is_called(write)}
 
-    wait_until(lambda: called_for() == ["leases", "events", "pods", "configmaps"], "all four calls")
-    conditions = [hints[kind].removeprefix("matchConditions: [")[:-1] for kind in ("status", "leases", "events")]
-    apply(("matchConditions", f"[{', '.join(conditions)}]"))
-    wait_until(lambda: called_for() == ["configmaps"], "three calls to be spared")
-    apply(hints["own-namespace"].split(": ", 1))
-    wait_until(lambda: called_for() == [], "the namespace to be exempt")
-    apply(hints["wildcard"].split(": ", 1))
+    assert called_for() == writes.keys() - {"own condition", "own label", "own expression"}
+    with site.window() as text, site.window("--json") as output:
+        for name in writes.keys() - {"nodes/status"}:
+            writes[name]()
+    hints = by_name(output[0])["broad"]["hints"]
+    assert {hint["kind"] for hint in hints} == {"leases", "events", "endpoints", "bindings", "status", "own-namespace"}
+    assert [bool(hint["remedy"]) for hint in hints] == [True, False, False, False, False, True]
+    assert re.search(r"About \d+% of the writes that it matches are to pods/status, which", text[0])
+    assert text[0].count("no longer checked. Only the webhook's owner can judge") == 2
+
+    blocks = re.findall(r"entry in [\w-]+:\n((?:    .*\n)+)", text[0])
+    pasted = [yaml.safe_load(textwrap.dedent(block)) for block in blocks]
+    conditions, selector = (yaml.safe_load(hint["remedy"]) for hint in hints if hint["remedy"])
+    # The order follows the counts, and the server may have renewed its lease in only one of the windows.
+    assert sorted(map(str, pasted[0]["matchConditions"])) == sorted(map(str, conditions["matchConditions"]))
+    assert pasted[1:] == [selector]
+    configuration = site.api.get(path)
+    for key in pasted:
+        configuration["webhooks"][0] |= key
+    site.api.request("PUT", path, configuration).expect_ok()
+    site.await_configurations()
+    assert called_for() == {"nodes/status", "services/status", "pods", "configmaps"}
     assert site.rows()["broad"]["hints"] == []
+
+
+def test_there_is_no_hint_against_a_named_resource_or_without_counts(site, serve, writes):
+    service = serve(Hook())
+    resources = {
+        "gatekeeper": [["*", "pods/binding", "services/status"]],
+        "named": [["*/*"], ["leases", "pods/*", "*/status"]],
+    }
+    entries = [
+        site.entry(name, service, [], rules=[rule(one) for one in lists], failurePolicy="Ignore")
+        for name, lists in resources.items()
+    ]
+    site.configure("validating", *entries)
+    with site.window("--json") as output:
+        for name in writes.keys() - {"endpoints"}:
+            writes[name]()
+    rows = by_name(output[0])
+    assert {hint["kind"] for hint in rows["gatekeeper"]["hints"]} == {"events", "leases"}
+    assert {hint["kind"] for hint in rows["named"]["hints"]} == {"events"}
+
+
+def test_wrap_is_possible_only_if_it_would_not_refuse(site):
+    services = {name: site.cluster.service() for name in ("plain", "aggregated")}
+    for service in services.values():
+        deploy(site, service)
+    entries = [site.entry(name, service, ["limitranges"]) for name, service in services.items()]
+    url = f"https://{services['plain'].name}.default.svc:{services['plain'].address.port}/"
+    site.configure("mutating", *entries, entries[0] | {"name": "url.example.com", "clientConfig": {"url": url}})
+    reference = {
+        "name": services["aggregated"].name,
+        "namespace": "default",
+        "port": services["aggregated"].address.port,
+    }
+    spec = {
+        "group": "a.example.com",
+        "version": "v1",
+        "service": reference,
+        "groupPriorityMinimum": 1,
+        "versionPriority": 1,
+    }
+    path = "/apis/apiregistration.k8s.io/v1/apiservices"
+    site.api.create(path, {"metadata": {"name": "v1.a.example.com"}, "spec": spec})
+    try:
+        rows = site.rows()
+    finally:
+        site.api.delete(f"{path}/v1.a.example.com")
+    assert [rows[name]["wrap"] for name in ("plain", "url", "aggregated")] == ["possible", "possible", "refused"]
+    assert "APIService" in rows["aggregated"]["wrap_reason"] and rows["aggregated"]["command"] is None
+
+    role = site.role.replace("hooktrim-survey", "older").replace("networkpolicies", "ingresses")
+    row = site.rows(kubeconfig=site.account("older", role))["plain"]
+    assert row["wrap"] == "unknown" and "networkpolicies" in row["wrap_reason"]
 
 
 def test_a_missing_kubectl_cluster_or_right_is_one_line(site, tmp_path):
@@ -271,9 +469,9 @@ def test_a_missing_kubectl_cluster_or_right_is_one_line(site, tmp_path):
     config = json.loads(site.reader.read_text())
     config["clusters"][0]["cluster"]["server"] = f"https://{free_address()}"
     (tmp_path / "down").write_text(json.dumps(config))
-    rule = {"apiGroups": ["*"], "resources": ["*"], "verbs": ["list"]}
+    everything = {"apiGroups": ["*"], "resources": ["*"], "verbs": ["list"]}
     role = {"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": "no-metrics"}}
-    no_metrics = site.account("no-metrics", json.dumps(role | {"rules": [rule]}))
+    no_metrics = site.account("no-metrics", json.dumps(role | {"rules": [everything]}))
     for cause, done in {
         "not on PATH": site.run(code=2, env={"PATH": str(tmp_path)}),
         "refused": site.run(code=2, kubeconfig=tmp_path / "down"),
@@ -288,18 +486,23 @@ def test_a_missing_kubectl_cluster_or_right_is_one_line(site, tmp_path):
 
 
 def test_a_login_prompt_reaches_the_user(site, tmp_path):
-    env = kubectl_with(tmp_path, f"if mkdir {tmp_path}/first 2>&-; then printf 'Enter the code: ' >&2; sleep 4; fi")
-    assert site.run(env=env).stderr == "Enter the code: "
+    login = f"printf 'Enter the code: ' >&2; until [ -e {tmp_path}/code ]; do sleep 0.05; done"
+    with spawn(site.command(), kubectl_with(tmp_path, f"if mkdir {tmp_path}/first 2>&-; then {login}; fi")) as process:
+        try:
+            process.wait_until(lambda: process.log() == "Enter the code: ", "the prompt")
+        finally:
+            (tmp_path / "code").touch()
+        assert process.popen.wait() == 0
 
 
 def store_pods(site):
     """A ReplicaSet's pod for the webhooks that `measure` sets up, and a pod and a Secret that they must never get."""
     owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web-1", "uid": "1", "controller": True}
     metadata = {"generateName": "web-1-", "labels": {"measured": "yes"}, "ownerReferences": [owner]}
-    site.api.create(PODS, corpus_object("pod-create") | {"metadata": metadata})
     site.api.create(PODS, corpus_object("pod-create") | {"metadata": {"name": "other"}})
     secret = {"metadata": {"name": "secret", "labels": {"measured": "yes"}}, "stringData": {"a": "b"}}
     site.api.ensure("/api/v1/namespaces/default/secrets", secret)
+    return site.api.create(PODS, corpus_object("pod-create") | {"metadata": metadata})["metadata"]
 
 
 @pytest.fixture
@@ -310,8 +513,7 @@ def measure(site, serve):
     def set_up(script, kind="validating", resources=("pods", "secrets"), **fields):
         service = serve(script)
         deploy(site, service)
-        selector = {"matchLabels": {"measured": "yes"}}
-        site.configure(kind, site.entry("hook", service, resources, f"/a/{TOKEN}", objectSelector=selector, **fields))
+        site.configure(kind, site.entry("hook", service, resources, f"/a/{TOKEN}", objectSelector=MEASURED, **fields))
         return service, ["--measure=hook.example.com", f"--address={service.address}"]
 
     return set_up
@@ -322,62 +524,124 @@ def measurement(done):
     return json.loads(done.stdout)["measurement"]
 
 
-def test_a_webhook_that_is_slowed_by_hidden_fields_is_to_be_wrapped_and_the_command_does_it(site, measure, tmp_path):
-    script = Costly(extra=0.4)
-    service, flags = measure(script, sideEffects="NoneOnDryRun")
-    row = site.rows()["hook"]
-    assert (row["workload"], row["wrap"], script.requests) == (f"deployment/{service.name}", "possible", [])
+def forwarding(service, directory):
+    """The environment for a kubectl that can forward a port to this Service."""
+    relay = f"exec {sys.executable} {Path(__file__).with_name('fake_port_forward.py')}"
+    arguments = f"port-forward --address=127.0.0.1 --namespace=default service/{service.name} :{service.address.port}"
+    return kubectl_with(directory, f'case "$*" in *"{arguments}") {relay};; esac') | {
+        "FORWARD_TO": str(service.address)
+    }
 
-    # As an administrator, who could read the Secret.
-    result = measurement(site.run("--json", *flags, kubeconfig=site.cluster.kubeconfig))
-    assert result["verdict"] == "wrap"
-    assert "sideEffects: NoneOnDryRun" in result["notes"][0]
-    sent = {(it["kind"]["kind"], it["object"]["metadata"]["generateName"], it["dryRun"]) for it in script.requests}
-    assert sent == {("Pod", "web-1-", True)}
 
-    (tmp_path / "hooktrim").symlink_to(hooktrim_binary())
-    env = {"PATH": f"{tmp_path}{os.pathsep}{environment()['PATH']}", "IMAGE": "registry.example.com/hooktrim:1"}
-    subprocess.run(["bash", "-o", "pipefail", "-c", result["command"]], env=os.environ | env, check=True)
-    assert site.rows()["hook"]["wrap"] == "wrapped"
-    assert "wrapped already" in site.run(*flags, code=2).stderr
+def test_a_workload_gets_few_calls_about_copies_and_one_verdict(site, serve, tmp_path):
+    live = store_pods(site)
+    script = Hook(says=lambda request: patch(*range(200)) if request["dryRun"] else {})
+    service = serve(script)
+    deploy(
+        site, service, annotations={"meta.helm.sh/release-name": "policy", "meta.helm.sh/release-namespace": "default"}
+    )
+    busy, idle = ["first", "second", "third"], ["fourth", "fifth"]
+    entries = [site.entry(name, service, ["pods", "secrets"], objectSelector=MEASURED) for name in idle + busy]
+    for entry in entries[2:]:
+        entry["rules"].append(rule(["configmaps"]))
+    entries[0]["sideEffects"] = "NoneOnDryRun"
+    site.configure("mutating", *entries)
+    site.await_configurations()
+    site.write(measured="yes").expect_ok()
+    script.requests.clear()
+
+    # The worst case for the count: every webhook patches, and is far away. An administrator could read the Secret.
+    page = tmp_path / "survey.html"
+    flags = "--json", "--measure=fourth.example.com", "--html", page
+    done = site.run(*flags, env=forwarding(service, tmp_path), kubeconfig=site.cluster.kubeconfig)
+    result = measurement(done)
+    assert "at most 100 calls" in done.stderr and "record even those" in done.stderr
+    assert 60 < len(script.requests) <= 100 - 5  # Five more are GETs, which time the network.
+    costliest = [f"{name}.example.com" for name in by_name(done.stdout) if name in busy]
+    assert [timing["webhook"] for timing in result["objects"]] == costliest
+    assert {(request["kind"]["kind"], request["dryRun"]) for request in script.requests} == {("Pod", True)}
+    assert {request["object"]["metadata"]["generateName"] for request in script.requests} == {"hooktrim-survey-"}
+    assert not any(live[key] in json.dumps(script.requests) for key in ("name", "uid"))
+
+    for timing in result["objects"]:
+        assert (timing["ops_before"], timing["ops_after"]) == (200, 1) and timing["network_ms"] != 0
+    assert result["low_ms"] <= result["saving_ms"] <= result["high_ms"]
+    assert "from 600 ops to 3" in result["summary"] and "from 600 ops to 3" in page.read_text()
+    assert "the default does that" in result["owners"]["text"]
+    assert "as a quota does" in result["reuse"]["text"] and "sideEffects: NoneOnDryRun" in result["reuse"]["text"]
+
+    # The command is the one that `wrap` itself gives for the live workload.
+    assert result["command"].startswith("helm ") and not re.search(r"reuse(?!-values)|owners", result["command"])
+    objects = site.cluster.run("kubectl", "get", "-o=yaml", result["workload"], f"service/{service.name}").stdout
+    wrap = [hooktrim_binary(), "wrap", "--image=IMAGE", f"--workload={result['workload']}"]
+    refusal = subprocess.run(wrap, input=objects, capture_output=True, text=True, check=False).stderr
+    assert result["command"].split("--image")[0] in refusal
+
+
+def test_a_policy_gets_whole_reviews_and_each_flag_has_its_own_figure(site, measure):
+    script = Hook()
+    _, flags = measure(script)
+    result = measurement(site.run("--json", *flags))
+    assert result["owners"]["low_ms"] <= result["owners"]["high_ms"] and "fieldsV1" in result["owners"]["text"]
+    assert result["reuse"]["low_ms"] <= result["reuse"]["high_ms"]
+    names = [request["name"] for request in script.requests]
+    assert all(re.fullmatch(r"hooktrim-survey-\w{5}", name) for name in names)
+    # A first call and ten rounds: direct, by default, and under `owners`.
+    views = [is_whole(request) for request in script.requests if request["name"] == names[0]]
+    assert (views.count(True), views.count(False)) == (22, 11)
+    assert 3 <= len(names) - len(views) < 12, "some of the burst's twelve pods got a reused answer"
+
+
+def test_answers_that_vary_get_no_figure_for_reuse(site, measure):
+    _, flags = measure(Hook(says=lambda _: {"warnings": [secrets.token_hex()]}))
+    result = measurement(site.run("--json", *flags))
+    assert "saving_ms" not in result["reuse"] and "vary by themselves at the warnings" in result["reuse"]["text"]
+    assert result["objects"][0]["differences"] == []
 
 
 @pytest.mark.parametrize("kind", ["mutating", "validating"])
-def test_a_slow_and_steady_webhook_is_to_be_wrapped_with_reuse(site, measure, kind):
-    _, flags = measure(Costly(seconds=0.2), kind)
-    verdict = site.run(*flags).stdout.splitlines()[-1]
-    assert verdict.startswith("wrap with reuse: a pod in a burst would save ")
-    assert " -- --reuse 10s " in verdict
-
-
-def test_the_ops_that_the_server_is_spared_count_as_a_saving(site, measure):
-    ops = [{"op": "add", "path": "/metadata/labels/count", "value": str(count)} for count in range(5000)]
-    patch = {"patchType": "JSONPatch", "patch": base64.b64encode(json.dumps(ops).encode()).decode()}
-    _, flags = measure(Costly(says=lambda _: patch), "mutating", sideEffects="NoneOnDryRun")
-    (pod,) = measurement(site.run("--json", *flags))["objects"]
-    assert pod["patch_ms"] > 0
-    assert pod["saving_ms"] == pytest.approx(pod["direct_ms"] - pod["wrapped_ms"] + pod["patch_ms"])
-
-
-def test_answers_that_vary_are_never_to_be_reused(site, measure):
-    _, flags = measure(Costly(seconds=0.2, says=lambda request: {"warnings": [secrets.token_hex()]}))
+def test_a_webhook_that_denies_trimmed_reviews_is_measured_whole(site, measure, kind):
+    allows = patch("a") if kind == "mutating" else {}
+    _, flags = measure(Hook(says=lambda request: allows if is_whole(request) else {"allowed": False}), kind)
     result = measurement(site.run("--json", *flags))
-    assert result["verdict"] != "wrap-with-reuse" and result["burst"] is None
-    assert "vary by themselves" in result["notes"][0]
+    assert result["objects"][0]["differences"] == []
+    assert "saving_ms" not in result["owners"] and "changes the answer at the verdict" in result["owners"]["text"]
 
 
-def test_a_webhook_that_reads_hidden_fields_is_to_be_skipped(site, measure):
-    script = Costly(extra=0.2, says=lambda request: {"allowed": '"f:' in json.dumps(request)})
-    result = measurement(site.run("--json", *measure(script)[1]))
-    assert (result["verdict"], result["command"]) == ("skip", None)
-    assert "changes the answer at the verdict" in result["summary"]
+def test_a_mutator_whose_patch_depends_on_hidden_fields_is_to_be_skipped(site, measure):
+    _, flags = measure(Hook(says=lambda request: patch(is_whole(request))), "mutating")
+    last = site.run(*flags).stdout.splitlines()[-1]
+    assert last.startswith("  skip: trimming changes the answer of hook.example.com at /metadata/labels/set.")
+
+
+def test_a_kuberc_and_a_version_that_is_gone_are_no_obstacle(site, measure, tmp_path):
+    target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "a"}
+    scaler = {
+        "metadata": {"name": "a", "labels": {"measured": "yes"}},
+        "spec": {"scaleTargetRef": target, "maxReplicas": 2},
+    }
+    site.api.ensure("/apis/autoscaling/v2/namespaces/default/horizontalpodautoscalers", scaler)
+    script = Hook()
+    _, flags = measure(script, rules=[rule(["horizontalpodautoscalers"], ["autoscaling"], ["v2beta2", "v1"])])
+    defaults = [
+        {"command": name, "options": [{"name": "output", "default": "name"}]} for name in ("get", "api-resources")
+    ]
+    kuberc = {"apiVersion": "kubectl.config.k8s.io/v1beta1", "kind": "Preference", "defaults": defaults}
+    (tmp_path / ".kube").mkdir()
+    (tmp_path / ".kube/kuberc").write_text(json.dumps(kuberc))
+    env = {"HOME": str(tmp_path)}
+    plain = [tool("kubectl"), f"--kubeconfig={site.reader}", "get", "--raw", "/api"]
+    assert b"mutually exclusive" in subprocess.run(plain, env=env, capture_output=True, check=False).stderr
+
+    site.run(*flags, env=env, kubeconfig=site.cluster.kubeconfig)
+    assert {request["object"]["apiVersion"] for request in script.requests} == {"autoscaling/v1"}
 
 
 def test_no_verdict_is_drawn_from_denials_or_without_objects(site, measure):
-    _, flags = measure(Costly(says=lambda _: {"allowed": False}))
+    _, flags = measure(Hook(says=lambda _: {"allowed": False}))
     assert "denied every object" in site.run(*flags, code=2).stderr
 
-    script = Costly()
+    script = Hook()
     _, flags = measure(script, "mutating", ["secrets"])
     assert "could mean mutating/" in site.run(*flags, code=2).stderr
     admin = site.cluster.kubeconfig
@@ -386,7 +650,7 @@ def test_no_verdict_is_drawn_from_denials_or_without_objects(site, measure):
 
 
 def test_a_webhook_with_side_effects_is_sent_nothing(site, measure, tmp_path):
-    script = Costly()
+    script = Hook()
     _, flags = measure(script)
     # Only configurations that were made through v1beta1 have this value, and no server takes those now.
     legacy = f"""{tool("kubectl")} "$@" | sed 's/"sideEffects":"None"/"sideEffects":"Some"/'; exit"""
@@ -394,25 +658,30 @@ def test_a_webhook_with_side_effects_is_sent_nothing(site, measure, tmp_path):
     assert "sideEffects: Some" in done.stderr and script.requests == []
 
 
-def test_the_delay_of_a_port_forward_is_not_taken_for_a_saving(site, measure, tmp_path):
-    service, (flag, _) = measure(Costly(seconds=0.3))
+def test_the_notice_comes_first_and_the_ranking_survives_a_failure(site, measure):
+    _, (flag, _) = measure(Hook())
     done = site.run(flag, code=2)
-    assert "cannot forward a port" in done.stderr and "hook.example.com" in done.stdout
+    notice, error = done.stderr.splitlines()
+    assert "at most 100 calls" in notice and "cannot forward a port" in error and "hook.example.com" in done.stdout
 
-    relay = f"exec {sys.executable} {Path(__file__).with_name('fake_port_forward.py')}"
-    arguments = f"port-forward --address=127.0.0.1 --namespace=default service/{service.name} :{service.address.port}"
-    env = kubectl_with(tmp_path, f'case "$*" in *"{arguments}") {relay};; esac')
-    env |= {"FORWARD_TO": str(service.address), "FORWARD_DELAY": "0.1"}
-    burst = measurement(site.run("--json", flag, env=env))["burst"]
-    assert burst["network_ms"] >= 100
-    assert burst["saving_ms"] == pytest.approx(burst["direct_ms"] - burst["wrapped_ms"] - burst["network_ms"])
+
+def test_a_wrapped_webhook_is_not_measured(site, measure):
+    service, flags = measure(Hook())
+    names = f"deployment/{service.name}", f"service/{service.name}"
+    objects = json.loads(site.cluster.run("kubectl", "get", "-o=json", *names).stdout)
+    for item in objects["items"]:
+        item["metadata"] = {"name": service.name}
+    wrap = [hooktrim_binary(), "wrap", "--image=hooktrim", f"--workload={names[0]}", "--port=https"]
+    wrapped = subprocess.check_output(wrap, input=json.dumps(objects), text=True)
+    site.cluster.run("kubectl", "apply", "-f-", stdin=wrapped).check_returncode()
+    assert "wrapped already" in site.run(*flags, code=2).stderr
 
 
 def test_a_webhook_is_reached_at_its_url(site, running):
     store_pods(site)
-    script, address = Costly(extra=0.4), free_address()
-    running(start_scripted(site.cluster.authority.pair, address, script))
-    entry = site.entry("hook", site.cluster.service(), ["pods"], objectSelector={"matchLabels": {"measured": "yes"}})
+    address = free_address()
+    running(start_scripted(site.cluster.authority.pair, address, Hook(says=lambda _: patch(*range(200)))))
+    entry = site.entry("hook", site.cluster.service(), ["pods"], objectSelector=MEASURED)
     entry["clientConfig"] = {"url": f"https://{address}/a/{TOKEN}", "caBundle": entry["clientConfig"]["caBundle"]}
     site.configure("mutating", entry)
     result = measurement(site.run("--json", "--measure=hook.example.com"))

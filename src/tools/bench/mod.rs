@@ -1,7 +1,7 @@
 //! Measures one target, or several in turns, on each of a list of workloads.
 
 mod check;
-mod compare;
+pub mod compare;
 pub mod html;
 mod load;
 pub mod report;

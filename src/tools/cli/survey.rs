@@ -41,20 +41,21 @@ pub(super) struct Survey {
 }
 
 #[derive(Args)]
-#[command(next_help_heading = "Measuring one webhook")]
+#[command(next_help_heading = "Measuring a workload")]
 struct MeasureArgs {
-    /// Send this webhook dry runs of a few of the cluster's objects, and say what wrapping it would save.
+    /// Say what wrapping the workload behind this webhook would save.
     ///
-    /// No Secret is sent. Where two webhooks have one name, write mutating/NAME, validating/NAME
-    /// or CONFIGURATION/NAME.
+    /// Its three costliest webhooks get at most 100 calls in all: dry runs with copies of the
+    /// cluster's objects, and never of a Secret. Some webhooks record even dry runs. Where two
+    /// webhooks have one name, write mutating/NAME, validating/NAME or CONFIGURATION/NAME.
     #[arg(long, value_name = "NAME")]
     measure: Option<String>,
 
-    /// Reach it here, and not through `kubectl port-forward` or at its URL's host.
+    /// Reach the webhooks here, and not through `kubectl port-forward` or at their URL's host.
     #[arg(long, value_name = "HOST:PORT", requires = "measure", value_parser = address)]
     address: Option<String>,
 
-    /// Verify its certificate against these CAs, and not its caBundle.
+    /// Verify their certificate against these CAs, and not their caBundle.
     #[arg(long, value_name = "FILE", requires = "measure")]
     ca: Option<PathBuf>,
 }
@@ -76,7 +77,9 @@ impl Survey {
 
         // Before any dry run, which would slow the calls that are being counted.
         let mut report = cluster.survey(self.window)?;
-        let measured = subject.map(|subject| subject.measure(&Options { address, ca })).transpose();
+        let say = |words: &str| eprintln!("hooktrim: {}", printable(words));
+        let options = Options { address, ca };
+        let measured = subject.map(|subject| subject.measure(&report, &options, say)).transpose();
         // A window may have taken minutes, so its result is printed even if the measurement failed.
         let failure = measured.map(|measurement| report.measurement = measurement).err();
 
@@ -85,7 +88,7 @@ impl Survey {
         } else {
             text::report(&report)
         })?;
-        report.findings.iter().for_each(|finding| eprintln!("hooktrim: {}", printable(finding)));
+        report.findings.iter().for_each(|finding| say(finding));
         if let Some(path) = &self.html {
             output::write(path, html::page(&report))?;
         }
@@ -97,6 +100,6 @@ impl Survey {
 }
 
 fn address(text: &str) -> Result<String, &'static str> {
-    let is_valid = text.parse().is_ok_and(|it: http::uri::Authority| it.port().is_some());
+    let is_valid = text.parse().is_ok_and(|address: http::uri::Authority| address.port().is_some());
     is_valid.then(|| text.to_owned()).ok_or("expected a host and a port, such as 127.0.0.1:9443")
 }

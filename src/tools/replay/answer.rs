@@ -23,7 +23,7 @@ pub struct Answer {
     pub summary: Summary,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Summary {
     pub allowed: bool,
     pub reply_bytes: usize,

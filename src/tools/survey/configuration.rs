@@ -4,9 +4,9 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::kubectl::Kubectl;
-use super::selector::Selector;
-use crate::engine::rules::mask_path;
+use super::traffic::Resource;
 use crate::tools::files::Value;
+use crate::tools::wrap::{self, ServiceRef};
 
 /// What the server's metrics know a webhook by.
 pub type Key = (String, Type);
@@ -26,12 +26,11 @@ pub struct Webhook {
     pub name: String,
     pub client_config: ClientConfig,
     pub rules: Vec<Rule>,
+    pub match_policy: String,
     pub failure_policy: String,
     pub side_effects: String,
     pub timeout_seconds: u64,
     pub admission_review_versions: Vec<String>,
-    pub namespace_selector: Selector,
-    pub object_selector: Selector,
     pub match_conditions: Vec<MatchCondition>,
     #[serde(skip)]
     pub kind: Type,
@@ -73,6 +72,7 @@ pub struct Rule {
 
 #[derive(Deserialize)]
 pub struct MatchCondition {
+    pub name: String,
     pub expression: String,
 }
 
@@ -82,6 +82,7 @@ pub struct Call<'a> {
     pub operation: &'a str,
     pub group: &'a str,
     pub resource: &'a str,
+    pub subresource: &'a str,
     pub namespaced: bool,
 }
 
@@ -92,12 +93,20 @@ pub fn read(kubectl: &Kubectl) -> Result<Vec<Webhook>> {
         for configuration in kubectl.list(&path)? {
             let name = configuration["metadata"]["name"].as_str().unwrap_or_default();
             for entry in configuration["webhooks"].as_array().unwrap_or_default() {
-                let webhook: Webhook =
+                let mut webhook: Webhook =
                     serde_json::from_str(&entry.to_json()).with_context(|| {
                         format!("cannot understand a webhook in {}", kind.resource())
                     })?;
+                // A URL may lead to a Service too.
+                if webhook.client_config.service.is_none()
+                    && let Some(ServiceRef { namespace, name, port }) =
+                        ServiceRef::called_by(&entry["clientConfig"])
+                {
+                    let path = webhook.path().into();
+                    webhook.client_config.service = Some(Service { namespace, name, path, port });
+                }
                 let head =
-                    ["apiVersion", "kind", "metadata"].map(|it| (it, configuration[it].clone()));
+                    ["apiVersion", "kind", "metadata"].map(|key| (key, configuration[key].clone()));
                 let alone = ("webhooks", Value::Array(vec![entry.clone()]));
                 let object = Value::object(head.into_iter().chain([alone]));
                 webhooks.push(Webhook { kind, configuration: name.into(), object, ..webhook });
@@ -115,7 +124,7 @@ impl Type {
         }
     }
 
-    pub fn resource(self) -> String {
+    fn resource(self) -> String {
         format!("{}webhookconfigurations", self.name())
     }
 }
@@ -125,46 +134,91 @@ impl Webhook {
         (self.name.clone(), self.kind)
     }
 
-    /// The namespace and name of its Service.
-    pub fn service(&self) -> Option<(&str, &str)> {
-        self.client_config.service.as_ref().map(|it| (it.namespace.as_str(), it.name.as_str()))
+    /// Its entry as the server gave it.
+    pub fn entry(&self) -> &Value {
+        self.object.pointer("/webhooks/0").expect("it was put there")
     }
 
-    /// Where the server calls it, with any token in the path masked.
-    pub fn endpoint(&self) -> String {
-        match &self.client_config.service {
-            Some(Service { namespace, name, path, port }) => {
-                format!("https://{name}.{namespace}.svc:{port}{}", mask_path(path))
-            }
-            None => {
-                let (origin, path) = self.client_config.split_url();
-                format!("{origin}{}", mask_path(path))
-            }
+    /// Whether its `namespaceSelector` or `objectSelector` surely lets an object through, which
+    /// may be one that could not be read.
+    pub fn selects(&self, selector: &str, object: Option<&Value>) -> bool {
+        let selector = &self.entry()[selector];
+        match object {
+            Some(object) => wrap::selects_labels(selector, &object["metadata"]["labels"]),
+            None => selector.as_object().is_none_or(|fields| fields.is_empty()),
         }
     }
 
-    /// The first rule that sends it such calls on the resource itself, and not a subresource.
+    /// The namespace and name of its Service.
+    pub fn service(&self) -> Option<(&str, &str)> {
+        let service = self.client_config.service.as_ref()?;
+        Some((&service.namespace, &service.name))
+    }
+
+    /// The server that it runs in, as `https://HOST:PORT`.
+    pub fn origin(&self) -> String {
+        match &self.client_config.service {
+            Some(Service { namespace, name, port, .. }) if self.client_config.url.is_empty() => {
+                format!("https://{name}.{namespace}.svc:{port}")
+            }
+            _ => self.client_config.split_url().0.into(),
+        }
+    }
+
+    pub fn path(&self) -> &str {
+        match &self.client_config.service {
+            Some(service) => &service.path,
+            None => self.client_config.split_url().1,
+        }
+    }
+
+    /// The first rule that matches such calls, in whichever version.
     pub fn rule_for(&self, call: Call<'_>) -> Option<&Rule> {
         self.rules.iter().find(|rule| rule.matches(call))
     }
 
-    /// Whether a `matchConditions` expression has this word, and so may already deal with it.
+    /// Whether its rules match. Unless `matchPolicy` is `Exact`, the server converts a write to a
+    /// version or a group that they do match.
+    /// <https://kubernetes.io/docs/reference/access-authn-authz/extensible-admission-controllers/#matching-requests-matchpolicy>
+    pub fn is_called_for(&self, call: Call<'_>, version: &str) -> bool {
+        if self.match_policy == "Exact" {
+            return self.rules.iter().any(|rule| rule.matches(call) && rule.has_version(version));
+        }
+        let groups = groups_of(call.group, call.resource);
+        groups.into_iter().any(|group| self.rule_for(Call { group, ..call }).is_some())
+    }
+
+    /// Whether a rule covers this by more than a wildcard, for whichever operation.
+    pub fn names(&self, Resource { group, resource, subresource }: &Resource) -> bool {
+        let is_name = |entry: (&str, &str)| {
+            !matches!(entry, ("*", "" | "*")) && covers(entry, resource, subresource)
+        };
+        self.rules.iter().any(|rule| {
+            groups_of(group, resource).iter().any(|group| includes(&rule.api_groups, group))
+                && rule.resources().any(is_name)
+        })
+    }
+
+    /// Whether one of its `matchConditions` has this word, and so may already deal with it.
     pub fn has_condition_on(&self, word: &str) -> bool {
-        self.match_conditions.iter().any(|condition| condition.expression.contains(word))
+        let mut conditions = self.match_conditions.iter();
+        conditions.any(|MatchCondition { name, expression }| {
+            name.contains(word) || expression.contains(word)
+        })
     }
 }
 
 impl ClientConfig {
     /// `https://HOST:PORT`, and the path. The server allows no query and no user.
-    pub fn split_url(&self) -> (&str, &str) {
+    fn split_url(&self) -> (&str, &str) {
         let slash = self.url.match_indices('/').nth(2);
         self.url.split_at(slash.map_or(self.url.len(), |(index, _)| index))
     }
 }
 
 impl Rule {
-    pub fn has_operation(&self, operation: &str) -> bool {
-        includes(&self.operations, operation)
+    pub fn has_version(&self, version: &str) -> bool {
+        includes(&self.api_versions, version)
     }
 
     /// Each entry of `resources`, split into the resource and the subresource.
@@ -174,14 +228,23 @@ impl Rule {
 
     fn matches(&self, call: Call<'_>) -> bool {
         let other_scope = if call.namespaced { "Cluster" } else { "Namespaced" };
-        // To the server, `pods/*` covers `pods` too.
-        let covers = |(resource, subresource)| {
-            ["*", call.resource].contains(&resource) && ["*", ""].contains(&subresource)
-        };
-        self.has_operation(call.operation)
+        includes(&self.operations, call.operation)
             && includes(&self.api_groups, call.group)
             && self.scope != other_scope
-            && self.resources().any(covers)
+            && self.resources().any(|entry| covers(entry, call.resource, call.subresource))
+    }
+}
+
+/// To the server, `pods/*` covers `pods` too.
+fn covers(entry: (&str, &str), resource: &str, subresource: &str) -> bool {
+    ["*", resource].contains(&entry.0) && ["*", subresource].contains(&entry.1)
+}
+
+/// The groups that serve the same objects. Only events are in two.
+fn groups_of<'a>(group: &'a str, resource: &str) -> Vec<&'a str> {
+    match (group, resource) {
+        ("" | "events.k8s.io", "events") => vec!["", "events.k8s.io"],
+        _ => vec![group],
     }
 }
 

@@ -1,105 +1,161 @@
-//! Calls that a webhook may not need, and settings that can lock it out. They are for the user to
-//! judge: only the webhook's owner knows what it has to see.
+//! Calls that a webhook may not need, and a setting that can lock it out.
+//!
+//! Say that its rules are `*/*` and `pods/status`, and the server has counted writes of leases,
+//! `pods/status` and `nodes/status`. It gets one hint for leases and one for `nodes/status`. The
+//! first carries a new `matchConditions`: the webhook's own entries, and then one for each hint.
 
 use serde::Serialize;
 
-use super::configuration::{Call, Rule, Webhook};
+use super::Cluster;
+use super::configuration::{Call, Webhook};
+use super::text::percent;
+use super::traffic::{Resource, Source};
 use super::workload::Backend;
 use crate::tools::files::Value;
+
+/// No count can show that a call is needless.
+pub const CAUTION: &str = "Whatever is left out is no longer checked. Only the webhook's owner can judge whether that is safe.";
 
 #[derive(Serialize)]
 pub struct Hint {
     pub kind: &'static str,
     pub text: String,
-    /// One line of YAML for the webhook's entry.
-    pub remedy: String,
+    pub caution: &'static str,
+    /// The configuration that the remedy is for.
+    pub configuration: String,
+    /// A key of the webhook's entry with its whole new value, as one line of YAML. Of the hints
+    /// that use one key, only the first has it.
+    pub remedy: Option<String>,
+    /// The same in block style.
+    #[serde(skip)]
+    pub block: Option<String>,
 }
 
-pub fn find(webhook: &Webhook, backend: &Backend, namespaces: &[Value]) -> Vec<Hint> {
-    let mut hints = Vec::new();
-    let is_wildcard = |rule: &Rule| rule.resources().any(|(resource, _)| resource == "*");
-    if let Some(rule) = webhook.rules.iter().find(|rule| is_wildcard(rule)) {
-        let groups = match &rule.api_groups[..] {
-            [group] if group == "*" => "every API group".into(),
-            groups => format!("{groups:?}"),
-        };
-        hints.push(Hint {
-            kind: "wildcard",
-            text: format!("A rule matches every resource of {groups}. Name those that it acts on, as in:"),
-            remedy: r#"rules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}]"#.into(),
-        });
-    }
-
-    let gets = |group, resource| {
-        let call = |operation| Call { operation, group, resource, namespaced: true };
-        ["CREATE", "UPDATE"].into_iter().any(|it| webhook.rule_for(call(it)).is_some())
-    };
-    let gets_status = |rule: &Rule| {
-        rule.has_operation("UPDATE")
-            && rule.resources().any(|(_, subresource)| ["*", "status"].contains(&subresource))
-    };
-    let frequent = [
-        (
-            "status",
-            webhook.rules.iter().any(gets_status),
-            "status updates, which controllers and kubelets send all the time",
-            r#"!has(request.subResource) || request.subResource != "status""#,
-        ),
-        (
-            "leases",
-            gets("coordination.k8s.io", "leases"),
-            "leases, which every node and leader renews every few seconds",
-            r#"!(request.resource.group == "coordination.k8s.io" && request.resource.resource == "leases")"#,
-        ),
-        (
-            "events",
-            gets("", "events") || gets("events.k8s.io", "events"),
-            "events, which come in floods when something is wrong",
-            r#"!(request.resource.group in ["", "events.k8s.io"] && request.resource.resource == "events")"#,
-        ),
-    ];
-    for (kind, is_called, calls, expression) in frequent {
-        if is_called && !webhook.has_condition_on(kind) {
-            hints.push(Hint {
-                kind,
-                text: format!("It is called for {calls}. If it has no use for them:"),
-                remedy: format!(
-                    "matchConditions: [{{name: no-{kind}, expression: '{expression}'}}]"
-                ),
-            });
-        }
-    }
-    hints.extend(own_namespace(webhook, backend, namespaces));
+pub fn find(
+    cluster: &Cluster,
+    webhook: &Webhook,
+    backend: &Backend,
+    sources: &[Source],
+) -> Vec<Hint> {
+    let mut hints = frequent_writes(webhook, sources);
+    hints.extend(own_namespace(cluster, webhook, backend));
     hints
 }
 
+impl Hint {
+    fn new(kind: &'static str, text: String, webhook: &Webhook) -> Self {
+        let configuration = webhook.configuration.clone();
+        Self { kind, text, caution: CAUTION, configuration, remedy: None, block: None }
+    }
+
+    fn set_remedy(&mut self, key: &str, value: Value) {
+        self.remedy = Some(format!("{key}: {}", value.to_json()));
+        self.block = Some(Value::object([(key, value)]).to_yaml());
+    }
+}
+
+fn frequent_writes(webhook: &Webhook, sources: &[Source]) -> Vec<Hint> {
+    /// Few enough for the hint to name all that it leaves out.
+    const MAX_RESOURCES: usize = 5;
+    let mut kinds = indexmap::IndexMap::<_, Vec<&Source>>::new();
+    for source in sources.iter().filter(|source| !webhook.names(&source.resource)) {
+        if let Some(kind) = kind_of(&source.resource) {
+            kinds.entry(kind).or_default().push(source);
+        }
+    }
+
+    let mut hints = Vec::new();
+    let mut conditions = elements(&webhook.entry()["matchConditions"]);
+    for (kind, mut sources) in kinds {
+        // In the singular, as in `pods/binding`.
+        if webhook.has_condition_on(if kind == "bindings" { "binding" } else { kind }) {
+            continue;
+        }
+        sources.truncate(MAX_RESOURCES);
+        let names: Vec<_> = sources.iter().map(|source| source.resource.to_string()).collect();
+        let text = format!(
+            "About {} of the writes that it matches are to {}, which only a wildcard lets in.",
+            percent(sources.iter().map(|source| source.share).sum()),
+            names.join(", ")
+        );
+        hints.push(Hint::new(kind, text, webhook));
+        conditions.push(Value::object([
+            ("name", format!("no-{kind}").into()),
+            ("expression", all_but(&sources).into()),
+        ]));
+    }
+    if let Some(first) = hints.first_mut() {
+        first.set_remedy("matchConditions", Value::Array(conditions));
+    }
+    hints
+}
+
+/// The kinds of write that Kubernetes itself makes all the time.
+fn kind_of(Resource { group, resource, subresource }: &Resource) -> Option<&'static str> {
+    match (group.as_str(), resource.as_str(), subresource.as_str()) {
+        ("" | "events.k8s.io", "events", "") => Some("events"),
+        ("coordination.k8s.io", "leases", "") => Some("leases"),
+        ("", "endpoints", "") | ("discovery.k8s.io", "endpointslices", "") => Some("endpoints"),
+        ("", "pods", "binding") => Some("bindings"),
+        // Whoever writes this can intercept traffic (CVE-2020-8554), so policies guard it.
+        ("", "services", "status") => None,
+        (_, _, "status") => Some("status"),
+        _ => None,
+    }
+}
+
+/// A CEL expression that is false for exactly these resources, which have the same subresource.
+fn all_but(sources: &[&Source]) -> String {
+    let pair =
+        |source: &&Source| format!("['{}', '{}']", source.resource.group, source.resource.resource);
+    let pairs = sources.iter().map(pair).collect::<Vec<_>>().join(", ");
+    // A request has no such field where it is empty.
+    let subresource = match sources[0].resource.subresource.as_str() {
+        "" => "!has(request.subResource)".into(),
+        name => format!("has(request.subResource) && request.subResource == '{name}'"),
+    };
+    format!("!([request.resource.group, request.resource.resource] in [{pairs}] && {subresource})")
+}
+
 /// With its pods down, such a webhook refuses the pods that would replace them.
-fn own_namespace(webhook: &Webhook, backend: &Backend, namespaces: &[Value]) -> Option<Hint> {
-    let (name, _) = webhook.service()?;
-    let namespace = namespaces.iter().find(|it| it["metadata"]["name"].as_str() == Some(name))?;
-    webhook.rule_for(Call {
+fn own_namespace(cluster: &Cluster, webhook: &Webhook, backend: &Backend) -> Option<Hint> {
+    const NEW_POD: Call = Call {
         operation: "CREATE",
         group: "",
         resource: "pods",
+        subresource: "",
         namespaced: true,
-    })?;
-    let selects_own_pods = match &backend.workload {
-        Some(workload) => {
-            webhook.object_selector.matches(&workload["spec"]["template"]["metadata"]["labels"])
-        }
-        None => webhook.object_selector.is_empty(),
     };
+    let (name, _) = webhook.service()?;
+    let namespace = cluster.namespace(name)?;
+    let own_pod = backend.workload.as_ref().map(|workload| &workload["spec"]["template"]);
     let is_locked_out = webhook.failure_policy == "Fail"
-        && webhook.namespace_selector.matches(&namespace["metadata"]["labels"])
-        && selects_own_pods
+        && webhook.is_called_for(NEW_POD, "v1")
+        && webhook.selects("namespaceSelector", Some(namespace))
+        && webhook.selects("objectSelector", own_pod)
         && !webhook.has_condition_on(name);
-    is_locked_out.then(|| Hint {
-        kind: "own-namespace",
-        text: format!(
-            "It fails closed on pods in its own namespace, {name}. If its pods go, no new ones can start. To exempt it:"
-        ),
-        remedy: format!(
-            r#"namespaceSelector: {{matchExpressions: [{{key: kubernetes.io/metadata.name, operator: NotIn, values: ["{name}"]}}]}}"#
-        ),
-    })
+    if !is_locked_out {
+        return None;
+    }
+
+    let own = &webhook.entry()["namespaceSelector"];
+    let mut expressions = elements(&own["matchExpressions"]);
+    expressions.push(Value::object([
+        ("key", "kubernetes.io/metadata.name".into()),
+        ("operator", "NotIn".into()),
+        ("values", Value::Array(vec![name.into()])),
+    ]));
+    let mut selector = own.as_object().cloned().unwrap_or_default();
+    selector.insert("matchExpressions".into(), Value::Array(expressions));
+    let text = format!(
+        "It fails closed on pods in its own namespace, so if its pods go, no new ones can start. \
+         To prevent that, leave out all of namespace {name}."
+    );
+    let mut hint = Hint::new("own-namespace", text, webhook);
+    hint.set_remedy("namespaceSelector", Value::Object(selector));
+    Some(hint)
+}
+
+fn elements(list: &Value) -> Vec<Value> {
+    list.as_array().unwrap_or_default().to_vec()
 }

@@ -3,38 +3,30 @@
 use maud::{Markup, html};
 
 use super::report::{Figures, Measurement, Report, Row};
-use super::text::{self, Table};
+use super::text::{self, Block};
 use crate::tools::files::printable;
 use crate::tools::report::{self, units};
 
 pub fn page(report: &Report) -> String {
-    let called: Vec<_> = report.webhooks.iter().filter(|it| it.figures.calls > Some(0)).collect();
+    let called: Vec<_> = report.webhooks.iter().filter(|row| row.figures.calls > Some(0)).collect();
     let body = html! {
         h1 { "Admission webhooks" }
         p { (text::scope(report)) }
         @for finding in &report.findings { p.finding { (prose(finding)) } }
-        @if let Some(measurement) = &report.measurement { (measured(measurement)) }
+        @for row in &report.webhooks {
+            @if let Some(overload) = &row.overload { p.finding { b { (printable(&row.name)) } ": " (overload.text) } }
+        }
+        @if let Some(measurement) = &report.measurement {
+            (blocks(&text::measured(measurement)))
+            (timings(measurement))
+        }
         @if !called.is_empty() {
             h2 { "Total time" }
             (totals(&called))
-        }
-        @if let Some(figures) = text::figures(report) { (table(&figures)) }
-        @if !called.is_empty() {
             h2 { "Share of calls, by how long they took" }
             (distributions(&called))
         }
-        @if let Some(settings) = text::settings(report) {
-            h2 { "Settings" }
-            (table(&settings))
-        }
-        @for row in &report.webhooks {
-            @let remarks = text::remarks(row);
-            @if !remarks.is_empty() { h3 { (name(row)) } }
-            @for (remark, remedy) in remarks {
-                p { (prose(&remark)) }
-                @if let Some(remedy) = remedy { pre { (printable(remedy)) } }
-            }
-        }
+        (blocks(&text::ranking(report)))
     };
     report::html::page("hooktrim survey", html! { div.wide { (body) } })
 }
@@ -50,12 +42,22 @@ fn prose(text: &str) -> Markup {
     } }
 }
 
-fn table(table: &Table) -> Markup {
+fn blocks(blocks: &[Block]) -> Markup {
+    html! { @for block in blocks { @match block {
+        Block::Heading(words) => h2 { (printable(words)) },
+        Block::Prose(words) => p { (prose(words)) },
+        Block::Alarm(words) => p.finding { (prose(words)) },
+        Block::Code(code) => pre { @for line in code.lines() { (printable(line)) "\n" } },
+        Block::Table { rows, text_columns } => (table(rows, *text_columns)),
+    } } }
+}
+
+fn table(rows: &[Vec<String>], text_columns: usize) -> Markup {
     html! {
         figure { table {
-            @for (index, row) in table.rows.iter().enumerate() {
+            @for (index, row) in rows.iter().enumerate() {
                 tr { @for (column, cell) in row.iter().enumerate() {
-                    @let is_text = column < table.text_columns;
+                    @let is_text = column < text_columns;
                     @if index == 0 { th.text[is_text] { (cell) } } @else { td.text[is_text] { (printable(cell)) } }
                 } }
             }
@@ -70,11 +72,10 @@ fn bar(series: usize, value: f64, max: f64, label: String) -> Markup {
 }
 
 fn totals(rows: &[&Row]) -> Markup {
-    let seconds = |row: &Row| row.figures.seconds.unwrap_or_default();
     html! {
         figure.bars { @for row in rows {
             div { (name(row)) }
-            (bar(0, seconds(row), seconds(rows[0]), units::seconds(seconds(row))))
+            (bar(0, row.seconds(), rows[0].seconds(), units::seconds(row.seconds())))
         } }
     }
 }
@@ -82,7 +83,7 @@ fn totals(rows: &[&Row]) -> Markup {
 /// A heat map, with the server's buckets as its columns.
 fn distributions(rows: &[&Row]) -> Markup {
     let bounds: Vec<_> =
-        rows[0].figures.buckets.iter().map(|it| text::bound(it.at_most_ms)).collect();
+        rows[0].figures.buckets.iter().map(|bucket| text::bound(bucket.at_most_ms)).collect();
     html! {
         figure { table.heat {
             tr { th.text { "webhook" } @for bound in &bounds { th { "≤ " (bound) } } th { "more" } }
@@ -90,8 +91,8 @@ fn distributions(rows: &[&Row]) -> Markup {
                 tr {
                     td.text { (name(row)) }
                     @for share in shares(&row.figures) {
-                        td style={ "--share: " (format!("{share:.0}%")) } {
-                            @if share >= 1.0 { (format!("{share:.0}%")) } @else if share > 0.0 { "< 1%" }
+                        td style={ "--share: " (format!("{:.0}%", share * 100.0)) } {
+                            @if share > 0.0 { (text::percent(share)) }
                         }
                     }
                 }
@@ -100,29 +101,26 @@ fn distributions(rows: &[&Row]) -> Markup {
     }
 }
 
-/// The percentage of the calls in each bucket, and beyond the last.
+/// The share of the calls in each bucket, and beyond the last.
 fn shares(figures: &Figures) -> Vec<f64> {
     let calls = figures.calls.unwrap_or_default();
     let within = figures.buckets.iter().map(|bucket| bucket.calls);
     let within: Vec<_> = [0].into_iter().chain(within).chain([calls]).collect();
-    within.windows(2).map(|it| it[1].saturating_sub(it[0]) as f64 * 100.0 / calls as f64).collect()
+    within.windows(2).map(|pair| pair[1].saturating_sub(pair[0]) as f64 / calls as f64).collect()
 }
 
-fn measured(measurement: &Measurement) -> Markup {
-    let timings = measurement.objects.iter().chain(&measurement.burst);
-    let max = timings.clone().map(|it| it.direct_ms.max(it.wrapped_ms)).fold(0.0, f64::max);
+fn timings(measurement: &Measurement) -> Markup {
+    let timings = measurement.objects.iter();
+    let max =
+        timings.clone().map(|timing| timing.direct_ms.max(timing.wrapped_ms)).fold(0.0, f64::max);
     html! {
-        h2 { "Would wrapping help?" }
-        pre { (printable(&measurement.summary)) }
-        p { (prose(&text::method(measurement))) }
+        h2 { "A call, directly and wrapped" }
         figure.bars { @for timing in timings {
-            div { (printable(&timing.name)) }
+            div { (printable(&timing.webhook)) }
             div {
                 (bar(0, timing.direct_ms, max, units::millis(timing.direct_ms) + " direct"))
                 (bar(1, timing.wrapped_ms, max, units::millis(timing.wrapped_ms) + " wrapped"))
             }
         } }
-        (table(&text::timings(measurement)))
-        @for note in &measurement.notes { p { (prose(note)) } }
     }
 }

@@ -20,11 +20,23 @@ pub struct Kubectl {
 #[error("kubectl: {0}")]
 pub struct Failed(String);
 
-/// What kubectl wrote, and how it failed if it did.
-pub struct Output {
-    pub stdout: Vec<u8>,
-    pub failure: Option<Failed>,
+/// A resource that the server has, in its preferred version.
+pub struct ApiResource {
+    pub group: String,
+    pub version: String,
+    pub name: String,
+    pub namespaced: bool,
 }
+
+/// What kubectl wrote, and how it failed if it did.
+struct Output {
+    stdout: Vec<u8>,
+    failure: Option<Failed>,
+}
+
+/// Overrides a default in the user's kuberc. `KUBERC=off` would also lift the limits that the file
+/// puts on credential plugins. <https://kubernetes.io/docs/reference/kubectl/kuberc>
+const PLAIN_OUTPUT: &str = "--output=";
 
 pub fn is_forbidden(error: &anyhow::Error) -> bool {
     error.downcast_ref().is_some_and(|Failed(words)| words.contains("(Forbidden)"))
@@ -33,7 +45,7 @@ pub fn is_forbidden(error: &anyhow::Error) -> bool {
 impl Kubectl {
     /// The body of a GET.
     pub fn get(&self, path: &str) -> Result<Vec<u8>> {
-        let Output { stdout, failure } = self.run(&["get", "--raw", path])?;
+        let Output { stdout, failure } = self.run(&["get", PLAIN_OUTPUT, "--raw", path])?;
         failure.map_or(Ok(stdout), |failure| Err(failure.into()))
     }
 
@@ -63,7 +75,25 @@ impl Kubectl {
         Ok((items.into_iter().map(typed).collect(), next.map(String::from)))
     }
 
-    pub fn run(&self, arguments: &[&str]) -> Result<Output> {
+    pub fn api_resources(&self) -> Result<Vec<ApiResource>> {
+        let Output { stdout, failure } =
+            self.run(&["api-resources", PLAIN_OUTPUT, "--no-headers"])?;
+        // One aggregated API that is down makes this fail, after it has printed the rest.
+        if let Some(failure) = failure.filter(|_| stdout.is_empty()) {
+            return Err(failure.into());
+        }
+        let mut resources = Vec::new();
+        for line in String::from_utf8_lossy(&stdout).lines() {
+            let words: Vec<_> = line.split_whitespace().collect();
+            let [name, .., api_version, namespaced, _kind] = words[..] else { continue };
+            let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+            let [group, version, name] = [group, version, name].map(String::from);
+            resources.push(ApiResource { group, version, name, namespaced: namespaced == "true" });
+        }
+        Ok(resources)
+    }
+
+    fn run(&self, arguments: &[&str]) -> Result<Output> {
         let mut child = self.spawn(arguments)?;
         let mut stdout = child.stdout.take().expect("it is piped");
         let stderr = child.stderr.take().expect("it is piped");
@@ -83,12 +113,6 @@ impl Kubectl {
             ErrorKind::NotFound => anyhow!("survey runs kubectl, which is not on PATH"),
             _ => anyhow!("cannot run kubectl: {error}"),
         })
-    }
-
-    /// The start of a command line that reaches the same cluster.
-    pub fn shell_words(&self) -> String {
-        let flags = self.flags.iter().map(|flag| flag.to_string_lossy());
-        shell_words::join(["kubectl".into()].into_iter().chain(flags))
     }
 }
 

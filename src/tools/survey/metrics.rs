@@ -1,12 +1,19 @@
-//! The API server's own count of its calls to webhooks.
+//! The API server's own count of its writes, and of its calls to webhooks.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Result, ensure};
-use prometheus_parse::{Scrape, Value};
+use prometheus_parse::{Labels, Scrape, Value};
 
 use super::configuration::{Key, Type};
+use super::traffic::{Resource, Write};
+
+const DURATION: &str = "apiserver_admission_webhook_admission_duration_seconds";
+const FAILED_OPEN: &str = "apiserver_admission_webhook_fail_open_count";
+const REJECTIONS: &str = "apiserver_admission_webhook_rejection_count";
+const REQUESTS: &str = "apiserver_request_total";
+const START: &str = "process_start_time_seconds";
 
 /// What one server has counted.
 #[derive(Default)]
@@ -14,6 +21,7 @@ pub struct Reading {
     /// In seconds since 1970. It tells servers apart.
     start_time: Option<f64>,
     pub series: BTreeMap<Key, Series>,
+    pub writes: BTreeMap<Write, u64>,
 }
 
 /// One webhook's calls, over all operations.
@@ -23,31 +31,33 @@ pub struct Series {
     pub seconds: f64,
     pub rejected: u64,
     pub failed_open: u64,
+    pub failed_closed: u64,
     /// The calls that took at most so long. The slowest are in `calls` alone.
     pub buckets: BTreeMap<Duration, u64>,
 }
 
 impl Reading {
     pub fn parse(text: &[u8]) -> Result<Self> {
-        const DURATION: &str = "apiserver_admission_webhook_admission_duration_seconds";
-        const FAILED_OPEN: &str = "apiserver_admission_webhook_fail_open_count";
-        const START: &str = "process_start_time_seconds";
         let text = String::from_utf8_lossy(text);
         ensure!(text.contains("\napiserver_"), "it has no metrics of an API server");
         // Without the lines that give their types, all samples come out as plain numbers.
-        let wanted =
-            |line: &&str| [DURATION, FAILED_OPEN, START].iter().any(|it| line.starts_with(it));
+        let names = [DURATION, FAILED_OPEN, REJECTIONS, REQUESTS, START];
+        let lines = text.lines().filter(|line| names.iter().any(|name| line.starts_with(name)));
         let mut reading = Self::default();
-        for sample in Scrape::parse(text.lines().filter(wanted).map(|it| Ok(it.into())))?.samples {
+        for sample in Scrape::parse(lines.map(|line| Ok(line.into())))?.samples {
             let Value::Untyped(value) = sample.value else { continue };
+            let add = |count: &mut u64| *count = count.saturating_add(value as u64);
             if sample.metric == START {
                 reading.start_time = Some(value);
+            } else if sample.metric == REQUESTS
+                && let Some(write) = write_of(&sample.labels)
+            {
+                add(reading.writes.entry(write).or_default());
             }
             let Some(name) = sample.labels.get("name") else { continue };
             let is_mutating = sample.labels.get("type") == Some("admit");
             let kind = if is_mutating { Type::Mutating } else { Type::Validating };
             let series = reading.series.entry((name.into(), kind)).or_default();
-            let add = |count: &mut u64| *count = count.saturating_add(value as u64);
             match sample.metric.strip_prefix(DURATION) {
                 Some("_sum") => series.seconds += value,
                 Some("_count") => {
@@ -63,6 +73,9 @@ impl Reading {
                     }
                 }
                 _ if sample.metric == FAILED_OPEN => add(&mut series.failed_open),
+                _ if sample.labels.get("error_type") == Some("calling_webhook_error") => {
+                    add(&mut series.failed_closed);
+                }
                 _ => {}
             }
         }
@@ -86,13 +99,39 @@ impl Reading {
             now.calls = now.calls.checked_sub(before.calls)?;
             now.rejected = now.rejected.checked_sub(before.rejected)?;
             now.failed_open = now.failed_open.checked_sub(before.failed_open)?;
+            now.failed_closed = now.failed_closed.checked_sub(before.failed_closed)?;
             now.seconds = if now.calls == 0 { 0.0 } else { now.seconds - before.seconds };
             for (bound, count) in &mut now.buckets {
                 *count = count.checked_sub(*before.buckets.get(bound)?)?;
             }
         }
+        for (write, before) in &earlier.writes {
+            let now = self.writes.get_mut(write)?;
+            *now = now.checked_sub(*before)?;
+        }
         Some(self)
     }
+}
+
+/// What admission makes of the requests with these labels, if they get that far.
+fn write_of(labels: &Labels) -> Option<Write> {
+    let label = |name| labels.get(name).unwrap_or_default();
+    let operation = match (label("verb"), label("code")) {
+        // There was no such object, or the server was too busy to look.
+        (_, "404" | "429") => return None,
+        ("POST", _) | ("PUT" | "APPLY", "201") => "CREATE",
+        ("PUT" | "APPLY" | "PATCH", _) => "UPDATE",
+        ("DELETE", _) => "DELETE",
+        // Reading a log is counted as CONNECT, but is not admitted.
+        ("CONNECT", _) if label("subresource") != "log" => "CONNECT",
+        _ => return None,
+    };
+    if label("resource").is_empty() {
+        return None;
+    }
+    let [group, resource, subresource, version] =
+        ["group", "resource", "subresource", "version"].map(|name| label(name).to_owned());
+    Some(Write { to: Resource { group, resource, subresource }, version, operation })
 }
 
 #[cfg(test)]
@@ -120,7 +159,7 @@ mod tests {
         let buckets = [(Duration::from_millis(100), 16)].into();
         assert_eq!(
             window.series[&("a.b.c".into(), Type::Mutating)],
-            Series { calls: 18, seconds: 65.0, rejected: 2, failed_open: 0, buckets }
+            Series { calls: 18, seconds: 65.0, rejected: 2, buckets, ..Series::default() }
         );
         assert_eq!(window.started().unwrap(), "2023-11-14T22:13:20Z");
     }

@@ -8,17 +8,19 @@ pub mod html;
 mod kubectl;
 pub mod measure;
 mod metrics;
+mod overload;
 mod report;
-mod selector;
 pub mod text;
+mod traffic;
 mod workload;
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
 use self::configuration::{Key, Webhook};
+use self::kubectl::ApiResource;
 pub use self::kubectl::Kubectl;
 use self::metrics::Reading;
 pub use self::report::Report;
@@ -35,6 +37,8 @@ pub struct Cluster {
     backends: Vec<Backend>,
     /// Empty if they cannot be read.
     namespaces: Vec<Value>,
+    /// Likewise.
+    served: Vec<ApiResource>,
     has_configurations: bool,
     /// What could not be read.
     findings: Vec<String>,
@@ -44,24 +48,27 @@ impl Cluster {
     /// Fails if there is no kubectl or no cluster. A missing right is a finding.
     pub fn read(kubectl: Kubectl, wrap: &wrap::Options) -> Result<Self> {
         let mut findings = Vec::new();
-        let webhooks = match configuration::read(&kubectl) {
+        let mut namespaces = Vec::new();
+        let mut served = Vec::new();
+        let (webhooks, has_configurations) = match configuration::read(&kubectl) {
             Err(error) if kubectl::is_forbidden(&error) => {
                 findings.push(format!("cannot read the webhook configurations: {error:#}"));
-                None
+                (Vec::new(), false)
             }
-            webhooks => Some(webhooks?),
+            webhooks => (webhooks?, true),
         };
-        let (has_configurations, webhooks) = (webhooks.is_some(), webhooks.unwrap_or_default());
-        let namespaces = match has_configurations.then(|| kubectl.list("/api/v1/namespaces")) {
-            Some(Ok(namespaces)) => namespaces,
-            Some(Err(error)) => {
-                findings.push(format!("cannot read the namespaces: {error:#}"));
-                Vec::new()
+        if !webhooks.is_empty() {
+            match kubectl.list("/api/v1/namespaces") {
+                Ok(list) => namespaces = list,
+                Err(error) => findings.push(format!("cannot read the namespaces: {error:#}")),
             }
-            None => Vec::new(),
-        };
+            match kubectl.api_resources() {
+                Ok(list) => served = list,
+                Err(error) => findings.push(format!("cannot read the API's resources: {error:#}")),
+            }
+        }
         let backends = workload::find(&kubectl, &webhooks, wrap);
-        Ok(Self { kubectl, webhooks, backends, namespaces, has_configurations, findings })
+        Ok(Self { kubectl, webhooks, backends, namespaces, served, has_configurations, findings })
     }
 
     /// Ranks the webhooks by their time since the server's start, or within the next `window`.
@@ -78,7 +85,7 @@ impl Cluster {
             }
         };
         Ok(Report {
-            version: 1,
+            version: 2,
             server_started: reading.as_ref().and_then(Reading::started),
             window_seconds: window.map(|window| window.as_secs_f64()),
             webhooks: self.rows(reading.as_ref()),
@@ -121,21 +128,51 @@ impl Cluster {
 
     /// The server counts by name and type, so webhooks that share both share a row.
     fn rows(&self, reading: Option<&Reading>) -> Vec<Row> {
-        let mut rows = BTreeMap::<Key, Row>::new();
-        let row = |key: &Key| Row::new(key, reading.map(|reading| Figures::new(reading, key)));
-        for (webhook, backend) in self.webhooks.iter().zip(&self.backends) {
-            let row = rows.entry(webhook.key()).or_insert_with_key(row);
-            row.configurations.push(webhook.configuration.clone());
-            row.settings.get_or_insert_with(|| Settings::new(webhook, backend));
-            row.hints.extend(hints::find(webhook, backend, &self.namespaces));
-        }
+        let mut keys: BTreeSet<_> = self.webhooks.iter().map(Webhook::key).collect();
         // The server remembers webhooks that have since been removed.
-        for (key, _) in reading.iter().flat_map(|it| &it.series).filter(|(_, it)| it.calls > 0) {
-            rows.entry(key.clone()).or_insert_with_key(row);
+        for (key, series) in reading.iter().flat_map(|reading| &reading.series) {
+            if series.calls > 0 {
+                keys.insert(key.clone());
+            }
         }
-        let mut rows: Vec<_> = rows.into_values().collect();
-        let seconds = |row: &Row| row.figures.seconds.unwrap_or_default();
-        rows.sort_by(|a, b| seconds(b).total_cmp(&seconds(a)));
+        let mut rows: Vec<_> = keys.into_iter().map(|key| self.row(key, reading)).collect();
+        rows.sort_by(|left, right| right.seconds().total_cmp(&left.seconds()));
         rows
+    }
+
+    fn row(&self, key: Key, reading: Option<&Reading>) -> Row {
+        let sources = |webhooks: &[&Webhook]| match reading {
+            Some(reading) => traffic::sources(webhooks, &reading.writes, &self.served),
+            None => Vec::new(),
+        };
+        let mut webhooks = Vec::new();
+        let mut settings = None;
+        let mut hints = Vec::new();
+        for (webhook, backend) in self.webhooks.iter().zip(&self.backends) {
+            if webhook.key() == key {
+                webhooks.push(webhook);
+                settings.get_or_insert_with(|| Settings::new(webhook, backend));
+                hints.extend(hints::find(self, webhook, backend, &sources(&[webhook])));
+            }
+        }
+        let figures = reading.map(|reading| Figures::new(reading, &key)).unwrap_or_default();
+        Row {
+            name: key.0,
+            kind: key.1,
+            configurations: webhooks.iter().map(|webhook| webhook.configuration.clone()).collect(),
+            overload: webhooks
+                .first()
+                .and_then(|first| overload::find(&figures, first.timeout_seconds)),
+            resources: sources(&webhooks),
+            figures,
+            settings,
+            hints,
+        }
+    }
+
+    fn namespace(&self, name: &str) -> Option<&Value> {
+        self.namespaces
+            .iter()
+            .find(|namespace| namespace["metadata"]["name"].as_str() == Some(name))
     }
 }

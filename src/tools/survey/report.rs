@@ -5,7 +5,10 @@ use serde::Serialize;
 use super::configuration::{Key, Type, Webhook};
 use super::hints::Hint;
 use super::metrics::Reading;
+use super::overload::Overload;
+use super::traffic::Source;
 use super::workload::{Backend, Wrap};
+use crate::engine::rules::mask_path;
 
 #[derive(Serialize)]
 pub struct Report {
@@ -32,6 +35,9 @@ pub struct Row {
     /// From the first of them.
     #[serde(flatten)]
     pub settings: Option<Settings>,
+    pub overload: Option<Overload>,
+    /// Largest first.
+    pub resources: Vec<Source>,
     pub hints: Vec<Hint>,
 }
 
@@ -47,6 +53,8 @@ pub struct Figures {
     pub p99_at_most_ms: Option<f64>,
     pub rejected: Option<u64>,
     pub failed_open: Option<u64>,
+    /// The part of `rejected` that had no answer.
+    pub failed_closed: Option<u64>,
     pub buckets: Vec<Bucket>,
 }
 
@@ -67,58 +75,88 @@ pub struct Settings {
     pub workload: Option<String>,
     pub wrap: Wrap,
     pub wrap_reason: Option<String>,
+    /// How to wrap it, in words that lead up to `command`.
+    pub route: Option<String>,
+    pub command: Option<String>,
 }
 
 /// What `--measure` found.
 #[derive(Serialize)]
 pub struct Measurement {
     pub name: String,
+    pub workload: Option<String>,
     pub verdict: Verdict,
-    /// For each write, in the mean over `objects`. Negative for a loss.
-    pub saving_ms: f64,
-    pub command: Option<String>,
-    /// The verdict with its reason and the command, in one line.
+    /// For a write, across the webhooks that were called, with no flag.
+    #[serde(flatten)]
+    pub saving: Saving,
+    /// The verdict with its reason, and the words that lead up to `command`.
     pub summary: String,
+    pub command: Option<String>,
+    /// One for each webhook, costliest first.
     pub objects: Vec<Timing>,
-    /// Copies of one pod, through a proxy that reuses answers.
-    pub burst: Option<Timing>,
+    pub owners: Extra,
+    pub reuse: Extra,
     pub notes: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
+#[serde(rename_all = "lowercase")]
 pub enum Verdict {
     Wrap,
-    WrapWithReuse,
+    Unclear,
     Skip,
 }
 
-/// Medians for one object.
+/// The median over the rounds, and their spread. Negative for a loss.
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Saving {
+    pub saving_ms: f64,
+    pub low_ms: f64,
+    pub high_ms: f64,
+}
+
+/// What a flag would add to the default's saving, for a call to the costliest webhook.
+#[derive(Serialize)]
+pub struct Extra {
+    #[serde(flatten)]
+    pub saving: Option<Saving>,
+    /// With the flag's condition, or with the reason that there is no figure.
+    pub text: String,
+}
+
+/// Medians for one webhook and its object.
 #[derive(Default, Serialize)]
 pub struct Timing {
+    pub webhook: String,
+    /// The object that was copied.
     pub name: String,
     pub review_bytes: usize,
     pub direct_ms: f64,
     pub wrapped_ms: f64,
     /// The part of the difference that is the way to the webhook, which a sidecar does not shorten.
     pub network_ms: f64,
-    /// What the smaller patch saves whoever applies it.
-    pub patch_ms: f64,
-    pub saving_ms: f64,
+    #[serde(flatten)]
+    pub saving: Saving,
+    pub ops_before: usize,
+    pub ops_after: usize,
     pub differences: Vec<String>,
     pub varying: Vec<String>,
 }
 
+impl Report {
+    pub fn row(&self, webhook: &Webhook) -> Option<&Row> {
+        self.webhooks.iter().find(|row| row.name == webhook.name && row.kind == webhook.kind)
+    }
+}
+
 impl Row {
-    pub fn new((name, kind): &Key, figures: Option<Figures>) -> Self {
-        Self {
-            name: name.clone(),
-            kind: *kind,
-            figures: figures.unwrap_or_default(),
-            configurations: Vec::new(),
-            settings: None,
-            hints: Vec::new(),
-        }
+    pub fn seconds(&self) -> f64 {
+        self.figures.seconds.unwrap_or_default()
+    }
+
+    /// Whether calls have come near their timeout.
+    pub fn is_slow(&self) -> bool {
+        self.overload.as_ref().is_some_and(|overload| overload.slow_calls > 0)
     }
 }
 
@@ -132,7 +170,7 @@ impl Figures {
             .map(|(bound, &calls)| Bucket { at_most_ms: bound.as_micros() as f64 / 1e3, calls })
             .collect();
         let was_called = series.calls > 0;
-        let p99 = buckets.iter().find(|it| it.calls >= series.calls - series.calls / 100);
+        let p99 = buckets.iter().find(|bucket| bucket.calls >= series.calls - series.calls / 100);
         Self {
             calls: Some(series.calls),
             seconds: Some(series.seconds),
@@ -141,6 +179,7 @@ impl Figures {
             p99_at_most_ms: p99.filter(|_| was_called).map(|bucket| bucket.at_most_ms),
             rejected: Some(series.rejected),
             failed_open: Some(series.failed_open),
+            failed_closed: Some(series.failed_closed),
             buckets,
         }
     }
@@ -152,11 +191,13 @@ impl Settings {
             failure_policy: webhook.failure_policy.clone(),
             timeout_seconds: webhook.timeout_seconds,
             side_effects: webhook.side_effects.clone(),
-            endpoint: webhook.endpoint(),
+            endpoint: format!("{}{}", webhook.origin(), mask_path(webhook.path())),
             namespace: webhook.service().map(|(namespace, _)| namespace.into()),
             workload: backend.name(),
             wrap: backend.wrap,
             wrap_reason: backend.reason.clone(),
+            route: backend.route.as_ref().map(|route| route.advice.clone()),
+            command: backend.route.as_ref().map(|route| route.command.clone()),
         }
     }
 }

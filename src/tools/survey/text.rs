@@ -1,61 +1,81 @@
-//! A survey for a terminal, and the tables and wording that the HTML page shares.
+//! A survey as headings, sentences and tables. The terminal and the HTML page show the same ones.
 
 use std::time::Duration;
 
 use indicatif::HumanCount;
 
+use super::hints::CAUTION;
 use super::report::{Figures, Measurement, Report, Row, Timing};
-use super::workload::Wrap;
+use super::workload::{self, Wrap};
 use crate::tools::files::printable;
 use crate::tools::report::{terminal, units};
 
 /// All of a report but for its findings.
 pub fn report(report: &Report) -> String {
+    let mut blocks = ranking(report);
+    match &report.measurement {
+        Some(measurement) => blocks.extend(measured(measurement)),
+        None if report.webhooks.is_empty() => {}
+        None => blocks.push(Block::Heading(
+            "To learn what wrapping one would save: hooktrim survey --measure NAME".into(),
+        )),
+    }
     let mut text = format!("{}\n", scope(report));
-    for table in [figures(report), settings(report)].into_iter().flatten() {
-        text += &format!("\n{}", table.to_text());
-    }
-    for row in &report.webhooks {
-        let remarks = remarks(row);
-        if !remarks.is_empty() {
-            text += &format!("\n{} ({})\n", printable(&row.name), row.kind.name());
-        }
-        for (remark, remedy) in remarks {
-            text += &format!("  {}\n", printable(&remark));
-            text.extend(remedy.map(|remedy| format!("    {}\n", printable(remedy))));
-        }
-    }
-    if let Some(measurement) = &report.measurement {
-        text += &format!("\n{}\n\n", printable(&method(measurement)));
-        text += &format!("{}\n", timings(measurement).to_text());
-        let lines = measurement.notes.iter().chain([&measurement.summary]);
-        text.extend(lines.map(|line| format!("{}\n", printable(line))));
-    } else if !report.webhooks.is_empty() {
-        text += "\nTo learn what wrapping one would save: hooktrim survey --measure NAME\n";
+    for block in blocks {
+        text += &match block {
+            Block::Heading(words) => format!("\n{}\n", printable(&words)),
+            Block::Prose(words) | Block::Alarm(words) => format!("  {}\n", printable(&words)),
+            Block::Code(code) => {
+                code.lines().map(|line| format!("    {}\n", printable(line))).collect()
+            }
+            Block::Table { rows, text_columns } => terminal::table_with_text(&rows, text_columns),
+        };
     }
     text
 }
 
-/// Rows of cells, the first of which holds the headings.
-pub(super) struct Table {
-    pub rows: Vec<Vec<String>>,
-    /// The columns after these hold figures.
-    pub text_columns: usize,
+pub(super) enum Block {
+    Heading(String),
+    /// Sentences, with code in backticks.
+    Prose(String),
+    /// The same, about something that is wrong.
+    Alarm(String),
+    /// Lines to paste.
+    Code(String),
+    /// The first row holds the headings, and the columns after `text_columns` hold figures.
+    Table {
+        rows: Vec<Vec<String>>,
+        text_columns: usize,
+    },
 }
 
-impl Table {
-    fn new(
-        headings: &[&str],
-        text_columns: usize,
-        rows: impl Iterator<Item = Vec<String>>,
-    ) -> Self {
-        let headings = headings.iter().map(|&heading| heading.into()).collect();
-        Self { rows: [headings].into_iter().chain(rows).collect(), text_columns }
+pub(super) fn ranking(report: &Report) -> Vec<Block> {
+    let mut blocks = [figures, resources, settings]
+        .into_iter()
+        .flat_map(|section| section(report))
+        .collect::<Vec<_>>();
+    for row in &report.webhooks {
+        let remarks = remarks(row);
+        if !remarks.is_empty() {
+            blocks.push(Block::Heading(format!("{} ({})", row.name, row.kind.name())));
+            blocks.extend(remarks);
+        }
     }
+    blocks
+}
 
-    fn to_text(&self) -> String {
-        terminal::table_with_text(&self.rows, self.text_columns)
+/// A table under a title, or nothing if it has no rows.
+fn section(
+    title: &str,
+    headings: &[&str],
+    text_columns: usize,
+    mut rows: Vec<Vec<String>>,
+) -> Vec<Block> {
+    if rows.is_empty() {
+        return Vec::new();
     }
+    rows.insert(0, headings.iter().map(|&heading| heading.into()).collect());
+    vec![Block::Heading(title.into()), Block::Table { rows, text_columns }]
 }
 
 /// What the figures cover.
@@ -63,15 +83,13 @@ pub(super) fn scope(report: &Report) -> String {
     if report.webhooks.is_empty() {
         return "No admission webhooks were found.".into();
     }
-    if !has_figures(report) {
+    if report.webhooks[0].figures.calls.is_none() {
         return "The webhooks by name, since the API server's timings could not be read.".into();
     }
     let period = match (report.window_seconds, &report.server_started) {
         (Some(seconds), _) => {
-            format!(
-                "in the last {}",
-                humantime::format_duration(Duration::from_secs(seconds as u64))
-            )
+            let window = Duration::from_secs(seconds as u64);
+            format!("in the last {}", humantime::format_duration(window))
         }
         (None, Some(started)) => format!("since its start at {started}"),
         (None, None) => "since its start".into(),
@@ -79,93 +97,175 @@ pub(super) fn scope(report: &Report) -> String {
     format!("The time that one API server has spent in each webhook {period}.")
 }
 
-pub(super) fn figures(report: &Report) -> Option<Table> {
-    let headings =
-        ["webhook", "type", "total", "share", "calls", "mean", "p99", "rejected", "failed open"];
-    let cells = |row: &Row| {
-        let it = &row.figures;
+fn figures(report: &Report) -> Vec<Block> {
+    let headings = [
+        "webhook",
+        "type",
+        "total",
+        "share",
+        "calls",
+        "mean",
+        "p99",
+        "rejected",
+        "failed closed",
+        "failed open",
+        "",
+    ];
+    let mut rows = Vec::new();
+    for row in report.webhooks.iter().filter(|row| row.figures.calls.is_some()) {
+        let figures = &row.figures;
         let count = |count: Option<u64>| count.map(|count| HumanCount(count).to_string());
+        let flag = match row.overload {
+            Some(_) if row.is_slow() => "NEAR TIMEOUT",
+            Some(_) => "FAILING",
+            None => "",
+        };
         let cells = [
             Some(row.name.clone()),
             Some(row.kind.name().into()),
-            it.seconds.filter(|&seconds| seconds > 0.0).map(units::seconds),
-            it.share.map(|share| format!("{:.0}%", share * 100.0)),
-            count(it.calls),
-            it.mean_ms.map(|mean| units::seconds(mean / 1e3)),
-            p99(it),
-            count(it.rejected),
-            count(it.failed_open),
+            figures.seconds.filter(|&seconds| seconds > 0.0).map(units::seconds),
+            figures.share.map(percent),
+            count(figures.calls),
+            figures.mean_ms.map(|mean| units::seconds(mean / 1e3)),
+            p99(figures),
+            count(figures.rejected),
+            count(figures.failed_closed),
+            count(figures.failed_open),
+            Some(flag.into()),
         ];
-        cells.map(|cell| cell.unwrap_or("-".into())).into()
-    };
-    has_figures(report).then(|| Table::new(&headings, 2, report.webhooks.iter().map(cells)))
+        rows.push(cells.map(|cell| cell.unwrap_or("-".into())).into());
+    }
+    section("Ranking", &headings, 2, rows)
 }
 
-pub(super) fn settings(report: &Report) -> Option<Table> {
+fn resources(report: &Report) -> Vec<Block> {
+    const SHOWN: usize = 6;
+    let mut rows = Vec::new();
+    for row in &report.webhooks {
+        let (shown, others) = row.resources.split_at(row.resources.len().min(SHOWN));
+        let mut lines: Vec<_> =
+            shown.iter().map(|one| (one.resource.to_string(), std::slice::from_ref(one))).collect();
+        if !others.is_empty() {
+            lines.push((format!("{} more", others.len()), others));
+        }
+        let mut head = [row.name.clone(), row.kind.name().into()];
+        for (resource, sources) in lines {
+            let writes = HumanCount(sources.iter().map(|source| source.writes).sum());
+            let share = percent(sources.iter().map(|source| source.share).sum());
+            let [name, kind] = std::mem::take(&mut head);
+            rows.push(vec![name, kind, resource, format!("about {writes}"), share]);
+        }
+    }
+    let title = "Where the calls come from: the writes that the rules match, before any selector";
+    section(title, &["webhook", "type", "resource", "writes", "share"], 3, rows)
+}
+
+fn settings(report: &Report) -> Vec<Block> {
     let headings = ["webhook", "type", "on failure", "timeout", "side effects", "wrap", "runs in"];
-    let cells = |row: &Row| {
-        let it = row.settings.as_ref()?;
-        let wrap = match it.wrap {
+    let mut rows = Vec::new();
+    for row in &report.webhooks {
+        let Some(settings) = &row.settings else { continue };
+        let wrap = match settings.wrap {
             Wrap::Wrapped => "wrapped",
             Wrap::Possible => "possible",
             Wrap::Refused => "refused",
             Wrap::Unknown => "unknown",
         };
-        let workload = it.workload.as_ref().zip(it.namespace.as_ref());
-        Some(vec![
+        let place = match (&settings.workload, &settings.namespace) {
+            (Some(workload), Some(namespace)) => format!("{workload} in {namespace}"),
+            _ => settings.endpoint.clone(),
+        };
+        rows.push(vec![
             row.name.clone(),
             row.kind.name().into(),
-            it.failure_policy.clone(),
-            format!("{} s", it.timeout_seconds),
-            it.side_effects.clone(),
+            settings.failure_policy.clone(),
+            format!("{} s", settings.timeout_seconds),
+            settings.side_effects.clone(),
             wrap.into(),
-            workload.map_or(it.endpoint.clone(), |(name, place)| format!("{name} in {place}")),
-        ])
-    };
-    let table = Table::new(&headings, headings.len(), report.webhooks.iter().filter_map(cells));
-    (table.rows.len() > 1).then_some(table)
+            place,
+        ]);
+    }
+    section("Settings", &headings, headings.len(), rows)
 }
 
-/// Sentences about one webhook, some with a line of YAML.
-pub(super) fn remarks(row: &Row) -> Vec<(String, Option<&str>)> {
-    let mut remarks: Vec<_> =
-        row.hints.iter().map(|hint| (hint.text.clone(), Some(hint.remedy.as_str()))).collect();
+/// What there is to say about one webhook.
+fn remarks(row: &Row) -> Vec<Block> {
     let Some(settings) = &row.settings else {
-        return vec![("It is in no configuration that could be read.".into(), None)];
+        return vec![Block::Prose("It is in no configuration that could be read.".into())];
     };
+    let mut remarks = Vec::new();
     if let [first, _, ..] = &row.configurations[..] {
         let all = units::list(&row.configurations);
         let text = format!("The figures are the sum for {all}. The settings are those in {first}.");
-        remarks.push((text, None));
+        remarks.push(Block::Prose(text));
     }
+    remarks.extend(row.overload.iter().map(|overload| Block::Alarm(overload.text.clone())));
     if let Some(reason) = &settings.wrap_reason {
-        let state = if settings.wrap == Wrap::Unknown { "cannot be checked" } else { "refuses" };
-        remarks.push((format!("`wrap` {state}: {reason}"), None));
+        remarks.push(Block::Prose(workload::obstacle(settings.wrap, reason)));
+    }
+    if row.is_slow() {
+        remarks.extend(settings.route.clone().map(Block::Prose));
+        remarks.extend(settings.command.clone().map(Block::Code));
+    }
+
+    // A hint without a remedy is part of the remedy before it.
+    for hints in row.hints.chunk_by(|_, next| next.block.is_none()) {
+        remarks.extend(hints.iter().map(|hint| Block::Prose(hint.text.clone())));
+        remarks.push(Block::Prose(format!(
+            "{CAUTION} If it is, replace this key of the webhook's entry in {}:",
+            hints[0].configuration
+        )));
+        remarks.extend(hints[0].block.clone().map(Block::Code));
     }
     remarks
 }
 
-pub(super) fn method(measurement: &Measurement) -> String {
-    format!("Dry runs to {}, direct and through hooktrim in turns. Medians:", measurement.name)
+pub(super) fn measured(measurement: &Measurement) -> Vec<Block> {
+    let headings = [
+        "webhook",
+        "copy of",
+        "review",
+        "direct",
+        "wrapped",
+        "network",
+        "a call saves",
+        "spread",
+        "ops",
+    ];
+    let cells = |timing: &Timing| {
+        let Timing { direct_ms, wrapped_ms, network_ms, saving, .. } = *timing;
+        let mut cells =
+            vec![timing.webhook.clone(), timing.name.clone(), units::bytes(timing.review_bytes)];
+        for millis in [direct_ms, wrapped_ms, network_ms, saving.saving_ms] {
+            cells.push(if millis == 0.0 { "-".into() } else { units::millis(millis) });
+        }
+        cells.push(format!(
+            "{} to {}",
+            units::millis(saving.low_ms),
+            units::millis(saving.high_ms)
+        ));
+        cells.push(format!("{} → {}", timing.ops_before, timing.ops_after));
+        cells
+    };
+    let rows = measurement.objects.iter().map(cells).collect();
+    let Measurement { name, workload, notes, owners, reuse, summary, command, .. } = measurement;
+    let title =
+        format!("Dry runs to {}, with no flag (medians)", workload.as_ref().unwrap_or(name));
+    let mut blocks = section(&title, &headings, 2, rows);
+    blocks.extend(notes.iter().chain([&owners.text, &reuse.text]).cloned().map(Block::Prose));
+    blocks.extend([Block::Heading("Verdict".into()), Block::Prose(summary.clone())]);
+    blocks.extend(command.clone().map(Block::Code));
+    blocks
 }
 
-pub(super) fn timings(measurement: &Measurement) -> Table {
-    let headings = ["object", "review", "direct", "wrapped", "network", "patch", "a write saves"];
-    let cells = |it: &Timing| {
-        let times = [it.direct_ms, it.wrapped_ms, it.network_ms, it.patch_ms, it.saving_ms];
-        let times = times.map(|time| if time == 0.0 { "-".into() } else { units::millis(time) });
-        [it.name.clone(), units::bytes(it.review_bytes)].into_iter().chain(times).collect()
-    };
-    Table::new(&headings, 1, measurement.objects.iter().chain(&measurement.burst).map(cells))
+/// A share from 0 to 1. One that is not zero never reads as zero.
+pub(super) fn percent(share: f64) -> String {
+    if share > 0.0 && share < 0.01 { "< 1%".into() } else { format!("{:.0}%", share * 100.0) }
 }
 
 /// A bucket's bound, which is a round number.
 pub(super) fn bound(millis: f64) -> String {
     if millis < 1e3 { format!("{millis} ms") } else { format!("{} s", millis / 1e3) }
-}
-
-fn has_figures(report: &Report) -> bool {
-    report.webhooks.iter().any(|row| row.figures.calls.is_some())
 }
 
 /// The server's buckets are too wide for more than a bound.

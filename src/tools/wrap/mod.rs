@@ -30,11 +30,12 @@ use anyhow::{Context, Result, ensure};
 use crate::tools::files::Value;
 pub use kustomize::to_kustomize;
 pub use manifests::{objects_in, to_text};
+pub use network::selects_labels;
 use object::{POD_TEMPLATE, describe, indices, is, is_workload, template, uses_host_network};
 pub use options::{Options, ServeOptions};
 pub use outcome::{Outcome, Problems};
 pub use owner::Route;
-pub use route::selects;
+pub use route::{ServiceRef, selects};
 pub use sidecar::check_record_directory;
 
 /// Adds the sidecar to each workload that runs a webhook, or to the one that `options` name.

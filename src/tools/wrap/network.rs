@@ -24,7 +24,10 @@ pub fn policies(objects: &[Value], workload: &Value) -> Vec<usize> {
         is_policy(policy)
             && may_be_in(policy, namespace(workload))
             && (types.is_empty() || types.contains(&"Ingress".into()))
-            && selects(&policy["spec"]["podSelector"], &template(workload)["metadata"]["labels"])
+            && selects_labels(
+                &policy["spec"]["podSelector"],
+                &template(workload)["metadata"]["labels"],
+            )
     };
     indices(objects, applies)
 }
@@ -124,7 +127,8 @@ fn may_block(policy: &Value, target: &Target, new_port: u16) -> bool {
     }
     // One that selects no workload here may select these pods by a label that they get later.
     let (selector, labels) = (&spec["podSelector"], &target.template["metadata"]["labels"]);
-    let is_selected = |other: &Value| selects(selector, &template(other)["metadata"]["labels"]);
+    let is_selected =
+        |other: &Value| selects_labels(selector, &template(other)["metadata"]["labels"]);
     let may_match = |(key, value): (&String, _)| labels.get(key).is_none_or(|own| own == value);
     let lacks_new_port = |rule| allows(rule, target.port) && !allows(rule, new_port);
     !target.objects.iter().filter(|other| is_workload(other)).any(is_selected)
@@ -194,7 +198,8 @@ fn allows(rule: &Value, port: u16) -> bool {
     ports.is_empty() || ports.iter().any(|entry| is_tcp(entry) && covers(entry))
 }
 
-fn selects(selector: &Value, labels: &Value) -> bool {
+/// Whether a label selector matches.
+pub fn selects_labels(selector: &Value, labels: &Value) -> bool {
     has_labels(labels, &selector["matchLabels"])
         && items(&selector["matchExpressions"]).iter().all(|expression| {
             let label = labels.get(text(&expression["key"]));

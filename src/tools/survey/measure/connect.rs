@@ -13,7 +13,7 @@ use base64::engine::general_purpose::STANDARD;
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
-use crate::engine::rules::RuleBook;
+use crate::engine::rules::{ManagedFields, RuleBook, Rules};
 use crate::proxy::backend::Backend;
 use crate::proxy::config::Config;
 use crate::proxy::rule_source::RuleSource;
@@ -39,7 +39,7 @@ pub struct Connection {
     path: String,
     /// The webhook is on another machine, so that carrying a review takes time.
     pub is_remote: bool,
-    pub directory: TempDir,
+    directory: TempDir,
     _port_forward: Option<PortForward>,
 }
 
@@ -65,31 +65,27 @@ impl Connection {
             std::fs::write(&ca, STANDARD.decode(&config.ca_bundle).context("bad caBundle")?)?;
         }
 
-        let (mut port_forward, (origin, url_path)) = (None, config.split_url());
+        let mut port_forward = None;
         let url = match (&options.address, &config.service) {
             (Some(address), _) => format!("https://{address}"),
-            (None, None) => origin.into(),
+            (None, None) => webhook.origin(),
             (None, Some(service)) => {
                 let (forward, address) = PortForward::start(kubectl, service)?;
                 port_forward = Some(forward);
                 format!("https://{address}")
             }
         };
-        let (server_name, path) = match &config.service {
-            Some(it) => (format!("{}.{}.svc", it.name, it.namespace), it.path.as_str()),
-            None => (host_of(origin)?, url_path),
-        };
         let is_loopback = |host: &str| {
-            host == "localhost" || host.parse().is_ok_and(|it: std::net::IpAddr| it.is_loopback())
+            host == "localhost" || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
         };
         Ok(Self {
             is_remote: port_forward.is_some() || !is_loopback(&host_of(&url)?),
             origin: UpstreamConfig {
                 tls: ClientTlsConfig { ca: Some(ca), ..ClientTlsConfig::default() },
-                server_name: Some(server_name),
+                server_name: Some(host_of(&webhook.origin())?),
                 ..UpstreamConfig::new(url)
             },
-            path: path.into(),
+            path: webhook.path().into(),
             directory,
             _port_forward: port_forward,
         })
@@ -101,12 +97,14 @@ impl Connection {
     }
 
     /// Starts a proxy on loopback, with a thread of its own as a sidecar would have.
-    pub fn proxy(&self, rules: Arc<RuleBook>, reuse: Option<Duration>) -> Result<Proxy> {
+    /// It makes at most one call for each review.
+    pub fn proxy(&self, mode: ManagedFields, reuse: Option<Duration>) -> Result<Proxy> {
         let files = tempfile::tempdir_in(&self.directory)?.keep();
         let identity = tls::generate(&["127.0.0.1"])?.write_to(&files)?;
         let backend = Backend::Webhook(Box::new(Upstream::new(&self.origin)?));
         let mut config = Config::new(identity, backend);
-        config.exchange.rules = RuleSource::Fixed(rules);
+        config.exchange.rules = RuleSource::Fixed(rules(mode));
+        config.exchange.resend = false;
         config.exchange.reuse = reuse;
         let any_port = SocketAddr::from((Ipv4Addr::LOCALHOST, 0));
         let server = Server::bind(Config { listen: any_port, admin_listen: any_port, ..config })?;
@@ -117,6 +115,10 @@ impl Connection {
         let target = Arc::new(Target::new(UpstreamConfig::new(url), TIMEOUT)?);
         Ok(Proxy { target, _runtime: runtime })
     }
+}
+
+pub fn rules(mode: ManagedFields) -> Arc<RuleBook> {
+    Arc::new(Rules::default().with_managed_fields(mode).into())
 }
 
 /// The longest that the API server waits. The webhook's own timeout allows for no port-forward.

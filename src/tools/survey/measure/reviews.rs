@@ -1,4 +1,4 @@
-//! Turns a stored object back into the review of its write.
+//! Turns a stored object into the review of a write of a copy.
 
 use std::sync::Arc;
 
@@ -12,34 +12,46 @@ use crate::tools::replay::generate::Subject;
 use crate::tools::replay::sample::{Sample, Workload};
 use crate::tools::survey::configuration::{Type, Webhook};
 
-pub fn single(webhook: &Webhook, object: &Object) -> Result<Workload> {
+/// Copies that differ in the values that the API server makes up for each pod of a burst.
+pub fn copies(webhook: &Webhook, object: &Object, count: usize) -> Result<Workload> {
     let metadata = &object.value["metadata"];
     let place: Vec<_> =
-        ["namespace", "name"].iter().filter_map(|it| metadata[it].as_str()).collect();
+        ["namespace", "name"].iter().filter_map(|key| metadata[key].as_str()).collect();
     let name = format!("{} {}", text(&object.value["kind"]), place.join("/"));
-    Ok(Workload { name, samples: vec![sample(review(webhook, object)?)?] })
+    let mut samples = Vec::new();
+    for _ in 0..count {
+        let mut review = review(webhook, object)?;
+        for volume in object.value["spec"]["volumes"].as_array().unwrap_or_default() {
+            let name = text(&volume["name"]);
+            if name.starts_with(TOKEN_VOLUME) {
+                review = review
+                    .replace(&format!("\"{name}\""), &format!("\"{}\"", generate(TOKEN_VOLUME)));
+            }
+        }
+        samples.push(Arc::new(Sample::new(review.into()).map_err(|cause| anyhow!(cause))?));
+    }
+    Ok(Workload { name, samples })
 }
 
-/// Copies of a controller's pod, which differ in the values that the API server makes up.
-pub fn burst(webhook: &Webhook, pod: &Object) -> Result<Workload> {
-    const COPIES: usize = 16;
-    let (review, metadata) = (review(webhook, pod)?, &pod.value["metadata"]);
-    let volumes = pod.value["spec"]["volumes"].as_array().unwrap_or_default().iter();
-    let token = volumes.map(|it| text(&it["name"])).filter(|it| it.starts_with("kube-api-access-"));
-    let names: Vec<_> = token.chain([text(&metadata["name"])]).collect();
-    let copy = |_| {
-        let copy = replace_string(&review, text(&metadata["uid"]), &Uuid::new_v4().to_string());
-        sample(names.iter().fold(copy, |copy, name| replace_string(&copy, name, &rename(name))))
-    };
-    Ok(Workload {
-        name: format!("Burst of {}*, with reuse", text(&metadata["generateName"])),
-        samples: (0..COPIES).map(copy).collect::<Result<_>>()?,
-    })
-}
+const TOKEN_VOLUME: &str = "kube-api-access-";
+const OWN_NAME: &str = "hooktrim-survey-";
 
 fn review(webhook: &Webhook, object: &Object) -> Result<String> {
-    let value =
-        if object.on_create { as_created(object, webhook.kind) } else { object.value.clone() };
+    let mut value = object.value.clone();
+    // A webhook may put an Event on what it is asked about, and that must not be the live object.
+    let identity = [
+        ("name", generate(OWN_NAME)),
+        ("generateName", OWN_NAME.into()),
+        ("uid", Uuid::new_v4().to_string()),
+    ];
+    for (key, own) in identity {
+        if let Some(field) = value.pointer_mut(&format!("/metadata/{key}")) {
+            *field = own.into();
+        }
+    }
+    if object.on_create {
+        undo_creation(&mut value, object, webhook.kind);
+    }
     let (json, metadata) = (value.to_json(), &value["metadata"]);
     let [api_version, kind, name, namespace] =
         [&value["apiVersion"], &value["kind"], &metadata["name"], &metadata["namespace"]].map(text);
@@ -52,7 +64,7 @@ fn review(webhook: &Webhook, object: &Object) -> Result<String> {
     set("/request/requestResource/resource", object.resource.as_str().into());
     // The server uses the first version on the webhook's list that it knows.
     let mut versions = webhook.admission_review_versions.iter();
-    if let Some(version) = versions.find(|it| ["v1", "v1beta1"].contains(&it.as_str())) {
+    if let Some(version) = versions.find(|version| ["v1", "v1beta1"].contains(&version.as_str())) {
         set("/apiVersion", format!("admission.k8s.io/{version}").into());
     }
     if let Some(controller) = object.controller() {
@@ -65,9 +77,8 @@ fn review(webhook: &Webhook, object: &Object) -> Result<String> {
     Ok(review.to_json())
 }
 
-/// The object without what came after admission.
-fn as_created(object: &Object, seen_by: Type) -> Value {
-    let mut value = object.value.clone();
+/// Removes what came after admission.
+fn undo_creation(value: &mut Value, object: &Object, seen_by: Type) {
     let mut later = vec![
         ("", "status"),
         ("/metadata", "resourceVersion"),
@@ -83,32 +94,20 @@ fn as_created(object: &Object, seen_by: Type) -> Value {
         later.extend(value["metadata"].get("generateName").map(|_| ("/metadata", "name")));
     }
     for (parent, key) in later {
-        value.pointer_mut(parent).and_then(Value::as_object_mut).map(|it| it.shift_remove(key));
+        if let Some(Value::Object(fields)) = value.pointer_mut(parent) {
+            fields.shift_remove(key);
+        }
     }
     if let Some(Value::Array(managers)) = value.pointer_mut("/metadata/managedFields") {
         managers.retain(|entry| entry.get("subresource").is_none());
     }
-    value
 }
 
-/// `name` with another five characters at its end, of those that the server chooses from.
-fn rename(name: &str) -> String {
+/// Adds five characters, as the server does to a `generateName`.
+fn generate(base: &str) -> String {
     const ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
     let suffix = (0..5).map(|_| char::from(ALPHABET[fastrand::usize(..ALPHABET.len())]));
-    name.chars().take(name.len().saturating_sub(5)).chain(suffix).collect()
-}
-
-/// Replaces each JSON string that is exactly `from`. Names and uids need no escapes.
-fn replace_string(json: &str, from: &str, to: &str) -> String {
-    if from.is_empty() {
-        json.into()
-    } else {
-        json.replace(&format!("\"{from}\""), &format!("\"{to}\""))
-    }
-}
-
-fn sample(review: String) -> Result<Arc<Sample>> {
-    Sample::new(review.into()).map(Arc::new).map_err(|cause| anyhow!(cause))
+    base.chars().chain(suffix).collect()
 }
 
 fn text(value: &Value) -> &str {

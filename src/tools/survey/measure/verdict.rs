@@ -1,155 +1,166 @@
-//! From timings to one line: wrap, wrap with reuse, or skip.
+//! From timings to words: one verdict for the workload, and what two flags would add.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
+use super::trial::Finding;
 use crate::tools::report::units;
 use crate::tools::survey::configuration::{Type, Webhook};
-use crate::tools::survey::kubectl::Kubectl;
-use crate::tools::survey::report::{Measurement, Timing, Verdict};
-use crate::tools::survey::workload::{Backend, Wrap};
+use crate::tools::survey::report::{Extra, Saving, Timing, Verdict};
 
-/// The `--reuse` that is measured and advised.
+/// The `--reuse` that is measured.
 pub const REUSE: Duration = Duration::from_secs(10);
 
-/// `command` gives the command to run, with reuse or without.
+/// `slow` is a webhook of the workload whose real calls came near their timeout.
 pub fn decide(
-    name: &str,
-    objects: Vec<Timing>,
-    burst: Option<Timing>,
-    notes: Vec<String>,
-    command: impl Fn(bool) -> Result<String, String>,
-) -> Measurement {
-    let mean = |of: fn(&Timing) -> f64| objects.iter().map(of).sum::<f64>() / objects.len() as f64;
-    let (saving_ms, direct_ms) = (mean(|it| it.saving_ms), mean(|it| it.direct_ms - it.network_ms));
-    let gain = format!(
-        "would {} {}",
-        if saving_ms < 0.0 { "lose" } else { "save" },
-        units::millis(saving_ms.abs())
-    );
-    let (verdict, words) = match (objects.iter().find(|it| !it.differences.is_empty()), &burst) {
-        (Some(it), _) => {
-            let places = units::list(&it.differences);
-            (Verdict::Skip, format!("skip: trimming changes the answer at {places}"))
-        }
-        (None, Some(burst)) => {
-            let in_burst = units::millis(burst.saving_ms);
-            let words =
-                format!("a pod in a burst would save {in_burst}, and any other write {gain}");
-            (Verdict::WrapWithReuse, format!("wrap with reuse: {words}"))
-        }
-        _ if is_worthwhile(saving_ms, direct_ms) => {
-            (Verdict::Wrap, format!("wrap: a write {gain}"))
-        }
-        _ if saving_ms < 0.0 => (Verdict::Skip, format!("skip: a write {gain}")),
-        _ => (Verdict::Skip, format!("skip: a write {gain}, which is not worth a sidecar")),
-    };
-    let command = (verdict != Verdict::Skip).then(|| command(verdict == Verdict::WrapWithReuse));
-    let summary = match &command {
-        None => format!("{words}."),
-        Some(Ok(command)) => format!("{words}. Run: {command}"),
-        Some(Err(obstacle)) => format!("{words}. But first: {obstacle}"),
-    };
-    let command = command.and_then(Result::ok);
-    Measurement { name: name.into(), verdict, saving_ms, command, summary, objects, burst, notes }
-}
-
-/// Why reuse is not advised, from the timings of a pod alone and of a burst of its copies.
-pub fn against_reuse(alone: &Timing, burst: &Timing) -> Option<String> {
-    if let Some(it) = [alone, burst].into_iter().find(|it| !it.differences.is_empty()) {
-        return Some(format!("it changed the answer at {}", units::list(&it.differences)));
+    write_ms: f64,
+    saving: Saving,
+    timings: &[Timing],
+    slow: Option<&str>,
+) -> (Verdict, String) {
+    /// A patch that loses fewer ops than this is not worth a mention.
+    const MANY_OPS: usize = 50;
+    // A smaller gain does not pay for another container.
+    let worthwhile_ms = f64::max(2.0, write_ms / 10.0);
+    let before: usize = timings.iter().map(|timing| timing.ops_before).sum();
+    let after: usize = timings.iter().map(|timing| timing.ops_after).sum();
+    let mut gain = format!("With no flag, a write {}.", saving.in_words());
+    if before >= after + MANY_OPS {
+        gain += &format!(
+            " Its patches also shrink from {before} ops to {after}. What that saves the API server cannot be timed from here."
+        );
     }
-    let extra = burst.saving_ms - alone.saving_ms.max(0.0);
-    // If the proxy kept no answer, as for a webhook that adds the time, any gain is noise.
-    let was_reused = burst.wrapped_ms < alone.wrapped_ms * 0.75;
-    let gains = was_reused && is_worthwhile(extra, burst.direct_ms - burst.network_ms);
-    let too_little = (!gains).then(|| "a burst gained too little by it".into());
-    variation(alone).or(variation(burst)).or(too_little)
+
+    if let Some(timing) = timings.iter().find(|timing| !timing.differences.is_empty()) {
+        let places = units::list(&timing.differences);
+        let text = format!(
+            "skip: trimming changes the answer of {} at {places}. Wrap it only with `--managed-fields keep`.",
+            timing.webhook
+        );
+        (Verdict::Skip, text)
+    } else if let Some(name) = slow {
+        (Verdict::Wrap, format!("wrap: calls to {name} have come near their timeout. {gain}"))
+    } else if saving.saving_ms >= worthwhile_ms && saving.low_ms > 0.0 {
+        (Verdict::Wrap, format!("wrap: it is faster. {gain}"))
+    } else if saving.high_ms >= worthwhile_ms {
+        (Verdict::Unclear, format!("unclear: noise hides the answer. {gain}"))
+    } else if before >= after + MANY_OPS {
+        (Verdict::Unclear, format!("unclear: the calls gain too little. {gain}"))
+    } else {
+        (Verdict::Skip, format!("skip: the gain is not worth a sidecar. {gain}"))
+    }
 }
 
-pub fn variation(timing: &Timing) -> Option<String> {
-    let places = units::list(&timing.varying);
-    (!timing.varying.is_empty()).then(|| format!("its answers vary by themselves at {places}"))
+pub fn owners(webhook: &str, finding: Finding) -> Extra {
+    let condition = "Use it only if no webhook of the workload decides by what is inside fieldsV1, \
+                     or by an object's size. No sample can show that.";
+    extra("--managed-fields owners", "a call", webhook, finding, condition)
 }
 
-/// What wraps the live workload behind `webhooks`, or what stands in the way.
-pub fn command(
-    kubectl: &Kubectl,
-    webhooks: &[&Webhook],
-    backend: &Backend,
-    reuse: bool,
-) -> Result<String, String> {
-    let reuse = reuse.then(|| format!(" --reuse {}", humantime::format_duration(REUSE)));
-    let Some((namespace, service)) = webhooks[0].service() else {
-        let origin = shell_words::quote(webhooks[0].client_config.split_url().0);
-        let validates = webhooks.iter().any(|it| it.kind == Type::Validating);
-        return Ok(format!(
-            "hooktrim serve --tls-cert tls.crt --tls-key tls.key --upstream {origin} \
-             --upstream-ca ca.crt{}{}",
-            if validates { " --managed-fields owners" } else { "" },
-            reuse.unwrap_or_default()
-        ));
+pub fn reuse(webhook: &str, finding: Finding, siblings: &[&Webhook]) -> Extra {
+    let mut condition = "Use it only if no webhook of the workload counts, allocates or has to \
+                         see every pod, as a quota does. No sample can show that."
+        .to_owned();
+    if let Some(sibling) = siblings.iter().find(|sibling| sibling.side_effects != "None") {
+        condition += &format!(
+            " {} declares sideEffects: {}, and a reused answer skips them.",
+            sibling.name, sibling.side_effects
+        );
+    }
+    let flag = format!("--reuse {}", humantime::format_duration(REUSE));
+    extra(&flag, "a burst's call", webhook, finding, &condition)
+}
+
+fn extra(flag: &str, call: &str, webhook: &str, finding: Finding, condition: &str) -> Extra {
+    let text = match &finding {
+        Ok(saving) => {
+            format!("With `{flag}` as well, {call} to {webhook} {}. {condition}", saving.in_words())
+        }
+        Err(reason) => format!("`{flag}` has no figure for {webhook}: {reason}."),
     };
-    let Some(workload) = backend.name().filter(|_| backend.wrap == Wrap::Possible) else {
-        let state = if backend.wrap == Wrap::Unknown { "cannot be checked" } else { "refuses" };
-        return Err(format!("`wrap` {state}: {}", backend.reason.as_deref().unwrap_or_default()));
-    };
-    let configurations: BTreeSet<_> =
-        webhooks.iter().map(|it| format!("{}/{}", it.kind.resource(), it.configuration)).collect();
-    let objects =
-        [workload.clone(), format!("service/{service}")].into_iter().chain(configurations);
-    let kubectl = kubectl.shell_words();
-    Ok(format!(
-        "{kubectl} get -n {} -o yaml {} | hooktrim wrap --image \"$IMAGE\" --workload {}{} \
-         | {kubectl} replace -f -",
-        shell_words::quote(namespace),
-        shell_words::join(objects),
-        shell_words::quote(&workload),
-        reuse.map(|flag| format!(" --{flag}")).unwrap_or_default(),
-    ))
+    Extra { saving: finding.ok(), text }
 }
 
-/// A smaller gain is within the noise of a short run, and does not pay for another container.
-fn is_worthwhile(saving_ms: f64, call_ms: f64) -> bool {
-    saving_ms >= 2.0 && saving_ms >= call_ms / 10.0
+/// The server calls mutating webhooks one by one, and then all validating ones at once.
+/// <https://kubernetes.io/docs/reference/access-authn-authz/admission-controllers/#validatingadmissionwebhook>
+pub fn wait(calls: impl Iterator<Item = (Type, f64)>) -> f64 {
+    let mut mutating = 0.0;
+    let mut validating = 0.0;
+    for (kind, millis) in calls {
+        match kind {
+            Type::Mutating => mutating += millis,
+            Type::Validating => validating = f64::max(validating, millis),
+        }
+    }
+    mutating + validating
+}
+
+pub fn median(rounds: &[f64]) -> f64 {
+    Saving::of(rounds).saving_ms
+}
+
+impl Saving {
+    /// From five rounds on, the true median lies within the spread more than nine times in ten.
+    /// That still holds without the lowest and the highest once there are eight.
+    pub(super) fn of(rounds: &[f64]) -> Self {
+        let mut sorted = rounds.to_vec();
+        sorted.sort_by(f64::total_cmp);
+        let last = sorted.len() - 1;
+        let outliers = usize::from(sorted.len() >= 8);
+        Self {
+            saving_ms: f64::midpoint(sorted[last / 2], sorted[last.div_ceil(2)]),
+            low_ms: sorted[outliers],
+            high_ms: sorted[last - outliers],
+        }
+    }
+
+    fn in_words(self) -> String {
+        let [median, low, high] =
+            [self.saving_ms, self.low_ms, self.high_ms].map(|millis| units::millis(millis.abs()));
+        if self.low_ms > 0.0 {
+            format!("would save {median} ({low} to {high})")
+        } else if self.high_ms < 0.0 {
+            format!("would lose {median} ({high} to {low})")
+        } else {
+            format!("would lose up to {low} or save up to {high}, and noise hides which")
+        }
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn timing(direct_ms: f64, wrapped_ms: f64) -> Timing {
-        Timing { direct_ms, wrapped_ms, saving_ms: direct_ms - wrapped_ms, ..Timing::default() }
-    }
-
-    fn summary(object: Timing, burst: Option<Timing>) -> String {
-        decide("", vec![object], burst, Vec::new(), |reuse| Ok(format!("reuse={reuse}"))).summary
+    #[test]
+    fn only_a_gain_that_stands_out_from_the_noise_and_pays_for_a_sidecar_is_advised() {
+        let cases: [(f64, &[f64], &str, &str); 6] = [
+            (20.0, &[7.0, 9.0, 8.0], "wrap", "save 8.00 ms (7.00 ms to 9.00 ms)."),
+            (20.0, &[-90.0, 7.0, 8.0, 8.0, 8.0, 8.0, 9.0, 90.0], "wrap", "(7.00 ms to 9.00 ms)."),
+            (200.0, &[7.0, 9.0, 8.0], "skip", "save 8.00 ms (7.00 ms to 9.00 ms)."),
+            (3.0, &[1.0, 1.5], "skip", "save 1.25 ms (1.00 ms to 1.50 ms)."),
+            (3.0, &[-0.5, -0.4, -0.7], "skip", "lose 0.50 ms (0.40 ms to 0.70 ms)."),
+            (20.0, &[-1.0, 8.0, 9.0], "unclear", "save up to 9.00 ms, and noise hides which."),
+        ];
+        for (write_ms, rounds, start, end) in cases {
+            let (_, text) = decide(write_ms, Saving::of(rounds), &[], None);
+            assert!(text.starts_with(start) && text.ends_with(end), "{text}");
+        }
     }
 
     #[test]
-    fn only_a_gain_that_is_worth_a_sidecar_is_advised() {
-        assert_eq!(summary(timing(1.0, 1.5), None), "skip: a write would lose 0.50 ms.");
-        assert!(summary(timing(3.0, 1.5), None).starts_with("skip: a write would save 1.50 ms"));
-        assert!(summary(timing(200.0, 195.0), None).starts_with("skip"));
+    fn timeouts_and_patches_count_too_and_nothing_makes_up_for_another_answer() {
+        let verdict = |timing, slow| decide(9.0, Saving::of(&[-1.0]), &[timing], slow).0;
+        assert_eq!(verdict(Timing::default(), Some("a")), Verdict::Wrap);
         assert_eq!(
-            summary(timing(20.0, 12.0), None),
-            "wrap: a write would save 8.00 ms. Run: reuse=false"
+            verdict(Timing { ops_before: 900, ..Timing::default() }, None),
+            Verdict::Unclear
         );
-        assert_eq!(
-            summary(timing(20.0, 20.5), Some(timing(20.0, 1.0))),
-            "wrap with reuse: a pod in a burst would save 19.0 ms, and any other write would lose \
-             0.50 ms. Run: reuse=true"
-        );
+        let differs = Timing { differences: vec!["/spec".into()], ..Timing::default() };
+        assert_eq!(verdict(differs, Some("a")), Verdict::Skip);
     }
 
     #[test]
-    fn no_gain_makes_up_for_another_answer() {
-        let differs = || Timing { differences: vec!["the verdict".into()], ..timing(90.0, 1.0) };
-        let varies = || Timing { varying: vec!["/spec/x".into()], ..timing(90.0, 89.0) };
-        assert!(summary(differs(), Some(timing(90.0, 1.0))).starts_with("skip: trimming changes"));
-        assert_eq!(against_reuse(&timing(90.0, 89.0), &timing(90.0, 1.0)), None);
-        assert!(against_reuse(&timing(90.0, 89.0), &differs()).unwrap().contains("the verdict"));
-        assert!(against_reuse(&varies(), &timing(90.0, 1.0)).unwrap().contains("/spec/x"));
-        assert!(against_reuse(&timing(90.0, 89.0), &timing(110.0, 89.0)).is_some());
+    fn a_write_waits_for_each_mutator_and_for_the_slowest_validator() {
+        let kinds = [Type::Mutating, Type::Validating, Type::Mutating, Type::Validating];
+        assert_eq!(wait(kinds.into_iter().zip([1.0, 20.0, 2.0, 10.0])), 23.0);
     }
 }
