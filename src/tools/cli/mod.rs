@@ -1,4 +1,4 @@
-//! The command line: one file per subcommand, each turning flags into plain config values.
+//! The command line: each subcommand turns its flags into plain config values.
 
 mod bench;
 mod certs;
