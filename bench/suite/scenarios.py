@@ -34,6 +34,8 @@ class Webhook:
     mutating_path: str = "/mutate"
     mutates: bool = False
     warm_up_calls: int = 100
+    # The length of the run that finds its capacity, to set a load by.
+    capacity_seconds: float = 4
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,8 @@ PEPR = Webhook(
     mutating_path=peers.PEPR_MUTATING_PATH,
     # Until then Node's compiler takes a large and changing part of the CPU limit.
     warm_up_calls=1000,
+    # It still gets faster for a while, so a short run would set too light a load.
+    capacity_seconds=FLOOD_END,
 )
 GO = Webhook("Go", peers.start_costly, 0.08, _SMALL_POD, {"cpu": "4ms"})
 WEBHOOKS = (OPA, PEPR, GO)

@@ -29,8 +29,6 @@ from harness.tools import Json
 from .rig import Rig
 from .scenarios import BUSY, Scenario, Webhook, Writer, closed_loop
 
-_CAPACITY_SECONDS = 4
-
 
 @dataclass(frozen=True)
 class Way:
@@ -102,7 +100,7 @@ def run(
 
 def capacity_of(rig: Rig, webhook: Webhook) -> float:
     """The verdicts a second that a few callers get in a closed loop, from a short run that serves to set a load."""
-    (outcome,) = run(rig, closed_loop(webhook, _CAPACITY_SECONDS), [CAPACITY])
+    (outcome,) = run(rig, closed_loop(webhook, webhook.capacity_seconds), [CAPACITY])
     if outcome.verdicts < len(outcome.writes):
         raise RuntimeError(f"{webhook.name} failed a write with only a few callers")
     return outcome.verdicts / max(write.answered for write in outcome.writes)
