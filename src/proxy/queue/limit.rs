@@ -39,6 +39,8 @@ pub(super) struct Limit {
     recent_seconds: f64,
     /// How many were in flight beside them.
     recent_crowd: f64,
+    /// The time of the slowest of them, which fades over some dozens of calls.
+    peak_seconds: f64,
 }
 
 enum State {
@@ -68,7 +70,8 @@ impl Limit {
             MaxConcurrency::Fixed(limit) => State::Fixed(limit.get()),
             MaxConcurrency::Off => return None,
         };
-        Some(Self { state, onset: Onset::default(), recent_seconds: 0.0, recent_crowd: 1.0 })
+        let onset = Onset::default();
+        Some(Self { state, onset, recent_seconds: 0.0, recent_crowd: 1.0, peak_seconds: 0.0 })
     }
 
     pub(super) fn current(&self) -> Option<usize> {
@@ -82,15 +85,15 @@ impl Limit {
         !matches!(self.state, State::Fixed(_))
     }
 
-    /// How long before its deadline a call should be sent. Calls vary, a CPU quota stops a
-    /// container for up to 100 ms at a time, and the API server started its clock before we did.
+    /// How long before its deadline a call should be sent. Calls vary, a garbage collector or a
+    /// CPU quota stops the backend now and then, and the API server started its clock before we did.
     pub(super) fn time_needed(&self) -> Duration {
         let mut seconds = self.recent_seconds;
         if let State::Limited(limited) = &self.state {
             // A higher limit may only make each call slower.
             seconds *= (limited.search.target() as f64 / self.recent_crowd).max(1.0);
         }
-        Duration::from_secs_f64(1.5 * seconds + 0.15)
+        Duration::from_secs_f64(self.peak_seconds.max(1.5 * seconds) + 0.15)
     }
 
     /// Lifts a limit that the passing of time has shown to be needless.
@@ -145,6 +148,8 @@ impl Limit {
         }
         if is_typical {
             self.recent_seconds += (sample.seconds - self.recent_seconds) / 8.0;
+            let seconds = sample.seconds.min(sample.timeout.as_secs_f64() / 2.0);
+            self.peak_seconds = seconds.max(0.99 * self.peak_seconds);
             self.recent_crowd += (sample.crowd - self.recent_crowd) / 8.0;
         }
     }
@@ -164,6 +169,7 @@ impl Limit {
         let search = Search::new(guess.unwrap_or(0), now);
         // The latest calls were slowed down, and those sent from now on will not be.
         self.recent_seconds = 2.0 * self.onset.usual_seconds();
+        self.peak_seconds = 0.0;
         self.recent_crowd = search.target() as f64;
         // Twice this leaves room for a few idle tenants, and not for a second pile.
         let limit = in_flight / 2 + search.target();

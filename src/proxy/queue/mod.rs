@@ -1,7 +1,7 @@
 //! Keeps an overloaded backend to the few calls at once that it can finish, and has the rest wait.
 //!
 //! A call [enters](Queue::enter) with a [`Ticket`], gets a [`Place`], and [runs](Place::run) in it.
-//! [`line`] decides who goes next, and [`limit`] how many may be in flight.
+//! [`mod@line`] decides who goes next, and [`limit`] how many may be in flight.
 
 mod limit;
 mod line;

@@ -65,6 +65,8 @@ pub(super) struct Onset {
     usual_seconds: Option<f64>,
     /// About how many answers came in the timeout before the last one, and when that was.
     answers: Option<(f64, Instant)>,
+    /// A trial has found calls slow by themselves. If overload follows, it was wrong.
+    was_cleared: bool,
     pile: Pile,
 }
 
@@ -88,8 +90,9 @@ struct Pile {
     /// The sums of their times and of their crowds.
     seconds: f64,
     crowd: f64,
-    /// The trial calls that were much faster.
-    trials: u32,
+    /// The trial calls that were much faster, and those that were not.
+    fast_trials: u32,
+    slow_trials: u32,
     /// When the latest answer came, and whether any call has missed its deadline.
     answered: Option<Instant>,
     is_late: bool,
@@ -174,13 +177,19 @@ impl Onset {
             0 => sample.has_neighbours,
             _ => 2.0 * sample.seconds > mean_seconds,
         };
+        // One may just have been a cheap review, or have met a pause of the backend.
+        let pile = &mut self.pile;
         if is_in_time && is_healthy {
+            pile.slow_trials += 1;
+        } else {
+            pile.fast_trials += 1;
+        }
+        pile.answered = Some(sample.ended);
+        if pile.slow_trials > pile.fast_trials {
+            self.was_cleared = true;
             return self.healthy(sample);
         }
-        // One may just have been a cheap review.
-        self.pile.trials += 1;
-        self.pile.answered = Some(sample.ended);
-        if self.pile.trials < TRIALS {
+        if pile.fast_trials < TRIALS {
             return Sign::Unclear;
         }
         self.overloaded(if answers == 0 { 0.0 } else { crowd / seconds })
@@ -188,18 +197,22 @@ impl Onset {
 
     /// Whether the calls on trial are taking so long that their answers need not be waited for.
     pub(super) fn trial_is_slow(&mut self, in_flight: usize, now: Instant) -> bool {
-        let Pile { answered: Some(answered), is_late: false, answers, seconds, .. } = self.pile
-        else {
+        let pile = &self.pile;
+        let Some(answered) = pile.answered else { return false };
+        if pile.is_late || pile.fast_trials > 0 || pile.answers == 0 {
             return false;
-        };
-        let is_slow =
-            answers > 0 && 4.0 * (now - answered).as_secs_f64() > seconds / f64::from(answers);
-        if is_slow {
-            // Such calls are now known to be slow by themselves, and raise no suspicion again.
-            self.usual_seconds = Some(seconds / f64::from(answers));
-            self.pile = Pile { base: in_flight, ..Pile::default() };
         }
-        is_slow
+        let mean_seconds = pile.seconds / f64::from(pile.answers);
+        // If calls grew slower with the pile, the trial has more likely met a pause of the backend.
+        let has_grown = pile.first.is_some_and(|(_, seconds)| STEP * seconds < mean_seconds);
+        if has_grown || 4.0 * (now - answered).as_secs_f64() <= mean_seconds {
+            return false;
+        }
+        // Such calls are now known to be slow by themselves, and raise no suspicion again.
+        self.usual_seconds = Some(mean_seconds);
+        self.was_cleared = true;
+        self.pile = Pile { base: in_flight, ..Pile::default() };
+        true
     }
 
     /// Whether a call that arrives now, beside `in_flight` others, should wait for their answers.
@@ -215,7 +228,7 @@ impl Onset {
         let usual_growth = per_timeout * age.div_duration_f64(timeout);
         let growth = in_flight as f64 - pile.base as f64 - 2.0 * usual_growth;
         let patience = match self.usual_seconds {
-            Some(usual) => Duration::from_secs_f64(4.0 * usual).max(timeout / 8),
+            Some(usual) => Duration::from_secs_f64(4.0 * usual).clamp(timeout / 8, timeout),
             // It may just be starting.
             None => timeout,
         };
@@ -249,6 +262,9 @@ impl Onset {
         self.slowed = 0;
         self.late = 0;
         self.pile = Pile::default();
+        if std::mem::take(&mut self.was_cleared) {
+            self.usual_seconds = None;
+        }
         // By Little's law this many calls keep it busy. The factor leaves a margin.
         Sign::Overloaded { guess: (STEP * throughput * self.usual_seconds()).round() as usize }
     }

@@ -22,6 +22,8 @@ pub(super) struct Search {
     since: Instant,
     /// Begins once a call that was sent in this phase has ended, so earlier ones do not count.
     count: Option<Count>,
+    /// The calls in a row that were sent in this phase, in good time, and still missed their deadline.
+    late: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -54,6 +56,7 @@ const NO_WORSE: f64 = 0.9;
 const MIN_LENGTH: Duration = Duration::from_millis(500);
 /// A count of fewer calls goes on for twice as long.
 const MIN_CALLS: usize = 16;
+const MAX_LATE: usize = 8;
 /// Long beside a try, which costs some throughput or some latency.
 const REST_LENGTH: Duration = Duration::from_secs(3);
 
@@ -61,7 +64,11 @@ impl Search {
     /// `guess` errs on the low side, so the first try is upwards, and comes soon.
     pub(super) fn new(guess: usize, now: Instant) -> Self {
         let phase = Phase::Rest { length: MIN_LENGTH, next: Direction::Up };
-        Self { target: guess.max(MIN_LIMIT), phase, since: now, count: None }
+        Self::begin(guess.max(MIN_LIMIT), phase, now)
+    }
+
+    fn begin(target: usize, phase: Phase, now: Instant) -> Self {
+        Self { target, phase, since: now, count: None, late: 0 }
     }
 
     pub(super) fn target(&self) -> usize {
@@ -71,6 +78,15 @@ impl Search {
     /// Takes in a call that has ended. The backend `is_full` if other calls are waiting.
     pub(super) fn learn(&mut self, sample: &Sample, is_full: bool) {
         let now = sample.ended;
+        if sample.sent >= self.since {
+            let had_time = 2.0 * sample.seconds > sample.timeout.as_secs_f64();
+            self.late = if had_time && sample.ending != Ending::InTime { self.late + 1 } else { 0 };
+        }
+        if self.late == MAX_LATE {
+            // A limit that is far too high leaves no throughput to compare, so start again.
+            *self = Self::new(self.target / 4, now);
+            return;
+        }
         if !is_full {
             // With places to spare, throughput shows the load and not the backend.
             return self.rest(self.target, MIN_LENGTH, Direction::Up, now);
@@ -127,10 +143,10 @@ impl Search {
             Direction::Down => return self.rest(before, REST_LENGTH, Direction::Up, now),
         };
         let phase = Phase::Try { direction, before, throughput };
-        *self = Self { target, phase, since: now, count: None };
+        *self = Self::begin(target, phase, now);
     }
 
     fn rest(&mut self, target: usize, length: Duration, next: Direction, now: Instant) {
-        *self = Self { target, phase: Phase::Rest { length, next }, since: now, count: None };
+        *self = Self::begin(target, Phase::Rest { length, next }, now);
     }
 }

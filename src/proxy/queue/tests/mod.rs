@@ -66,6 +66,34 @@ async fn an_overloaded_webhook_gives_verdicts_at_its_capacity() {
     }
 }
 
+/// A pause that hits a trial makes overload look like dear reviews.
+#[tokio::test(start_paused = true)]
+async fn pauses_to_collect_garbage_do_not_defeat_the_search() {
+    let webhook = Webhook { quota: 0.004, collection: 0.01, ..Webhook::ONE_CORE };
+    for seed in 0..10 * SEEDS {
+        let rng = &mut Rng::with_seed(seed);
+        let mut writes = stream(rng, computing(0.002), 4.0, 0.0, 2.0);
+        writes.extend(stream(rng, computing(0.002), 25.0, 2.0, 16.0));
+        let ended = World::new(webhook, MaxConcurrency::Auto, 2.0).run(&writes).await;
+        let used = use_of(15.0, &ended, 4.0, 16.0);
+        assert!(used >= 0.65, "seed {seed}: {used}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_high_limit_comes_down_when_capacity_falls() {
+    let eight_cores = Webhook { cores: 8.0, ..Webhook::ONE_CORE };
+    let cheap = Write { waits: 0.4, ..computing(0.1) };
+    for seed in 0..SEEDS {
+        let rng = &mut Rng::with_seed(seed);
+        let mut writes = stream(rng, cheap, 20.0, 0.0, 3.0);
+        writes.extend(stream(rng, cheap, 120.0, 3.0, 15.0));
+        writes.extend(stream(rng, computing(0.8), 60.0, 15.0, 45.0));
+        let used = use_of(10.0, &run(eight_cores, MaxConcurrency::Auto, &writes).await, 30.0, 45.0);
+        assert!(used >= 0.8, "seed {seed}: {used}");
+    }
+}
+
 #[tokio::test(start_paused = true)]
 async fn another_tenant_is_answered_promptly_meanwhile() {
     for seed in 0..SEEDS {

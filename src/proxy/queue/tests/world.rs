@@ -26,11 +26,13 @@ pub struct Webhook {
     pub is_serial: bool,
     /// It does nothing from the first second to the second.
     pub freeze: (f64, f64),
+    /// The most CPU seconds that one garbage collection takes. They take a quarter of its time.
+    pub collection: f64,
 }
 
 impl Webhook {
     pub const ONE_CORE: Self =
-        Self { cores: 1.0, quota: 1.0, is_serial: false, freeze: (0.0, 0.0) };
+        Self { cores: 1.0, quota: 1.0, is_serial: false, freeze: (0.0, 0.0), collection: 0.0 };
 }
 
 /// A write, by a caller that leaves at its timeout.
@@ -82,7 +84,8 @@ impl World {
     }
 
     pub async fn run(self: &Arc<Self>, writes: &[Write]) -> Vec<Ended> {
-        let cpu = tokio::spawn(self.clone().compute());
+        let seed = writes.first().map_or(0, |write| write.at.to_bits());
+        let cpu = tokio::spawn(self.clone().compute(Rng::with_seed(seed)));
         let mut callers = JoinSet::new();
         for &write in writes {
             let world = self.clone();
@@ -134,9 +137,9 @@ impl World {
         Ok(())
     }
 
-    async fn compute(self: Arc<Self>) {
-        let Webhook { cores, quota, is_serial, freeze } = self.webhook;
-        let mut allowed = 0.0;
+    async fn compute(self: Arc<Self>, mut rng: Rng) {
+        let Webhook { cores, quota, is_serial, freeze, collection } = self.webhook;
+        let (mut allowed, mut collecting) = (0.0, 0.0);
         for tick in 0.. {
             sleep(seconds(TICK)).await;
             if tick % 50 == 0 {
@@ -150,6 +153,13 @@ impl World {
             let running = if is_serial { jobs.len().min(1) } else { jobs.len() };
             let time = (TICK * cores.min(running as f64)).min(allowed);
             allowed -= time;
+            if collecting > 0.0 {
+                collecting -= time;
+                continue;
+            }
+            if 1.5 * collection * rng.f64() < time {
+                collecting = collection * rng.f64();
+            }
             for (left, _) in jobs.iter_mut().take(running) {
                 *left -= time / running as f64;
             }
