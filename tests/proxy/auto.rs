@@ -148,6 +148,21 @@ async fn a_denial_stands_if_the_whole_review_gets_no_answer_in_time_and_trimming
 }
 
 #[tokio::test]
+async fn a_denial_stands_if_the_whole_review_gets_a_passing_error() {
+    for status in [429, 503] {
+        let webhook = Webhook::new(move |call| match call.object()["spec"] == "bad" {
+            true if sees_fields(call) => reply(status, "try later"),
+            true => call.deny(),
+            false => call.patch(rename()),
+        });
+        let proxy = Proxy::by_default(&webhook, &[]).await;
+        proxy.review(&widget(1)).await;
+        assert_eq!(proxy.review(&widget(r#""bad""#)).await.response()["allowed"], false);
+        assert_eq!(proxy.metric("routes state=paused").await, 1.0);
+    }
+}
+
+#[tokio::test]
 async fn a_webhook_that_a_trimmed_review_brings_down_is_not_sent_another() {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let upstream = format!("--upstream=http://{}", listener.local_addr().unwrap());

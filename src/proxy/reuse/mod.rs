@@ -56,7 +56,7 @@ impl Store {
         budget: Arc<Budget>,
         metrics: Arc<Metrics>,
     ) -> Self {
-        let capacity = budget.reviews.size() / 16;
+        let capacity = budget.for_stored_answers();
         let entries = Cache::with_weighter(capacity / ENTRY_OVERHEAD + 1, capacity as u64, ByReply);
         let state = Mutex::new(State { entries, stops: Stops::default(), epoch: 0 });
         Self { max_age, observe, state, budget, metrics, counters: Default::default() }

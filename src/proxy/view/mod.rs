@@ -79,8 +79,8 @@ impl Views {
             // Under `failurePolicy: Ignore`, no answer would admit what the webhook has denied.
             (Doubt::Denied, Some(denial)) => {
                 match timeout_at(call.deadline - LAST_MOMENT, second).await {
-                    Ok(Ok(second)) => second,
-                    Ok(Err(_)) | Err(_) => return Ok(*denial),
+                    Ok(Ok(second)) if !second.as_ref().is_ok_and(is_passing_error) => second,
+                    _ => return Ok(*denial),
                 }
             }
             _ => second.await?,
@@ -99,6 +99,11 @@ impl Views {
             rewritten.sent = rewritten.received;
         }
     }
+}
+
+/// The resend itself may have caused such an error.
+fn is_passing_error(answer: &Answer) -> bool {
+    matches!(answer.reply.response.status().as_u16(), 429 | 500..)
 }
 
 /// An answer this long before our deadline still reaches the API server before its own.

@@ -54,6 +54,11 @@ impl Budget {
         })
     }
 
+    /// The part of the reviews' room that reuse may fill.
+    pub(crate) fn for_stored_answers(&self) -> usize {
+        self.reviews.size / 16
+    }
+
     pub(crate) fn held(&self) -> usize {
         self.reviews.size + self.replies.size - self.free()
     }

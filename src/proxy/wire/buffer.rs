@@ -52,8 +52,9 @@ impl Buffer {
         }
         let share = match claim {
             Claim::Review { copies, waits } => {
-                // A review that fits the room at all may have it to itself.
-                let bytes = capacity.saturating_mul(copies).min(room.size()).max(capacity);
+                // A review that fits the room at all may have it to itself, but for stored answers.
+                let most = room.size() - budget.for_stored_answers();
+                let bytes = capacity.saturating_mul(copies).min(most).max(capacity);
                 if waits { room.take(bytes).await } else { room.try_take(bytes) }
             }
             Claim::Reply if capacity <= SHORT_REPLY => Some(Share::default()),
