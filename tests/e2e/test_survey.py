@@ -422,6 +422,8 @@ def test_there_is_no_hint_against_a_named_resource_or_without_counts(site, serve
         site.entry(name, service, [], rules=[rule(one) for one in lists], failurePolicy="Ignore")
         for name, lists in resources.items()
     ]
+    own_group = [rule(["*/*"], groups=["coordination.k8s.io"])]
+    entries.append(site.entry("group", service, [], rules=own_group, failurePolicy="Ignore"))
     site.configure("validating", *entries)
     with site.window("--json") as output:
         for name in writes.keys() - {"endpoints"}:
@@ -429,6 +431,7 @@ def test_there_is_no_hint_against_a_named_resource_or_without_counts(site, serve
     rows = by_name(output[0])
     assert {hint["kind"] for hint in rows["gatekeeper"]["hints"]} == {"events", "leases"}
     assert {hint["kind"] for hint in rows["named"]["hints"]} == {"events"}
+    assert rows["group"]["hints"] == []
 
 
 def test_wrap_is_possible_only_if_it_would_not_refuse(site):

@@ -21,6 +21,16 @@ pub fn millis(millis: f64) -> String {
     format!("{}{} ms", if millis < 0.0 { "-" } else { "" }, number(millis.abs()))
 }
 
+/// A share from 0 to 1. One that is not zero never reads as zero.
+pub fn percent(share: f64) -> String {
+    if share > 0.0 && share < 0.01 { "< 1%".into() } else { format!("{:.0}%", share * 100.0) }
+}
+
+/// A histogram bucket's bound, which is a round number.
+pub fn bound(millis: f64) -> String {
+    if millis < 1e3 { format!("{millis} ms") } else { format!("{} s", millis / 1e3) }
+}
+
 pub fn bytes(bytes: usize) -> String {
     if bytes < 1000 {
         format!("{bytes} B")

@@ -1,15 +1,38 @@
 //! Webhook configurations as the API server returns them, with its defaults filled in.
 
+use std::fmt;
+
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::kubectl::Kubectl;
-use super::traffic::Resource;
 use crate::tools::files::Value;
 use crate::tools::wrap::{self, ServiceRef};
 
 /// What the server's metrics know a webhook by.
 pub type Key = (String, Type);
+
+/// A resource or one of its subresources, in any version.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Resource {
+    pub group: String,
+    pub resource: String,
+    /// Empty for the resource itself.
+    pub subresource: String,
+}
+
+/// As kubectl takes it, such as `pods` or `deployments.apps/status`.
+impl fmt::Display for Resource {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.resource)?;
+        for (separator, part) in [('.', &self.group), ('/', &self.subresource)] {
+            if !part.is_empty() {
+                write!(formatter, "{separator}{part}")?;
+            }
+        }
+        Ok(())
+    }
+}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -188,14 +211,16 @@ impl Webhook {
         groups.into_iter().any(|group| self.rule_for(Call { group, ..call }).is_some())
     }
 
-    /// Whether a rule covers this by more than a wildcard, for whichever operation.
+    /// Whether a rule covers this by more than a wildcard, for whichever operation. To name an API
+    /// group is enough: cert-manager checks who approves a request on the `*/*` of its own group.
     pub fn names(&self, Resource { group, resource, subresource }: &Resource) -> bool {
         let is_name = |entry: (&str, &str)| {
             !matches!(entry, ("*", "" | "*")) && covers(entry, resource, subresource)
         };
         self.rules.iter().any(|rule| {
             groups_of(group, resource).iter().any(|group| includes(&rule.api_groups, group))
-                && rule.resources().any(is_name)
+                && (rule.resources().any(is_name)
+                    || !group.is_empty() && rule.api_groups.contains(group))
         })
     }
 

@@ -7,11 +7,11 @@
 use serde::Serialize;
 
 use super::Cluster;
-use super::configuration::{Call, Webhook};
-use super::text::percent;
-use super::traffic::{Resource, Source};
+use super::configuration::{Call, Resource, Webhook};
+use super::traffic::Source;
 use super::workload::Backend;
 use crate::tools::files::Value;
+use crate::tools::report::units::percent;
 
 /// No count can show that a call is needless.
 pub const CAUTION: &str = "Whatever is left out is no longer checked. Only the webhook's owner can judge whether that is safe.";

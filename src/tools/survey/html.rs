@@ -83,7 +83,7 @@ fn totals(rows: &[&Row]) -> Markup {
 /// A heat map, with the server's buckets as its columns.
 fn distributions(rows: &[&Row]) -> Markup {
     let bounds: Vec<_> =
-        rows[0].figures.buckets.iter().map(|bucket| text::bound(bucket.at_most_ms)).collect();
+        rows[0].figures.buckets.iter().map(|bucket| units::bound(bucket.at_most_ms)).collect();
     html! {
         figure { table.heat {
             tr { th.text { "webhook" } @for bound in &bounds { th { "≤ " (bound) } } th { "more" } }
@@ -92,7 +92,7 @@ fn distributions(rows: &[&Row]) -> Markup {
                     td.text { (name(row)) }
                     @for share in shares(&row.figures) {
                         td style={ "--share: " (format!("{:.0}%", share * 100.0)) } {
-                            @if share > 0.0 { (text::percent(share)) }
+                            @if share > 0.0 { (units::percent(share)) }
                         }
                     }
                 }

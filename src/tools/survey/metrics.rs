@@ -6,8 +6,8 @@ use std::time::{Duration, UNIX_EPOCH};
 use anyhow::{Result, ensure};
 use prometheus_parse::{Labels, Scrape, Value};
 
-use super::configuration::{Key, Type};
-use super::traffic::{Resource, Write};
+use super::configuration::{Key, Resource, Type};
+use super::traffic::Write;
 
 const DURATION: &str = "apiserver_admission_webhook_admission_duration_seconds";
 const FAILED_OPEN: &str = "apiserver_admission_webhook_fail_open_count";

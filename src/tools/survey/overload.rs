@@ -3,18 +3,8 @@
 //! The server counts a timeout and a refused connection alike, as a 503. Only their times tell
 //! them apart.
 
-use serde::Serialize;
-
-use super::report::Figures;
-use super::text::{bound, percent};
-
-#[derive(Serialize)]
-pub struct Overload {
-    /// The calls that took longer than `slow_after_ms`.
-    pub slow_calls: u64,
-    pub slow_after_ms: f64,
-    pub text: String,
-}
+use super::report::{Figures, Overload};
+use crate::tools::report::units::{bound, percent};
 
 /// `None` if no call failed or was slow.
 pub fn find(figures: &Figures, timeout_seconds: u64) -> Option<Overload> {

@@ -5,7 +5,6 @@ use serde::Serialize;
 use super::configuration::{Key, Type, Webhook};
 use super::hints::Hint;
 use super::metrics::Reading;
-use super::overload::Overload;
 use super::traffic::Source;
 use super::workload::{Backend, Wrap};
 use crate::engine::rules::mask_path;
@@ -141,6 +140,15 @@ pub struct Timing {
     pub ops_after: usize,
     pub differences: Vec<String>,
     pub varying: Vec<String>,
+}
+
+/// Calls that failed, or came near the timeout.
+#[derive(Serialize)]
+pub struct Overload {
+    /// The calls that took longer than `slow_after_ms`.
+    pub slow_calls: u64,
+    pub slow_after_ms: f64,
+    pub text: String,
 }
 
 impl Report {

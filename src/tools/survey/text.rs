@@ -8,7 +8,8 @@ use super::hints::CAUTION;
 use super::report::{Figures, Measurement, Report, Row, Timing};
 use super::workload::{self, Wrap};
 use crate::tools::files::printable;
-use crate::tools::report::{terminal, units};
+use crate::tools::report::terminal;
+use crate::tools::report::units::{self, bound, percent};
 
 /// All of a report but for its findings.
 pub fn report(report: &Report) -> String {
@@ -256,16 +257,6 @@ pub(super) fn measured(measurement: &Measurement) -> Vec<Block> {
     blocks.extend([Block::Heading("Verdict".into()), Block::Prose(summary.clone())]);
     blocks.extend(command.clone().map(Block::Code));
     blocks
-}
-
-/// A share from 0 to 1. One that is not zero never reads as zero.
-pub(super) fn percent(share: f64) -> String {
-    if share > 0.0 && share < 0.01 { "< 1%".into() } else { format!("{:.0}%", share * 100.0) }
-}
-
-/// A bucket's bound, which is a round number.
-pub(super) fn bound(millis: f64) -> String {
-    if millis < 1e3 { format!("{millis} ms") } else { format!("{} s", millis / 1e3) }
 }
 
 /// The server's buckets are too wide for more than a bound.

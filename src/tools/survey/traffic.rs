@@ -4,21 +4,11 @@
 //! writes are held against the webhook's rules. Selectors and conditions leave no trace in the counts.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use serde::Serialize;
 
-use super::configuration::{Call, Webhook};
+use super::configuration::{Call, Resource, Webhook};
 use super::kubectl::ApiResource;
-
-/// A resource or one of its subresources, in any version.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct Resource {
-    pub group: String,
-    pub resource: String,
-    /// Empty for the resource itself.
-    pub subresource: String,
-}
 
 /// A kind of write that the server has counted.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -66,17 +56,4 @@ pub fn sources(
     }
     sources.sort_by_key(|source| std::cmp::Reverse(source.writes));
     sources
-}
-
-/// As kubectl takes it, such as `pods` or `deployments.apps/status`.
-impl fmt::Display for Resource {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.resource)?;
-        for (separator, part) in [('.', &self.group), ('/', &self.subresource)] {
-            if !part.is_empty() {
-                write!(formatter, "{separator}{part}")?;
-            }
-        }
-        Ok(())
-    }
 }

@@ -12,7 +12,8 @@ use tokio::runtime::Runtime;
 
 use super::connect::{Connection, Proxy, rules};
 use super::objects::Object;
-use super::{reviews, verdict};
+use super::reviews;
+use super::verdict::{self, Finding};
 use crate::engine::rules::ManagedFields;
 use crate::tools::bench::{Form, Load, Route, compare};
 use crate::tools::replay::answer::Summary;
@@ -27,9 +28,6 @@ pub const CALLS_TO_START: usize = 3;
 /// The most that [`Trial::reuse_saving`] makes: the burst, and those of [`Target::round_trip`].
 pub const CALLS_FOR_REUSE: usize = BURST + 5;
 const BURST: usize = 12;
-
-/// What a flag would save, or why there is no figure.
-pub type Finding = Result<Saving, String>;
 
 pub struct Trial<'a> {
     pub webhook: &'a Webhook,

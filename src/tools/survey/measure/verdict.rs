@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
-use super::trial::Finding;
 use crate::tools::report::units;
 use crate::tools::survey::configuration::{Type, Webhook};
 use crate::tools::survey::report::{Extra, Saving, Timing, Verdict};
 
 /// The `--reuse` that is measured.
 pub const REUSE: Duration = Duration::from_secs(10);
+
+/// What a flag would save, or why there is no figure.
+pub type Finding = Result<Saving, String>;
 
 /// `slow` is a webhook of the workload whose real calls came near their timeout.
 pub fn decide(
