@@ -298,6 +298,20 @@ async fn with_client_ca_or_protect_nothing_is_relayed_and_the_last_good_pair_sta
 }
 
 #[tokio::test]
+async fn under_protect_a_webhook_that_asks_for_a_client_certificate_keeps_the_pod_unready() {
+    let authority = Authority::new();
+    let pair = authority.issue("localhost");
+    let webhook = Webhook::down()
+        .with_tls(pair.lenient_server_config(&authority))
+        .answering(async |call| call.patch(rename()));
+    let flags = ["--protect=/spec/a", "--no-client-auth"];
+    let proxy = start(&authority, Mount::new(&pair.files()), &webhook, &flags[..1]).await;
+    proxy.wait_for_log("asks for a client certificate").await;
+    assert_unready(&proxy, "asks for a client certificate").await;
+    start(&authority, Mount::new(&pair.files()), &webhook, &flags).await.wait_until_ready().await;
+}
+
+#[tokio::test]
 async fn protect_in_reloaded_rules_stops_new_relays() {
     let authority = Authority::new();
     let webhook = Renewable::new(&authority.issue("localhost")).webhook();

@@ -141,6 +141,7 @@ fn a_port_that_checks_client_certificates_is_refused() {
     let unclear =
         Manifests::by_name().plus(&format!("{CONTAINER}/args"), json!("--client-ca-configmap=ca"));
     assert!(unclear.wrap(&[]).warns("the sidecar only relays"));
+    assert!(unclear.wrap(&["--", "--protect=/spec/a"]).warns("the sidecar stays unready"));
 }
 
 #[test]

@@ -198,11 +198,20 @@ impl TlsDir {
         if self.may_relay() {
             return Some(self.reachable.locked().clone());
         }
-        if self.any_pair().is_some() {
+        // Such a webhook may refuse every call, so the rollout must not go on.
+        let lacks_certificate = |finding: &Finding| {
+            finding.presented.as_ref().is_some_and(|presented| self.lacks_certificate(presented))
+        };
+        let findings = self.findings();
+        if self.any_pair().is_some() && !findings.iter().any(lacks_certificate) {
             return None;
         }
-        let obstacle = self.findings().into_iter().find_map(|finding| finding.obstacle);
+        let obstacle = findings.into_iter().find_map(|finding| finding.obstacle);
         Some(Err(obstacle.unwrap_or("no pair has matched yet".into())))
+    }
+
+    fn lacks_certificate(&self, presented: &Presented) -> bool {
+        presented.misses_client_certificate && !self.no_client_auth
     }
 
     /// A relay would skip these checks.
@@ -309,7 +318,7 @@ impl TlsDir {
             *pair = Some(Arc::new(identity));
             throttled!(info, key = %key_file.display(), "found the key of the webhook's certificate");
         }
-        if presented.misses_client_certificate && !self.no_client_auth {
+        if self.lacks_certificate(presented) {
             return Err("the webhook asks for a client certificate: pass --upstream-cert, or \
                         --no-client-auth if it needs none"
                 .into());

@@ -97,10 +97,13 @@ impl Sidecar<'_> {
         if !self.target.options.overrides.no_client_auth
             && names.any(|name| name.contains("client-ca"))
         {
-            warnings.push(
+            warnings.push(if self.target.options.serve.protects {
                 "the webhook is given a client CA; while it asks for client certificates, \
-                 the sidecar only relays, and its log says so",
-            );
+                 the sidecar stays unready, since a relay would skip protect"
+            } else {
+                "the webhook is given a client CA; while it asks for client certificates, \
+                 the sidecar only relays, and its log says so"
+            });
         }
         let has_side_effects =
             hooks.iter().any(|hook| text(&hook.entry["sideEffects"]) == "NoneOnDryRun")

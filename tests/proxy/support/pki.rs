@@ -10,6 +10,7 @@ use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
+use rustls::server::danger::ClientCertVerifier;
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
 
 pub struct Authority(CertifiedIssuer<'static, KeyPair>);
@@ -70,6 +71,17 @@ impl Pair {
             let roots = roots(&clients.pem()).into();
             WebPkiClientVerifier::builder_with_provider(roots, provider()).build().unwrap()
         });
+        self.server_config_with(verifier)
+    }
+
+    /// Asks for a certificate from `clients`, and finishes the handshake without one too.
+    pub fn lenient_server_config(&self, clients: &Authority) -> ServerConfig {
+        let roots = roots(&clients.pem()).into();
+        let verifier = WebPkiClientVerifier::builder_with_provider(roots, provider());
+        self.server_config_with(verifier.allow_unauthenticated().build().unwrap())
+    }
+
+    fn server_config_with(&self, verifier: Arc<dyn ClientCertVerifier>) -> ServerConfig {
         let builder = ServerConfig::builder_with_provider(provider());
         let builder = builder.with_safe_default_protocol_versions().unwrap();
         let builder = builder.with_client_cert_verifier(verifier);
