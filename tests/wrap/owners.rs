@@ -55,7 +55,7 @@ fn a_live_workload_is_refused_with_its_owners_route() {
         let metadata = json!({"uid": "1", "labels": labels, "annotations": annotations});
         let live = Manifests::by_name().with("/1/metadata", metadata);
         let alone = Manifests(json!([live.at("/1")]));
-        for words in ["it has a metadata.uid", advice, &command] {
+        for words in ["it has a metadata.uid", advice, &command, "add any other flags"] {
             live.refused(&[], words);
             alone.refused(&[], words);
         }

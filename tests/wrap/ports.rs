@@ -38,6 +38,18 @@ fn a_new_port_number_has_to_be_allowed() {
 }
 
 #[test]
+fn a_policy_on_egress_to_the_old_port_is_named() {
+    let mut input = Manifests::fixed_port();
+    input.0.as_array_mut().unwrap().push(json!({
+        "apiVersion": "networking.k8s.io/v1",
+        "kind": "NetworkPolicy",
+        "metadata": {"name": "agent", "namespace": "kube-system"},
+        "spec": {"podSelector": {}, "egress": [{"ports": [{"port": 9443}]}]},
+    }));
+    input.refused(&[], "open 7443 in NetworkPolicy kube-system/agent");
+}
+
+#[test]
 fn the_sidecar_takes_the_number_if_a_flag_moves_the_webhook() {
     let defaulted = Manifests::by_name()
         .with(SERVICE_PORT, json!({"port": 9443, "targetPort": null}))

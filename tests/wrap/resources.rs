@@ -73,6 +73,11 @@ fn a_limit_range_that_would_forbid_the_pod_is_refused_with_the_flag_that_helps()
             "requests.memory=128Mi",
         ),
         (
+            json!({"type": "Container", "max": {"memory": "200Mi"}, "maxLimitRequestRatio": {"memory": 2}}),
+            "200Mi or less, and limits.memory to be at most 2 times",
+            "limits.memory=200Mi,requests.memory=100Mi",
+        ),
+        (
             json!({"type": "Container", "default": {"cpu": "20m"}}),
             "is below the request",
             "requests.cpu=20m",

@@ -94,7 +94,15 @@ pub fn check_not_live(objects: &[Value], options: &Options) -> Result<(), Proble
             lines.push(format!("  {command}"));
         }
     }
-    if lines.is_empty() { Ok(()) } else { Err(Problems(lines)) }
+    if lines.is_empty() {
+        return Ok(());
+    }
+    lines.push(
+        "add any other flags that you gave, and those after -- too; \
+         for Helm, each is a --post-renderer-args of its own"
+            .into(),
+    );
+    Err(Problems(lines))
 }
 
 /// Whether a workload has the sidecar that [`wrap`] adds.

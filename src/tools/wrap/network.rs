@@ -175,6 +175,11 @@ fn holders(target: &Target) -> Vec<String> {
         .filter(|object| settings::mentions(&object["spec"], original))
         .map(describe)
         .collect();
+    // The API server's calls may leave through a pod, such as a konnectivity agent.
+    let limits_egress = |object: &&Value| {
+        is_policy(object) && settings::mentions(&object["spec"]["egress"], original)
+    };
+    holders.extend(target.objects.iter().filter(limits_egress).map(describe));
     // A service mesh lists ports in the pod's annotations, or in its own containers' variables.
     let annotations = fields(&target.template["metadata"]["annotations"]);
     let annotations = annotations.filter(|(_, value)| settings::mentions(value, original));

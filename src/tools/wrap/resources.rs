@@ -2,7 +2,7 @@
 
 use std::ops::Add;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::object::{describe, is, items, quantity, text};
 use super::options::{HEADROOM, Options, Resources};
@@ -117,21 +117,23 @@ fn fits_rule(rule: &Value, resource: &str, (request, limit): Amounts) -> Result<
     let bound = |key| {
         Some((quantity(&rule[key][resource])?, rule[key][resource].to_json().replace('"', "")))
     };
+    let mut wants = Vec::new();
     if let Some((min, shown)) = bound("min")
         && request < Some(min)
     {
-        bail!("it wants requests.{resource}={shown} or more");
+        wants.push(format!("requests.{resource}={shown} or more"));
     }
     if let Some((max, shown)) = bound("max")
         && limit.is_none_or(|limit| limit > max)
     {
-        bail!("it wants limits.{resource}={shown} or less");
+        wants.push(format!("limits.{resource}={shown} or less"));
     }
     if let Some((ratio, shown)) = bound("maxLimitRequestRatio")
         && limit.is_none_or(|limit| limit * 1000.0 > ratio * request.unwrap_or(0.0))
     {
-        bail!("it wants limits.{resource} to be at most {shown} times requests.{resource}");
+        wants.push(format!("limits.{resource} to be at most {shown} times requests.{resource}"));
     }
+    ensure!(wants.is_empty(), "it wants {}", wants.join(", and "));
     ensure!(
         limit.is_none() || request <= limit,
         "its default for limits.{resource} is below the request"
