@@ -98,6 +98,18 @@ fn a_limit_range_that_would_forbid_the_pod_is_refused_with_the_flag_that_helps()
 }
 
 #[test]
+fn a_default_request_counts_towards_what_the_whole_pod_must_ask_for() {
+    let with_default = |request: &str| {
+        let each = json!({"type": "Container", "default": {"cpu": "1"}, "defaultRequest": {"cpu": request}});
+        let rules = json!({"limits": [each, {"type": "Pod", "min": {"cpu": "200m"}}]});
+        limited(json!({})).with("/3/spec", rules)
+    };
+    // The sidecar asks for 50m.
+    with_default("100m").refused(&[], "the whole pod: it wants requests.cpu=200m or more");
+    with_default("150m").wrap(&[]);
+}
+
+#[test]
 fn the_sidecar_has_to_fit_in_the_pods_own_resources() {
     let with = |resources| {
         Manifests::by_name()

@@ -116,10 +116,13 @@ fn in_pod(text: &[u8], start: usize, request_name: Spans) -> Result<Vec<Found>, 
 
 const TOKEN_VOLUME: &[u8] = b"kube-api-access-";
 
-/// `base` and five characters of the server's alphabet, which has no vowels or look-alikes.
+/// What the server ends a generated name with. It has no vowels or look-alikes.
 /// <https://github.com/kubernetes/apiserver/blob/v0.34.3/pkg/storage/names/generate.go>
+pub const NAME_ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
+
+/// `base` and five characters of that alphabet.
 fn is_generated(name: &[u8], base: &[u8]) -> bool {
-    let is_random = |byte| b"bcdfghjklmnpqrstvwxz2456789".contains(byte);
+    let is_random = |byte| NAME_ALPHABET.contains(byte);
     // With an escape in it, the name could be spelled otherwise in an answer.
     let suffix = name.strip_prefix(base).filter(|_| !base.is_empty() && !base.contains(&b'\\'));
     suffix.is_some_and(|suffix| suffix.len() == 5 && suffix.iter().all(is_random))

@@ -21,7 +21,7 @@ mod template;
 mod tests;
 
 pub use self::fate::Fate;
-pub use self::made_up::MadeUp;
+pub use self::made_up::{MadeUp, NAME_ALPHABET};
 pub use self::plain::plain_allow;
 pub use self::question::{Digest, Question};
 pub use self::template::{Agreement, Template};

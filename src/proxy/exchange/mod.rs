@@ -7,7 +7,6 @@
 //! Each policy is a wrapper around "ask the backend", in a module of its own.
 
 mod door;
-mod fallback;
 mod inbound;
 mod meter;
 mod observe;
@@ -31,6 +30,7 @@ pub(crate) use self::shared::Proxy;
 use crate::proxy::backend::{Call, Reply};
 use crate::proxy::fault::Fault;
 use crate::proxy::queue::Place;
+use crate::proxy::telemetry::Outcome;
 use crate::proxy::view::Answer;
 use crate::proxy::wire::Payload;
 
@@ -43,16 +43,24 @@ impl Proxy {
         let meter = Arc::new(Meter::start(self.metrics.clone(), request.uri().clone()));
         let timeout = inbound::timeout(request.uri());
         let deadline = Instant::now() + timeout;
-        if let Some(service) = self.callee.backend.fallback(request.uri().path()) {
-            return Box::pin(fallback::answer(service, request, deadline, meter)).await;
-        }
-        let (head, body) = inbound::receive(request);
-        let (proxy, head, place) = (self.clone(), Arc::new(head), OnceCell::new());
-        let exchange = Exchange { proxy, head, deadline, timeout, meter, place };
-        match timeout_at(deadline, exchange.run(body)).await.unwrap_or(Err(Fault::Timeout)) {
-            Ok(response) => response.map(|body| streamed::metered(body, exchange.meter)),
+        let answer = async {
+            // The author's own service gets it unread, so it takes nothing from the memory budget.
+            if let Some(service) = self.callee.backend.fallback(request.uri().path()) {
+                let response = Box::pin(service.call(request)).await?;
+                meter.set_outcome(Outcome::Passthrough);
+                return Ok(response);
+            }
+            let (head, body) = inbound::receive(request);
+            let (proxy, head, meter) = (self.clone(), Arc::new(head), meter.clone());
+            Exchange { proxy, head, deadline, timeout, meter, place: OnceCell::new() }
+                .run(body)
+                .await
+        };
+        let answer = timeout_at(deadline, answer).await;
+        match answer.unwrap_or(Err(Fault::Timeout)) {
+            Ok(response) => response.map(|body| streamed::metered(body, meter)),
             Err(fault) => {
-                exchange.meter.failed(&fault);
+                meter.failed(&fault);
                 fault.into_response()
             }
         }

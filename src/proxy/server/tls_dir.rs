@@ -203,7 +203,8 @@ impl TlsDir {
             finding.presented.as_ref().is_some_and(|presented| self.lacks_certificate(presented))
         };
         let findings = self.findings();
-        if self.any_pair().is_some() && !findings.iter().any(lacks_certificate) {
+        let has_pair = findings.iter().any(|finding| finding.pair.is_some());
+        if has_pair && !findings.iter().any(lacks_certificate) {
             return None;
         }
         let obstacle = findings.into_iter().find_map(|finding| finding.obstacle);

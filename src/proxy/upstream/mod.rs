@@ -19,7 +19,7 @@ pub(crate) use self::error::{SetupError, UpstreamError};
 use self::pool::Pool;
 pub(crate) use self::pool::Retry;
 use self::target::Target;
-pub(crate) use self::target::{AskedName, Presented, UpstreamConfig};
+pub(crate) use self::target::{AskedName, Presented, UpstreamConfig, is_loopback};
 use crate::proxy::sync::Locked;
 use crate::proxy::telemetry::Metrics;
 use crate::proxy::wire::Payload;

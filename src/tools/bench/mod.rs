@@ -1,4 +1,4 @@
-//! Measures one target, or several in turns, on each of a list of workloads.
+//! Measures one target, or two in turns, on each of a list of workloads.
 
 mod check;
 pub mod compare;
@@ -33,7 +33,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// Runs the plan. Later `routes` are compared with the first.
+    /// Runs the plan. A second route is compared with the first.
     pub async fn run_routes(&self, workloads: &[Workload], routes: &[Route]) -> Report {
         let progress = crate::tools::report::progress((workloads.len() * ROUNDS) as u64);
         let shares = workloads.len() as u32;
@@ -85,17 +85,15 @@ impl Plan {
         }
         ticker.inspect(JoinHandle::abort);
 
-        let mut comparisons = Vec::new();
-        if let [first, later @ ..] = &runs[..] {
-            for second in later {
-                comparisons.push(first.compare(second).await);
-            }
-        }
+        let comparison = match &runs[..] {
+            [first, second] => Some(first.compare(second).await),
+            _ => None,
+        };
         WorkloadResult {
             name: workload.name.clone(),
             reviews: workload.samples.len(),
             request_bytes: workload.mean_bytes(),
-            comparisons,
+            comparison,
             targets: runs.into_iter().map(TargetRun::into_result).collect(),
         }
     }

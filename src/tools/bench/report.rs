@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 
 use crate::tools::replay::latency::{Latencies, Percentile};
 use crate::tools::report::units;
@@ -28,9 +28,7 @@ pub struct WorkloadResult {
     /// The mean over the workload's reviews.
     pub request_bytes: usize,
     pub targets: Vec<TargetResult>,
-    /// Each later target against the first. The command line has at most one.
-    #[serde(rename = "comparison", serialize_with = "first_or_null")]
-    pub comparisons: Vec<Comparison>,
+    pub comparison: Option<Comparison>,
 }
 
 /// One workload against one target. All but the counts of errors describe good answers only.
@@ -56,7 +54,7 @@ pub struct TargetResult {
     pub varying: Vec<String>,
 }
 
-/// A later target against the first.
+/// The second target against the first.
 #[derive(Serialize)]
 pub struct Comparison {
     /// `None` if no review got a good answer from both.
@@ -70,10 +68,10 @@ pub struct Comparison {
     pub speedup: Option<Speedup>,
 }
 
-/// Ratios that are above one when the later target is the faster.
+/// Ratios that are above one when the second target is the faster.
 #[derive(Serialize)]
 pub struct Speedup {
-    /// No ratio, but the first target's p50 less the later one's.
+    /// No ratio, but the first target's p50 less the second one's.
     pub saved_ms: Ratio,
     pub p50: Ratio,
     pub p99: Ratio,
@@ -133,11 +131,11 @@ impl WorkloadResult {
                 }
             }
         }
-        for comparison in self.comparisons.iter().filter(|it| it.same_object == Some(false)) {
+        if let Some(Comparison { same_object: Some(false), differences, .. }) = &self.comparison {
             findings.push(format!(
                 "{}: the results differ at {}",
                 self.name,
-                units::list(&comparison.differences)
+                units::list(differences)
             ));
         }
         findings
@@ -163,8 +161,4 @@ impl Ratio {
             high: ratio.high.max(round),
         })
     }
-}
-
-fn first_or_null<S: Serializer>(all: &[Comparison], serializer: S) -> Result<S::Ok, S::Error> {
-    all.first().serialize(serializer)
 }

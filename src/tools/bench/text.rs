@@ -52,7 +52,7 @@ pub(super) fn caveat(report: &Report) -> Option<&'static str> {
              gains by a smaller ratio, and the proxy's own time comes off the milliseconds saved.",
         )
     } else {
-        report.results.iter().any(|result| !result.comparisons.is_empty()).then_some(
+        report.results.iter().any(|result| result.comparison.is_some()).then_some(
             "This times the call alone. A write also takes the API server's own time, so go by\n\
              the milliseconds: it will not gain by these ratios.",
         )
@@ -101,7 +101,7 @@ pub(super) fn remarks(result: &WorkloadResult) -> Vec<String> {
     {
         lines.push(format!("The answers vary by themselves at {}.", units::list(&target.varying)));
     }
-    lines.extend(result.comparisons.iter().flat_map(conclusions));
+    lines.extend(result.comparison.iter().flat_map(conclusions));
     lines
 }
 

@@ -6,8 +6,7 @@ use std::sync::Arc;
 use anyhow::{bail, ensure};
 use clap::Args;
 
-use crate::engine::review::Facts;
-use crate::engine::rules::{OPERATIONS, RuleBook, Rules};
+use crate::engine::rules::{OPERATIONS, RuleBook, Rules, Subject};
 use crate::tools::files::{Document, Stream, Value, printable};
 
 /// What a request would tell a rules file, and a file cannot.
@@ -40,26 +39,14 @@ impl RequestArgs {
 
     /// The rules for an object or a review.
     pub(super) fn choose<'b>(&self, book: &'b RuleBook, value: &Value) -> &'b Arc<Rules> {
+        let path = self.url_path.as_deref().unwrap_or("/");
+        let request = &value["request"];
         let (group, kind, operation) = if is_review(value) {
-            let request = &value["request"];
-            (
-                request["kind"]["group"].as_str(),
-                &request["kind"]["kind"],
-                request["operation"].as_str(),
-            )
+            (request["kind"]["group"].text(), &request["kind"]["kind"], request["operation"].text())
         } else {
-            let group_and_version =
-                value["apiVersion"].as_str().and_then(|text| text.split_once('/'));
-            (
-                group_and_version.map(|(group, _)| group),
-                &value["kind"],
-                Some(self.operation.as_str()),
-            )
+            (value.group(), &value["kind"], self.operation.as_str())
         };
-        let [group, kind, operation] =
-            [group, kind.as_str(), operation].map(|text| text.unwrap_or_default().into());
-        let url_path = self.url_path.as_deref().unwrap_or("/");
-        book.choose(Facts { group, kind, operation, ..Facts::default() }.at(url_path))
+        book.choose(Subject { path, group, kind: kind.text(), operation })
     }
 }
 

@@ -3,6 +3,7 @@
 use std::env;
 use std::io::{IsTerminal, stderr};
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
 use tracing::Level;
 use tracing_subscriber::filter::{ParseError, Targets, filter_fn};
@@ -20,19 +21,14 @@ pub(super) struct LogArgs {
     /// RUST_LOG overrides it, as in `debug` or `hooktrim::proxy::upstream=debug`. The libraries that
     /// hooktrim uses never log.
     #[arg(long, value_name = "LEVEL", env = "HOOKTRIM_LOG_LEVEL", default_value = "info")]
-    log_level: LogLevel,
+    #[arg(value_parser = PossibleValuesParser::new(LEVELS).try_map(|name| name.parse::<Level>()))]
+    log_level: Level,
 }
 
 impl LogArgs {
     /// Starts logging for the whole process.
     pub(super) fn install(&self) {
-        let level = match self.log_level {
-            LogLevel::Error => Level::ERROR,
-            LogLevel::Warn => Level::WARN,
-            LogLevel::Info => Level::INFO,
-            LogLevel::Debug => Level::DEBUG,
-            LogLevel::Trace => Level::TRACE,
-        };
+        let level = self.log_level;
         let lines = tracing_subscriber::fmt::layer()
             .with_writer(stderr)
             .with_target(false)
@@ -72,11 +68,4 @@ enum LogFormat {
     Json,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum LogLevel {
-    Error,
-    Warn,
-    Info,
-    Debug,
-    Trace,
-}
+const LEVELS: [&str; 5] = ["error", "warn", "info", "debug", "trace"];

@@ -76,12 +76,41 @@ impl Value {
         if let Self::Object(fields) = self { Some(fields) } else { None }
     }
 
+    /// A string, or nothing for any other value.
+    pub fn text(&self) -> &str {
+        self.as_str().unwrap_or_default()
+    }
+
+    /// A list's items, or none for any other value.
+    pub fn items(&self) -> &[Value] {
+        self.as_array().unwrap_or_default()
+    }
+
+    /// A mapping's fields, or none for any other value.
+    pub fn fields(&self) -> impl Iterator<Item = (&String, &Value)> {
+        self.as_object().into_iter().flatten()
+    }
+
+    /// The name of a Kubernetes object.
+    pub fn name(&self) -> &str {
+        self["metadata"]["name"].text()
+    }
+
+    pub fn namespace(&self) -> &str {
+        self["metadata"]["namespace"].text()
+    }
+
+    /// Its API group, which is empty for the core group.
+    pub fn group(&self) -> &str {
+        self["apiVersion"].text().split_once('/').map_or("", |(group, _)| group)
+    }
+
     /// Whether this is a `List`, or a typed list such as `PodList`, with its objects under `items`.
     pub fn is_list(&self) -> bool {
         // A custom resource may be called AllowList and have `items` too, but only objects have names.
         self["kind"].as_str().is_none_or(|kind| kind.ends_with("List"))
             && self["items"].as_array().is_some()
-            && self["metadata"]["name"].as_str().is_none_or(str::is_empty)
+            && self.name().is_empty()
     }
 
     /// The objects that a document stands for: the items of a list or bare array, or else itself.

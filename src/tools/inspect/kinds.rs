@@ -4,30 +4,23 @@ use crate::tools::files::Value;
 
 /// Whether etcd holds the object as protobuf. Custom resources and their definitions are JSON there.
 pub fn is_stored_as_protobuf(object: &Value) -> bool {
-    let group = group(object);
+    let group = object.group();
     !group.contains('.')
         || group.strip_suffix(".k8s.io").is_some_and(|name| PROTOBUF_GROUPS.contains(&name))
 }
 
 /// Whether the object has no namespace. For a custom resource, a kind that starts with `Cluster` is the only hint.
 pub fn is_cluster_scoped(object: &Value) -> bool {
-    let kind = object["kind"].as_str().unwrap_or_default();
-    let is_built_in =
-        is_stored_as_protobuf(object) || CLUSTER_SCOPED_GROUPS.contains(&group(object));
-    if is_built_in {
-        CLUSTER_SCOPED_GROUPS.contains(&group(object)) || CLUSTER_SCOPED_KINDS.contains(&kind)
+    let kind = object["kind"].text();
+    if CLUSTER_SCOPED_GROUPS.contains(&object.group()) {
+        true
+    } else if is_stored_as_protobuf(object) {
+        CLUSTER_SCOPED_KINDS.contains(&kind)
     } else {
         kind.starts_with("Cluster")
             && kind != "Cluster"
             && object["metadata"].get("namespace").is_none()
     }
-}
-
-fn group(object: &Value) -> &str {
-    object["apiVersion"]
-        .as_str()
-        .and_then(|version| version.split_once('/'))
-        .map_or("", |(group, _)| group)
 }
 
 const PROTOBUF_GROUPS: &[&str] = &[

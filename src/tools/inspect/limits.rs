@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::size::{decoded_size, json_size, protobuf_size};
 use super::{LAST_APPLIED, kinds, remove};
-use crate::tools::files::{Map, Value};
+use crate::tools::files::Value;
 
 /// The share of a limit from which an object counts as near it.
 const NEAR_PERCENT: usize = 80;
@@ -138,7 +138,7 @@ fn annotations_after_apply(object: &Value, namespace: &str, is_live: bool) -> us
         );
         if kinds::is_cluster_scoped(object) {
             metadata.shift_remove("namespace");
-        } else if object["metadata"]["namespace"].as_str().is_none_or(str::is_empty) {
+        } else if object.namespace().is_empty() {
             metadata.insert("namespace".into(), namespace.into());
         }
     }
@@ -174,6 +174,5 @@ fn data_fields(object: &Value) -> Option<(&Value, &Value)> {
 
 /// The fields of a map of strings. Kubernetes reads a null there as the empty string.
 fn strings(map: &Value) -> impl Iterator<Item = (&str, &str)> {
-    let fields = map.as_object().into_iter().flat_map(Map::iter);
-    fields.map(|(key, value)| (key.as_str(), value.as_str().unwrap_or_default()))
+    map.fields().map(|(key, value)| (key.as_str(), value.text()))
 }

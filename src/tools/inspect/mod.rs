@@ -89,7 +89,7 @@ struct Subtree {
 }
 
 fn managers(managed_fields: &Value) -> Vec<Manager> {
-    let entries = managed_fields.as_array().unwrap_or_default().iter();
+    let entries = managed_fields.items().iter();
     let mut managers: Vec<_> = entries
         .map(|entry| Manager {
             manager: text(&entry["manager"]),

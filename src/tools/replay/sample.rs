@@ -62,8 +62,9 @@ impl Sample {
 
     /// The review of the creation of `object`.
     pub fn creating(object: &Value) -> Result<Self, &'static str> {
-        let text = |pointer| object.pointer(pointer).and_then(Value::as_str);
-        let (Some(api_version), Some(kind)) = (text("/apiVersion"), text("/kind")) else {
+        let (Some(api_version), Some(kind)) =
+            (object["apiVersion"].as_str(), object["kind"].as_str())
+        else {
             return Err(
                 "neither an AdmissionReview nor a Kubernetes object: it needs an apiVersion and a kind",
             );
@@ -71,11 +72,9 @@ impl Sample {
         if api_version.starts_with("admission.k8s.io/") {
             return Err("the kind of a review must be exactly AdmissionReview");
         }
-        let [name, namespace] =
-            ["/metadata/name", "/metadata/namespace"].map(|it| text(it).unwrap_or_default());
-        Self::new(
-            Subject { api_version, kind, name, namespace }.review(&object.to_json(), None).into(),
-        )
+        let subject =
+            Subject { api_version, kind, name: object.name(), namespace: object.namespace() };
+        Self::new(subject.review(&object.to_json(), None).into())
     }
 
     pub fn review(&self) -> &Review {

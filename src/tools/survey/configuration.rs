@@ -47,7 +47,6 @@ pub enum Type {
 #[serde(default, rename_all = "camelCase")]
 pub struct Webhook {
     pub name: String,
-    pub client_config: ClientConfig,
     pub rules: Vec<Rule>,
     pub match_policy: String,
     pub failure_policy: String,
@@ -55,6 +54,9 @@ pub struct Webhook {
     pub timeout_seconds: u64,
     pub admission_review_versions: Vec<String>,
     pub match_conditions: Vec<MatchCondition>,
+    /// The Service that its `clientConfig` leads to, by name or by a URL.
+    #[serde(skip)]
+    pub service: Option<ServiceRef>,
     #[serde(skip)]
     pub kind: Type,
     /// The name of the configuration that it is in.
@@ -63,24 +65,6 @@ pub struct Webhook {
     /// That configuration, with this webhook alone.
     #[serde(skip)]
     pub object: Value,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct ClientConfig {
-    pub service: Option<Service>,
-    pub url: String,
-    /// Base64 of PEM.
-    pub ca_bundle: String,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Service {
-    pub namespace: String,
-    pub name: String,
-    pub path: String,
-    pub port: u16,
 }
 
 #[derive(Default, Deserialize)]
@@ -114,25 +98,24 @@ pub fn read(kubectl: &Kubectl) -> Result<Vec<Webhook>> {
     for kind in [Type::Mutating, Type::Validating] {
         let path = format!("/apis/admissionregistration.k8s.io/v1/{}", kind.resource());
         for configuration in kubectl.list(&path)? {
-            let name = configuration["metadata"]["name"].as_str().unwrap_or_default();
-            for entry in configuration["webhooks"].as_array().unwrap_or_default() {
-                let mut webhook: Webhook =
+            let name = configuration.name();
+            for entry in configuration["webhooks"].items() {
+                let webhook: Webhook =
                     serde_json::from_str(&entry.to_json()).with_context(|| {
                         format!("cannot understand a webhook in {}", kind.resource())
                     })?;
-                // A URL may lead to a Service too.
-                if webhook.client_config.service.is_none()
-                    && let Some(ServiceRef { namespace, name, port }) =
-                        ServiceRef::called_by(&entry["clientConfig"])
-                {
-                    let path = webhook.path().into();
-                    webhook.client_config.service = Some(Service { namespace, name, path, port });
-                }
+                let service = ServiceRef::called_by(&entry["clientConfig"]);
                 let head =
                     ["apiVersion", "kind", "metadata"].map(|key| (key, configuration[key].clone()));
                 let alone = ("webhooks", Value::Array(vec![entry.clone()]));
                 let object = Value::object(head.into_iter().chain([alone]));
-                webhooks.push(Webhook { kind, configuration: name.into(), object, ..webhook });
+                webhooks.push(Webhook {
+                    service,
+                    kind,
+                    configuration: name.into(),
+                    object,
+                    ..webhook
+                });
             }
         }
     }
@@ -174,25 +157,27 @@ impl Webhook {
 
     /// The namespace and name of its Service.
     pub fn service(&self) -> Option<(&str, &str)> {
-        let service = self.client_config.service.as_ref()?;
+        let service = self.service.as_ref()?;
         Some((&service.namespace, &service.name))
     }
 
-    /// The server that it runs in, as `https://HOST:PORT`.
-    pub fn origin(&self) -> String {
-        match &self.client_config.service {
-            Some(Service { namespace, name, port, .. }) if self.client_config.url.is_empty() => {
-                format!("https://{name}.{namespace}.svc:{port}")
-            }
-            _ => self.client_config.split_url().0.into(),
+    /// The server that it runs in, as `https://HOST:PORT`, and its path.
+    pub fn url(&self) -> (String, &str) {
+        let config = &self.entry()["clientConfig"];
+        let url = config["url"].text();
+        if let ("", Some(ServiceRef { namespace, name, port })) = (url, &self.service) {
+            return (
+                format!("https://{name}.{namespace}.svc:{port}"),
+                config["service"]["path"].text(),
+            );
         }
+        // The server allows no query and no user.
+        let slash = url.match_indices('/').nth(2).map_or(url.len(), |(index, _)| index);
+        (url[..slash].into(), &url[slash..])
     }
 
-    pub fn path(&self) -> &str {
-        match &self.client_config.service {
-            Some(service) => &service.path,
-            None => self.client_config.split_url().1,
-        }
+    pub fn origin(&self) -> String {
+        self.url().0
     }
 
     /// The first rule that matches such calls, in whichever version.
@@ -230,14 +215,6 @@ impl Webhook {
         conditions.any(|MatchCondition { name, expression }| {
             name.contains(word) || expression.contains(word)
         })
-    }
-}
-
-impl ClientConfig {
-    /// `https://HOST:PORT`, and the path. The server allows no query and no user.
-    fn split_url(&self) -> (&str, &str) {
-        let slash = self.url.match_indices('/').nth(2);
-        self.url.split_at(slash.map_or(self.url.len(), |(index, _)| index))
     }
 }
 

@@ -65,7 +65,7 @@ fn frequent_writes(webhook: &Webhook, sources: &[Source]) -> Vec<Hint> {
     }
 
     let mut hints = Vec::new();
-    let mut conditions = elements(&webhook.entry()["matchConditions"]);
+    let mut conditions = webhook.entry()["matchConditions"].items().to_vec();
     for (kind, mut sources) in kinds {
         // In the singular, as in `pods/binding`.
         if webhook.has_condition_on(if kind == "bindings" { "binding" } else { kind }) {
@@ -139,7 +139,7 @@ fn own_namespace(cluster: &Cluster, webhook: &Webhook, backend: &Backend) -> Opt
     }
 
     let own = &webhook.entry()["namespaceSelector"];
-    let mut expressions = elements(&own["matchExpressions"]);
+    let mut expressions = own["matchExpressions"].items().to_vec();
     expressions.push(Value::object([
         ("key", "kubernetes.io/metadata.name".into()),
         ("operator", "NotIn".into()),
@@ -154,8 +154,4 @@ fn own_namespace(cluster: &Cluster, webhook: &Webhook, backend: &Backend) -> Opt
     let mut hint = Hint::new("own-namespace", text, webhook);
     hint.set_remedy("namespaceSelector", Value::Object(selector));
     Some(hint)
-}
-
-fn elements(list: &Value) -> Vec<Value> {
-    list.as_array().unwrap_or_default().to_vec()
 }

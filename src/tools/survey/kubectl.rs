@@ -61,7 +61,7 @@ impl Kubectl {
         let items = list.get_mut("items").and_then(Value::as_array_mut).map(std::mem::take);
         let items = items.with_context(|| format!("the answer to {path} is not a list"))?;
         // The items of a built-in kind do not repeat their type.
-        let kind = list["kind"].as_str().unwrap_or_default();
+        let kind = list["kind"].text();
         let kind = Value::from(kind.strip_suffix("List").unwrap_or(kind));
         let typed = |item: Value| {
             let head = [("kind", kind.clone()), ("apiVersion", list["apiVersion"].clone())];

@@ -171,8 +171,6 @@ impl Cluster {
     }
 
     fn namespace(&self, name: &str) -> Option<&Value> {
-        self.namespaces
-            .iter()
-            .find(|namespace| namespace["metadata"]["name"].as_str() == Some(name))
+        self.namespaces.iter().find(|namespace| namespace.name() == name)
     }
 }

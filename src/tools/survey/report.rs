@@ -195,11 +195,12 @@ impl Figures {
 
 impl Settings {
     pub fn new(webhook: &Webhook, backend: &Backend) -> Self {
+        let (origin, path) = webhook.url();
         Self {
             failure_policy: webhook.failure_policy.clone(),
             timeout_seconds: webhook.timeout_seconds,
             side_effects: webhook.side_effects.clone(),
-            endpoint: format!("{}{}", webhook.origin(), mask_path(webhook.path())),
+            endpoint: format!("{origin}{}", mask_path(path)),
             namespace: webhook.service().map(|(namespace, _)| namespace.into()),
             workload: backend.name(),
             wrap: backend.wrap,

@@ -78,7 +78,7 @@ impl Finder<'_> {
         let mut services = self.list([path("/api/v1", "services")])?;
         let kinds = ["deployments", "statefulsets", "daemonsets"];
         let workloads = self.list(kinds.map(|resource| path("/apis/apps/v1", resource)))?;
-        let service = services.iter().find(|service| name_of(service) == name);
+        let service = services.iter().find(|service| service.name() == name);
         backend.workload = service
             .and_then(|service| workloads.into_iter().find(|one| wrap::selects(service, one)));
         let Some(workload) = &backend.workload else {
@@ -98,7 +98,7 @@ impl Finder<'_> {
         ])?;
         services.retain(|service| wrap::selects(service, workload));
         for other in self.webhooks {
-            if services.iter().any(|one| other.service() == Some((namespace, name_of(one)))) {
+            if services.iter().any(|one| other.service() == Some((namespace, one.name()))) {
                 input.push(other.object.clone());
             }
         }
@@ -138,10 +138,5 @@ fn standalone(webhook: &Webhook) -> Route {
 }
 
 fn kind_and_name(workload: &Value) -> String {
-    let kind = workload["kind"].as_str().unwrap_or_default();
-    format!("{}/{}", kind.to_lowercase(), name_of(workload))
-}
-
-fn name_of(object: &Value) -> &str {
-    object["metadata"]["name"].as_str().unwrap_or_default()
+    format!("{}/{}", workload["kind"].text().to_lowercase(), workload.name())
 }

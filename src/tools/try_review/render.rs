@@ -113,8 +113,7 @@ fn effect_of_rules(outcome: &Outcome) -> Vec<String> {
 }
 
 fn operations(patch: &Option<Bytes>) -> Result<Vec<Value>> {
-    let patch = patch.as_deref().map(parse).transpose()?.unwrap_or_default();
-    Ok(patch.as_array().unwrap_or_default().to_vec())
+    Ok(parse(patch.as_deref().unwrap_or_default())?.items().to_vec())
 }
 
 fn parse(json: &[u8]) -> Result<Value> {

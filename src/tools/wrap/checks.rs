@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 
-use super::object::{describe, fields, is, items, text};
+use super::object::{describe, is};
 use super::options::Options;
 use super::port::PortPlan;
 use super::route::ServiceRef;
@@ -20,16 +20,17 @@ pub fn runs_on_linux(template: &Value) -> Result<()> {
     let pod = &template["spec"];
     let required =
         &pod["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
-    let terms = items(&required["nodeSelectorTerms"]);
+    let terms = required["nodeSelectorTerms"].items();
     let wants_windows = |term: &Value| {
-        items(&term["matchExpressions"]).iter().any(|it| {
-            [text(&it["key"]), text(&it["operator"])] == [OS, "In"]
-                && items(&it["values"]) == ["windows".into()]
+        term["matchExpressions"].items().iter().any(|it| {
+            [it["key"].text(), it["operator"].text()] == [OS, "In"]
+                && it["values"].items() == ["windows".into()]
         })
     };
-    let is_windows = [&pod["os"]["name"], &pod["nodeSelector"][OS]].map(text).contains(&"windows")
-        || pod["securityContext"]["windowsOptions"]["hostProcess"] == Value::Bool(true)
-        || (!terms.is_empty() && terms.iter().all(wants_windows));
+    let is_windows =
+        [&pod["os"]["name"], &pod["nodeSelector"][OS]].map(Value::text).contains(&"windows")
+            || pod["securityContext"]["windowsOptions"]["hostProcess"] == Value::Bool(true)
+            || (!terms.is_empty() && terms.iter().all(wants_windows));
     ensure!(
         !is_windows,
         "its pods run on Windows, and the sidecar only on Linux; put the standalone chart in front of it"
@@ -39,8 +40,8 @@ pub fn runs_on_linux(template: &Value) -> Result<()> {
 
 pub fn rules_fit(template: &Value, options: &Options) -> Result<()> {
     let Some(rules) = &options.serve.rules else { return Ok(()) };
-    let annotations = fields(&template["metadata"]["annotations"]);
-    let used: usize = annotations.map(|(key, value)| key.len() + text(value).len()).sum();
+    let annotations = template["metadata"]["annotations"].fields();
+    let used: usize = annotations.map(|(key, value)| key.len() + value.text().len()).sum();
     let room = (MAX_ANNOTATIONS - ANNOTATION_RESERVE).saturating_sub(used);
     ensure!(
         rules.len() <= room,
@@ -86,9 +87,9 @@ pub fn may_reuse(target: &Target) -> Result<()> {
     if !target.options.serve.reuses || target.options.allow_side_effects {
         return Ok(());
     }
-    let declares = target.hooks.iter().find(|hook| text(&hook.entry["sideEffects"]) != "None");
+    let declares = target.hooks.iter().find(|hook| hook.entry["sideEffects"].text() != "None");
     let evidence = match declares {
-        Some(hook) => format!("which webhook {} does not declare", text(&hook.entry["name"])),
+        Some(hook) => format!("which webhook {} does not declare", hook.entry["name"].text()),
         None if target.hooks.is_empty() => {
             "and no configuration in the input calls this webhook".to_owned()
         }

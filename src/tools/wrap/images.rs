@@ -3,7 +3,6 @@
 //! A webhook needs an entry only for what cannot be read from its manifests. Each fact's source
 //! is a path in that project's repository.
 
-use super::object::text;
 use crate::tools::files::Value;
 
 pub struct Image {
@@ -30,7 +29,7 @@ pub struct Registration {
 
 /// The facts about a container's image, of which there may be none.
 pub fn facts(container: &Value) -> &'static Image {
-    let last_part = text(&container["image"]).rsplit('/').next().unwrap_or_default();
+    let last_part = container["image"].text().rsplit('/').next().unwrap_or_default();
     let name = last_part.split([':', '@']).next().unwrap_or_default();
     let json = container.to_json();
     let matches = |image: &&Image| {

@@ -2,7 +2,6 @@
 //!
 //! These are JSON Patches, because a strategic merge would put the sidecar first.
 
-use super::object::{group, name, namespace, text};
 use super::outcome::Outcome;
 use crate::engine::json::pointer::escape;
 use crate::tools::files::{Changes, Value};
@@ -24,12 +23,12 @@ pub fn to_kustomize(before: &[Value], after: &[Value], outcome: &Outcome) -> Str
             continue;
         }
         let mut target = vec![
-            ("group", group(before).into()),
+            ("group", before.group().into()),
             ("kind", before["kind"].clone()),
-            ("name", name(before).into()),
-            ("namespace", namespace(before).into()),
+            ("name", before.name().into()),
+            ("namespace", before.namespace().into()),
         ];
-        target.retain(|(_, value)| !text(value).is_empty());
+        target.retain(|(_, value)| !value.text().is_empty());
         let ops = Value::Array(ops).to_yaml();
         patches.push(Value::object([("target", Value::object(target)), ("patch", ops.into())]));
     }

@@ -4,8 +4,8 @@ use anyhow::{Context, Result};
 use serde_json::json;
 
 use super::object::{
-    describe, fields, group, has_labels, indices, is, is_tcp, is_workload, items, mapping_at,
-    may_be_in, namespace, port_number, template, text, uses_host_network,
+    describe, has_labels, indices, is, is_tcp, is_workload, mapping_at, may_be_in, port_number,
+    template, uses_host_network,
 };
 use super::outcome::{Outcome, Problems};
 use super::port::PortPlan;
@@ -20,9 +20,9 @@ pub fn is_policy(object: &Value) -> bool {
 /// The indices of the NetworkPolicies that limit what reaches the pods.
 pub fn policies(objects: &[Value], workload: &Value) -> Vec<usize> {
     let applies = |policy: &Value| {
-        let types = items(&policy["spec"]["policyTypes"]);
+        let types = policy["spec"]["policyTypes"].items();
         is_policy(policy)
-            && may_be_in(policy, namespace(workload))
+            && may_be_in(policy, workload.namespace())
             && (types.is_empty() || types.contains(&"Ingress".into()))
             && selects_labels(
                 &policy["spec"]["podSelector"],
@@ -36,10 +36,10 @@ pub fn policies(objects: &[Value], workload: &Value) -> Vec<usize> {
 /// the port's name admits only the sidecar's number, for as long as a pod has the sidecar.
 pub fn blocking_policy<'a>(objects: &'a [Value], service: &Value) -> Option<&'a Value> {
     let names: Vec<_> =
-        items(&service["spec"]["ports"]).iter().map(|it| &it["targetPort"]).collect();
+        service["spec"]["ports"].items().iter().map(|it| &it["targetPort"]).collect();
     let goes_by_name = |policy: &&Value| {
         let mut ports =
-            items(&policy["spec"]["ingress"]).iter().flat_map(|rule| items(&rule["ports"]));
+            policy["spec"]["ingress"].items().iter().flat_map(|rule| rule["ports"].items());
         ports.any(|entry| entry["port"].as_str().is_some() && names.contains(&&entry["port"]))
     };
     let wrapped =
@@ -121,7 +121,7 @@ fn may_block(policy: &Value, target: &Target, new_port: u16) -> bool {
     let spec = &policy["spec"];
     if !is_policy(policy) {
         // A network plugin's own kind, such as CiliumNetworkPolicy.
-        return text(&policy["kind"]).ends_with("NetworkPolicy")
+        return policy["kind"].text().ends_with("NetworkPolicy")
             && settings::mentions(spec, target.port)
             && !settings::mentions(spec, new_port);
     }
@@ -132,8 +132,8 @@ fn may_block(policy: &Value, target: &Target, new_port: u16) -> bool {
     let may_match = |(key, value): (&String, _)| labels.get(key).is_none_or(|own| own == value);
     let lacks_new_port = |rule| allows(rule, target.port) && !allows(rule, new_port);
     !target.objects.iter().filter(|other| is_workload(other)).any(is_selected)
-        && fields(&selector["matchLabels"]).all(may_match)
-        && items(&spec["ingress"]).iter().any(lacks_new_port)
+        && selector["matchLabels"].fields().all(may_match)
+        && spec["ingress"].items().iter().any(lacks_new_port)
 }
 
 pub fn warnings(target: &Target, ports: &PortPlan) -> Vec<String> {
@@ -149,7 +149,7 @@ pub fn warnings(target: &Target, ports: &PortPlan) -> Vec<String> {
         ));
     }
     let mut rules =
-        policies.iter().flat_map(|&index| items(&target.objects[index]["spec"]["ingress"]));
+        policies.iter().flat_map(|&index| target.objects[index]["spec"]["ingress"].items());
     if !policies.is_empty() && !rules.any(|rule| allows(rule, admin)) {
         warnings.push(format!("no NetworkPolicy in the input lets Prometheus reach port {admin}"));
     }
@@ -167,7 +167,7 @@ fn holders(target: &Target) -> Vec<String> {
     let original = target.port;
     // Any custom resource may be a mesh's or a network plugin's, such as Istio's PeerAuthentication.
     let is_custom = |object: &&Value| {
-        let group = group(object);
+        let group = object.group();
         group.contains('.') && (!group.ends_with(".k8s.io") || group.starts_with("policy."))
     };
     let mut holders: Vec<_> = (target.objects.iter())
@@ -181,14 +181,14 @@ fn holders(target: &Target) -> Vec<String> {
     };
     holders.extend(target.objects.iter().filter(limits_egress).map(describe));
     // A service mesh lists ports in the pod's annotations, or in its own containers' variables.
-    let annotations = fields(&target.template["metadata"]["annotations"]);
+    let annotations = target.template["metadata"]["annotations"].fields();
     let annotations = annotations.filter(|(_, value)| settings::mentions(value, original));
     holders.extend(annotations.map(|(key, _)| format!("annotation {key}")));
     let others =
-        ["containers", "initContainers"].into_iter().flat_map(|key| items(&target.pod()[key]));
+        ["containers", "initContainers"].into_iter().flat_map(|key| target.pod()[key].items());
     let others =
         others.filter(|other| *other != target.container && settings::mentions(other, original));
-    holders.extend(others.map(|other| format!("container {}", text(&other["name"]))));
+    holders.extend(others.map(|other| format!("container {}", other["name"].text())));
     holders.push("any firewall or NetworkPolicy outside the input".into());
     holders
 }
@@ -199,17 +199,17 @@ fn allows(rule: &Value, port: u16) -> bool {
         Some(first) => (first..=port_number(&entry["endPort"]).unwrap_or(first)).contains(&port),
         None => entry["port"] == Value::Null,
     };
-    let ports = items(&rule["ports"]);
+    let ports = rule["ports"].items();
     ports.is_empty() || ports.iter().any(|entry| is_tcp(entry) && covers(entry))
 }
 
 /// Whether a label selector matches.
 pub fn selects_labels(selector: &Value, labels: &Value) -> bool {
     has_labels(labels, &selector["matchLabels"])
-        && items(&selector["matchExpressions"]).iter().all(|expression| {
-            let label = labels.get(text(&expression["key"]));
-            let is_listed = label.is_some_and(|label| items(&expression["values"]).contains(label));
-            match text(&expression["operator"]) {
+        && selector["matchExpressions"].items().iter().all(|expression| {
+            let label = labels.get(expression["key"].text());
+            let is_listed = label.is_some_and(|label| expression["values"].items().contains(label));
+            match expression["operator"].text() {
                 "In" => is_listed,
                 "NotIn" => !is_listed,
                 "Exists" => label.is_some(),

@@ -67,55 +67,29 @@ pub fn is_tcp(port: &Value) -> bool {
     port["protocol"].as_str().is_none_or(|protocol| protocol == "TCP")
 }
 
-/// A string, or nothing for any other value.
-pub fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-/// A list's items, or none for any other value.
-pub fn items(value: &Value) -> &[Value] {
-    value.as_array().unwrap_or_default()
-}
-
-pub fn fields(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    value.as_object().into_iter().flatten()
-}
-
 /// The item of a list that has this `name`.
 pub fn named<'a>(list: &'a Value, name: &str) -> Option<&'a Value> {
-    items(list).iter().find(|item| text(&item["name"]) == name)
+    list.items().iter().find(|item| item["name"].text() == name)
 }
 
 pub fn indices(objects: &[Value], is_wanted: impl Fn(&Value) -> bool) -> Vec<usize> {
     (0..objects.len()).filter(|&index| is_wanted(&objects[index])).collect()
 }
 
-pub fn name(object: &Value) -> &str {
-    text(&object["metadata"]["name"])
-}
-
-pub fn namespace(object: &Value) -> &str {
-    text(&object["metadata"]["namespace"])
-}
-
 /// An object that names no namespace goes wherever it is applied, so it may be in any.
 pub fn may_be_in(object: &Value, wanted: &str) -> bool {
-    namespace(object).is_empty() || wanted.is_empty() || namespace(object) == wanted
+    object.namespace().is_empty() || wanted.is_empty() || object.namespace() == wanted
 }
 
 pub fn describe(object: &Value) -> String {
-    match namespace(object) {
-        "" => format!("{} {}", text(&object["kind"]), name(object)),
-        namespace => format!("{} {namespace}/{}", text(&object["kind"]), name(object)),
+    match object.namespace() {
+        "" => format!("{} {}", object["kind"].text(), object.name()),
+        namespace => format!("{} {namespace}/{}", object["kind"].text(), object.name()),
     }
 }
 
-pub fn group(object: &Value) -> &str {
-    text(&object["apiVersion"]).split_once('/').map_or("", |(group, _)| group)
-}
-
 pub fn is(object: &Value, group: &str, kind: &str) -> bool {
-    self::group(object) == group && text(&object["kind"]) == kind
+    object.group() == group && object["kind"].text() == kind
 }
 
 pub fn is_workload(object: &Value) -> bool {
@@ -132,7 +106,7 @@ pub fn uses_host_network(template: &Value) -> bool {
 
 /// Whether `labels` hold every pair of `wanted`.
 pub fn has_labels(labels: &Value, wanted: &Value) -> bool {
-    fields(wanted).all(|(key, value)| &labels[key] == value)
+    wanted.fields().all(|(key, value)| &labels[key] == value)
 }
 
 /// The mapping at `path`, which is made where it is absent or null.

@@ -5,7 +5,6 @@
 
 use shell_words::quote;
 
-use super::object::text;
 use crate::tools::files::Value;
 
 #[derive(Clone, Debug)]
@@ -18,8 +17,8 @@ pub struct Route {
 impl Route {
     /// `flags` are those of `wrap`, each already quoted for a shell.
     pub fn of(workload: &Value, flags: &[String]) -> Self {
-        let label = |key: &str| text(&workload["metadata"]["labels"][key]);
-        let annotation = |key: &str| text(&workload["metadata"]["annotations"][key]);
+        let label = |key: &str| workload["metadata"]["labels"][key].text();
+        let annotation = |key: &str| workload["metadata"]["annotations"][key].text();
         let flux = |controller: &str| {
             let name = label(&format!("{controller}.toolkit.fluxcd.io/name"));
             let namespace = label(&format!("{controller}.toolkit.fluxcd.io/namespace"));

@@ -18,8 +18,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 
 use super::object::{
-    PortRef, describe, is_workload, items, list_at, mapping_at, named, template, text,
-    uses_host_network,
+    PortRef, describe, is_workload, list_at, mapping_at, named, template, uses_host_network,
 };
 use super::outcome::Problems;
 use super::port_setting::PortSetting;
@@ -217,7 +216,7 @@ fn check_can_use_name(target: &Target, name: Option<&str>) -> Result<()> {
         {
             let mut pod = template(workload).clone();
             undo::apply(&mut pod)?;
-            let mut containers = items(&pod["spec"]["containers"]).iter();
+            let mut containers = pod["spec"]["containers"].items().iter();
             ensure!(
                 containers.find_map(|container| number_of(container, &name)) == Some(target.port),
                 "name the port {name} in {} too, which {} also selects",
@@ -243,7 +242,7 @@ fn check_may_listen(target: &Target) -> Result<()> {
     );
     let sysctl = named(&pod["securityContext"]["sysctls"], UNPRIVILEGED_PORTS);
     ensure!(
-        sysctl.is_none_or(|it| text(&it["value"]).parse().is_ok_and(|first: u16| first <= port)),
+        sysctl.is_none_or(|it| it["value"].text().parse().is_ok_and(|first: u16| first <= port)),
         "the pod's {UNPRIVILEGED_PORTS} keeps the sidecar from port {port}; lower it"
     );
     Ok(())
@@ -251,13 +250,13 @@ fn check_may_listen(target: &Target) -> Result<()> {
 
 /// A Service goes to the first container that has a port of its name, and the sidecar comes last.
 fn check_name_is_unique(target: &Target, name: &str) -> Result<()> {
-    let containers = items(&target.pod()["containers"]).iter().enumerate();
+    let containers = target.pod()["containers"].items().iter().enumerate();
     let mut others = containers.filter(|(index, _)| *index != target.container_index);
     if let Some((_, other)) = others.find(|(_, other)| named(&other["ports"], name).is_some()) {
         bail!(
             "container {} also has a port named {name}, and would get the sidecar's calls; \
              rename that port",
-            text(&other["name"])
+            other["name"].text()
         );
     }
     Ok(())
@@ -273,7 +272,8 @@ fn free_port(target: &Target, given: Option<u16>, first: u16, taken: &[u16]) -> 
         let lists = pods
             .iter()
             .flat_map(|pod| ["containers", "initContainers"].map(|key| &pod["spec"][key]));
-        let mut declared = lists.flat_map(items).flat_map(|container| items(&container["ports"]));
+        let mut declared =
+            lists.flat_map(Value::items).flat_map(|container| container["ports"].items());
         let in_use = is_taken(port) || declared.any(|entry| PortRef::Number(port).means(entry));
         ensure!(!in_use, "port {port} is in use on the pod's network; choose another");
         return Ok(port);

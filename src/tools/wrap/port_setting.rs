@@ -3,7 +3,7 @@
 use anyhow::{Result, bail, ensure};
 use serde_json::json;
 
-use super::object::{items, list_at, mapping_at, text};
+use super::object::{list_at, mapping_at};
 use super::settings::{self, Setting};
 use super::target::Target;
 use crate::tools::files::Value;
@@ -83,7 +83,7 @@ impl PortSetting {
             ensure!(!settings::runs_script(container), script_problem(port));
             // With neither, the image's own arguments are in force, and the first one given replaces them.
             ensure!(
-                ["command", "args"].iter().any(|key| !items(&container[key]).is_empty()),
+                ["command", "args"].iter().any(|key| !container[key].items().is_empty()),
                 "adding {name} would replace the arguments in the image; \
                  write the container's `args` out first, or pass --port-env NAME"
             );
@@ -117,7 +117,7 @@ impl PortSetting {
             None => bail!(
                 "the sidecar must take port {port}, and no flag or variable of container {} is \
                  seen to set it; pass --port-flag NAME or --port-env NAME",
-                text(&container["name"])
+                container["name"].text()
             ),
         }
     }
@@ -130,10 +130,10 @@ impl PortSetting {
 
 fn is_own_address(container: &Value, host: &str) -> bool {
     let is_pod_ip = |variable: &Value| {
-        text(&variable["valueFrom"]["fieldRef"]["fieldPath"]) == "status.podIP"
-            && host.trim_matches(['[', ']']) == format!("$({})", text(&variable["name"]))
+        variable["valueFrom"]["fieldRef"]["fieldPath"].text() == "status.podIP"
+            && host.trim_matches(['[', ']']) == format!("$({})", variable["name"].text())
     };
-    LOCAL_HOSTS.contains(&host) || items(&container["env"]).iter().any(is_pod_ip)
+    LOCAL_HOSTS.contains(&host) || container["env"].items().iter().any(is_pod_ip)
 }
 
 fn script_problem(port: u16) -> String {

@@ -4,7 +4,7 @@ use std::ops::Add;
 
 use anyhow::{Context, Result, ensure};
 
-use super::object::{describe, is, items, quantity, text};
+use super::object::{describe, is, quantity};
 use super::options::{HEADROOM, Options, Resources};
 use super::outcome::Problems;
 use super::target::Target;
@@ -19,7 +19,7 @@ pub fn implied_budget(options: &Options) -> Option<u64> {
 /// The sidecar's `resources`.
 pub fn for_sidecar(target: &Target) -> Value {
     let given = target.options.resources.clone().unwrap_or_default();
-    let is_guaranteed = items(&target.pod()["containers"]).iter().all(|container| {
+    let is_guaranteed = target.pod()["containers"].items().iter().all(|container| {
         ["cpu", "memory"].iter().all(|resource| {
             let (request, limit) = amounts(&container["resources"], resource);
             limit.is_some() && request == limit
@@ -61,13 +61,13 @@ pub fn check_fit(targets: &[Target], problems: &mut Problems) {
         problems.add("limits.memory must be 128Mi above --memory-budget; give only one of the two");
     }
     let sidecars: Vec<_> = targets.iter().map(for_sidecar).collect();
-    let stays = |container: &&Value| text(&container["restartPolicy"]) == "Always";
-    let inits = items(&target.pod()["initContainers"]).iter().filter(stays);
-    let running = items(&target.pod()["containers"]).iter().chain(inits);
+    let stays = |container: &&Value| container["restartPolicy"].text() == "Always";
+    let inits = target.pod()["initContainers"].items().iter().filter(stays);
+    let running = target.pod()["containers"].items().iter().chain(inits);
     let all: Vec<_> = running.map(|container| &container["resources"]).chain(&sidecars).collect();
 
     for resource in ["cpu", "memory"] {
-        let (requested, _) = total(&all, resource, None);
+        let (requested, _) = total(&all, resource, (None, None));
         for sidecar in &sidecars {
             problems.check(fits_pod(&target.pod()["resources"], sidecar, resource, requested));
             for range in target.neighbours().filter(|object| is(object, "", "LimitRange")) {
@@ -90,12 +90,12 @@ fn fits_pod(own: &Value, sidecar: &Value, resource: &str, requested: Option<f64>
         room.is_none() || requested <= room,
         "the pod's own `resources` leave no room for the sidecar's {resource} request of {}; \
          raise them, or pass --resources",
-        text(request)
+        request.text()
     );
     ensure!(
         ceiling.is_none() || quantity(limit) <= ceiling,
         "the pod's own {resource} limit is below the sidecar's {}; raise it, or pass --resources",
-        text(limit)
+        limit.text()
     );
     Ok(())
 }
@@ -103,12 +103,16 @@ fn fits_pod(own: &Value, sidecar: &Value, resource: &str, requested: Option<f64>
 /// As the LimitRanger admission plugin decides. `all` are the `resources` of the pod's containers.
 fn fits_range(range: &Value, sidecar: &Value, all: &[&Value], resource: &str) -> Result<()> {
     let rule_for = |kind| {
-        let found = items(&range["spec"]["limits"]).iter().find(|rule| text(&rule["type"]) == kind);
+        let found = range["spec"]["limits"].items().iter().find(|rule| rule["type"].text() == kind);
         found.unwrap_or(&Value::Null)
     };
     let each = rule_for("Container");
     // A container with no limit gets the default one, which in turn defaults to the maximum.
-    let default = quantity(&each["default"][resource]).or(quantity(&each["max"][resource]));
+    let given = |key: &str| quantity(&each[key][resource]);
+    let limit = given("default").or(given("max"));
+    // The default request defaults to that limit, or else to the minimum.
+    // https://github.com/kubernetes/kubernetes/blob/v1.34.3/pkg/apis/core/v1/defaults.go, `SetDefaults_LimitRangeItem`
+    let default = (given("defaultRequest").or(limit).or(given("min")), limit);
     fits_rule(each, resource, total(&[sidecar], resource, default)).context("the sidecar")?;
     fits_rule(rule_for("Pod"), resource, total(all, resource, default)).context("the whole pod")
 }
@@ -144,10 +148,10 @@ fn fits_rule(rule: &Value, resource: &str, (request, limit): Amounts) -> Result<
 /// A request and a limit, in thousandths.
 type Amounts = (Option<f64>, Option<f64>);
 
-fn total(all: &[&Value], resource: &str, default: Option<f64>) -> Amounts {
+fn total(all: &[&Value], resource: &str, default: Amounts) -> Amounts {
     let each = || all.iter().map(|resources| amounts(resources, resource));
-    let requests = each().filter_map(|(request, _)| request.or(default));
-    let limits = each().filter_map(|(_, limit)| limit.or(default));
+    let requests = each().filter_map(|(request, _)| request.or(default.0));
+    let limits = each().filter_map(|(_, limit)| limit.or(default.1));
     (requests.reduce(f64::add), limits.reduce(f64::add))
 }
 

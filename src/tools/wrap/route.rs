@@ -4,8 +4,8 @@ use anyhow::{Result, bail};
 
 use super::images;
 use super::object::{
-    PortRef, describe, fields, has_labels, indices, is, is_tcp, is_workload, items, may_be_in,
-    name, namespace, port_number, template, text,
+    PortRef, describe, has_labels, indices, is, is_tcp, is_workload, may_be_in, port_number,
+    template,
 };
 use super::options::{Options, Overrides};
 use super::outcome::Problems;
@@ -84,7 +84,7 @@ impl ServiceRef {
         if let Some(service) = Self::read(&client_config["service"]) {
             return Some(service);
         }
-        let url: http::Uri = text(&client_config["url"]).parse().ok()?;
+        let url: http::Uri = client_config["url"].text().parse().ok()?;
         let labels: Vec<_> = url.host()?.split('.').collect();
         let [name, namespace, "svc", ..] = labels[..] else { return None };
         let port = url.port_u16().unwrap_or(DEFAULT_PORT);
@@ -93,7 +93,7 @@ impl ServiceRef {
 
     pub(super) fn read(service: &Value) -> Option<Self> {
         Some(Self {
-            namespace: text(&service["namespace"]).to_owned(),
+            namespace: service["namespace"].text().to_owned(),
             name: service["name"].as_str()?.to_owned(),
             port: port_number(&service["port"]).unwrap_or(DEFAULT_PORT),
         })
@@ -101,7 +101,7 @@ impl ServiceRef {
 
     pub(super) fn refers_to(&self, service: &Value) -> bool {
         is(service, "", "Service")
-            && name(service) == self.name
+            && service.name() == self.name
             && may_be_in(service, &self.namespace)
     }
 }
@@ -118,7 +118,7 @@ pub fn hooks(objects: &[Value]) -> impl Iterator<Item = Webhook<'_>> {
     let is_configuration =
         |object: &&Value| KINDS.iter().any(|kind| is(object, "admissionregistration.k8s.io", kind));
     let entries =
-        objects.iter().filter(is_configuration).flat_map(|found| items(&found["webhooks"]));
+        objects.iter().filter(is_configuration).flat_map(|found| found["webhooks"].items());
     entries.filter_map(|entry| {
         Some(Webhook { entry, service: ServiceRef::called_by(&entry["clientConfig"])? })
     })
@@ -129,8 +129,8 @@ pub fn likely_port(service: &Value) -> Option<PortRef> {
     if !is(service, "", "Service") {
         return None;
     }
-    match items(&service["spec"]["ports"]) {
-        [only] if has_word(name(service), &["webhook", "admission"]) => target_of(only),
+    match service["spec"]["ports"].items() {
+        [only] if has_word(service.name(), &["webhook", "admission"]) => target_of(only),
         _ => target_port(service, DEFAULT_PORT),
     }
 }
@@ -148,13 +148,13 @@ pub fn selects_nothing(service: &Value) -> String {
 pub fn selects(service: &Value, workload: &Value) -> bool {
     let selector = &service["spec"]["selector"];
     is(service, "", "Service")
-        && may_be_in(service, namespace(workload))
-        && fields(selector).next().is_some()
+        && may_be_in(service, workload.namespace())
+        && selector.fields().next().is_some()
         && has_labels(&template(workload)["metadata"]["labels"], selector)
 }
 
 pub fn target_port(service: &Value, port: u16) -> Option<PortRef> {
-    let entries = items(&service["spec"]["ports"]).iter();
+    let entries = service["spec"]["ports"].items().iter();
     entries.filter(|entry| port_number(&entry["port"]) == Some(port)).find_map(target_of)
 }
 
@@ -164,7 +164,7 @@ pub fn target_of(service_port: &Value) -> Option<PortRef> {
 }
 
 pub fn number_of(container: &Value, reference: &PortRef) -> Option<u16> {
-    let entry = items(&container["ports"]).iter().find(|entry| reference.means(entry))?;
+    let entry = container["ports"].items().iter().find(|entry| reference.means(entry))?;
     port_number(&entry["containerPort"])
 }
 
@@ -190,7 +190,7 @@ fn named_workload(objects: &[Value], wanted: &str) -> Result<usize> {
 
 /// Whether a workload is known to make its configuration at run time, and has a Service for it to call.
 fn registers_itself(objects: &[Value], workload: &Value) -> bool {
-    let containers = items(&template(workload)["spec"]["containers"]);
+    let containers = template(workload)["spec"]["containers"].items();
     containers.iter().any(|container| images::facts(container).registers.is_some())
         && (objects.iter()).any(|service| {
             selects(service, workload) && target_port(service, DEFAULT_PORT).is_some()
@@ -204,8 +204,8 @@ fn describe_all(objects: &[Value], indices: &[usize]) -> String {
 fn has_name(workload: &Value, wanted: &str) -> bool {
     let (qualifier, wanted) = wanted.split_once('/').unwrap_or(("", wanted));
     let kind = qualifier.trim_end_matches(".apps");
-    name(workload) == wanted
+    workload.name() == wanted
         && (qualifier.is_empty()
-            || qualifier == namespace(workload)
-            || kind.eq_ignore_ascii_case(text(&workload["kind"])))
+            || qualifier == workload.namespace()
+            || kind.eq_ignore_ascii_case(workload["kind"].text()))
 }

@@ -2,7 +2,6 @@
 
 use heck::ToSnakeCase;
 
-use super::object::{fields, items, text};
 use crate::tools::files::Value;
 
 /// A value that a container is given.
@@ -54,8 +53,8 @@ pub fn has_word(name: &str, words: &[&str]) -> bool {
 /// All settings, the environment first: as in most programs, a later one overrides an earlier.
 pub fn all(container: &Value) -> Vec<Setting<'_>> {
     let mut all = Vec::new();
-    for (index, variable) in items(&container["env"]).iter().enumerate() {
-        let (name, value) = (text(&variable["name"]), text(&variable["value"]));
+    for (index, variable) in container["env"].items().iter().enumerate() {
+        let (name, value) = (variable["name"].text(), variable["value"].text());
         all.push(Setting { name, value, at: format!("/env/{index}/value") });
     }
     let variables = all.clone();
@@ -99,15 +98,15 @@ pub fn mentions(value: &Value, port: u16) -> bool {
             text.split(|c: char| !c.is_ascii_alphanumeric()).any(|word| word.parse() == Ok(port))
         }
         Value::Array(list) => list.iter().any(|item| mentions(item, port)),
-        _ => fields(value).any(|(key, field)| key.parse() == Ok(port) || mentions(field, port)),
+        _ => value.fields().any(|(key, field)| key.parse() == Ok(port) || mentions(field, port)),
     }
 }
 
 /// The command line, each word with its JSON Pointer.
 fn command_line(container: &Value) -> impl Iterator<Item = (String, &str)> {
     ["command", "args"].into_iter().flat_map(|list| {
-        let words = items(&container[list]).iter().enumerate();
-        words.map(move |(index, word)| (format!("/{list}/{index}"), text(word)))
+        let words = container[list].items().iter().enumerate();
+        words.map(move |(index, word)| (format!("/{list}/{index}"), word.text()))
     })
 }
 

@@ -6,7 +6,7 @@
 use anyhow::{Result, bail};
 use serde_json::json;
 
-use super::object::{items, mapping_at, text};
+use super::object::mapping_at;
 use super::target::Target;
 use crate::tools::files::Value;
 
@@ -30,7 +30,7 @@ impl Shutdown {
         let grace = target.pod()[GRACE].as_u64().unwrap_or(DEFAULT_GRACE);
 
         let mut warnings = Vec::new();
-        if text(&target.workload["spec"]["strategy"]["type"]) == "Recreate" {
+        if target.workload["spec"]["strategy"]["type"].text() == "Recreate" {
             warnings.push(format!(
                 "its strategy is Recreate, so the old pods stop before the new ones start: calls fail \
                  in each rollout, now for up to {needed} s longer, and for good if the sidecar cannot start"
@@ -81,7 +81,7 @@ fn seconds_slept(hook: &Value) -> Option<u64> {
         return sleep["seconds"].as_u64();
     }
     let words =
-        items(&hook["exec"]["command"]).iter().flat_map(|word| text(word).split_whitespace());
+        hook["exec"]["command"].items().iter().flat_map(|word| word.text().split_whitespace());
     let words: Vec<_> = words.collect();
     let is = |word: &str, programs: &[&str]| {
         word.rsplit('/').next().is_some_and(|name| programs.contains(&name))

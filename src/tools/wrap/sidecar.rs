@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 
 use super::certificate::{self, Certificate};
-use super::object::{items, list_at, mapping_at, named, text};
+use super::object::{list_at, mapping_at, named};
 use super::port::{ADMIN_PORT_NAME, PortPlan};
 use super::resources;
 use super::shutdown::Shutdown;
@@ -92,7 +92,7 @@ impl Sidecar<'_> {
         let mut warnings = Vec::new();
         let Target { hooks, image, container, settings, .. } = self.target;
         let flags = settings.iter().filter(|setting| !setting.value.is_empty());
-        let paths = items(&container["volumeMounts"]).iter().map(|mount| text(&mount["mountPath"]));
+        let paths = container["volumeMounts"].items().iter().map(|mount| mount["mountPath"].text());
         let mut names = flags.map(|setting| setting.name).chain(paths);
         if !self.target.options.overrides.no_client_auth
             && names.any(|name| name.contains("client-ca"))
@@ -106,7 +106,7 @@ impl Sidecar<'_> {
             });
         }
         let has_side_effects =
-            hooks.iter().any(|hook| text(&hook.entry["sideEffects"]) == "NoneOnDryRun")
+            hooks.iter().any(|hook| hook.entry["sideEffects"].text() == "NoneOnDryRun")
                 || image.registers.as_ref().is_some_and(|known| known.has_side_effects);
         if has_side_effects && !self.is_given("--no-resend") {
             warnings.push(

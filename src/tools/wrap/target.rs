@@ -3,9 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use super::images::{self, Image};
-use super::object::{
-    PortRef, indices, is, is_workload, items, may_be_in, namespace, template, text,
-};
+use super::object::{PortRef, indices, is, is_workload, may_be_in, template};
 use super::options::{Options, Overrides};
 use super::outcome::Problems;
 use super::route::{
@@ -85,7 +83,7 @@ impl<'a> Target<'a> {
                 );
                 continue;
             }
-            let container = &items(&template["spec"]["containers"])[container_index];
+            let container = &template["spec"]["containers"].items()[container_index];
             let mut target = Self {
                 objects,
                 options,
@@ -126,12 +124,12 @@ impl<'a> Target<'a> {
 
     /// The objects that may be in the workload's namespace.
     pub fn neighbours(&self) -> impl Iterator<Item = &'a Value> {
-        self.objects.iter().filter(|object| may_be_in(object, namespace(self.workload)))
+        self.objects.iter().filter(|object| may_be_in(object, self.workload.namespace()))
     }
 
     /// The container's entries in `ports` for this port, with their indices.
     pub fn entries(&self) -> impl Iterator<Item = (usize, &'a Value)> {
-        let all = items(&self.container["ports"]).iter().enumerate();
+        let all = self.container["ports"].items().iter().enumerate();
         all.filter(|(_, entry)| PortRef::Number(self.port).means(entry))
     }
 
@@ -139,7 +137,7 @@ impl<'a> Target<'a> {
     pub fn service_ports(&self) -> Vec<ServicePort> {
         let mut found = Vec::new();
         for &service in &self.services {
-            for (index, entry) in items(&self.objects[service]["spec"]["ports"]).iter().enumerate()
+            for (index, entry) in self.objects[service]["spec"]["ports"].items().iter().enumerate()
             {
                 if let Some(port) = target_of(entry).filter(|port| self.has(port)) {
                     let by_number = matches!(port, PortRef::Number(_));
@@ -205,7 +203,7 @@ fn reached(services: &[&Value], reference: &ServiceRef) -> Option<PortRef> {
 fn no_service(objects: &[Value], workload: &Value) -> String {
     let is_stray = |service: &&Value| {
         is(service, "", "Service")
-            && may_be_in(service, namespace(workload))
+            && may_be_in(service, workload.namespace())
             && !objects.iter().any(|other| is_workload(other) && selects(service, other))
     };
     let mut problem = "no Service in the input selects its pods and leads to the webhook's port; \
@@ -220,8 +218,8 @@ fn no_service(objects: &[Value], workload: &Value) -> String {
 /// A Service's own port is easily taken for the pod's, and a pod need not declare the one it has.
 fn check_is_target(services: &[&Value], template: &Value, port: &PortRef) -> Result<()> {
     let &PortRef::Number(number) = port else { return Ok(()) };
-    let mut entries = services.iter().flat_map(|service| items(&service["spec"]["ports"]));
-    let mut containers = items(&template["spec"]["containers"]).iter();
+    let mut entries = services.iter().flat_map(|service| service["spec"]["ports"].items());
+    let mut containers = template["spec"]["containers"].items().iter();
     let is_the_pods = entries.any(|entry| target_of(entry).as_ref() == Some(port))
         || containers.any(|container| number_of(container, port).is_some());
     match services.iter().find_map(|service| target_port(service, number)) {
@@ -234,10 +232,10 @@ fn check_is_target(services: &[&Value], template: &Value, port: &PortRef) -> Res
 
 /// The index of the container that listens on a port, and the port's number.
 fn listener(template: &Value, port: &PortRef, wanted: Option<&str>) -> Result<(usize, u16)> {
-    let containers = items(&template["spec"]["containers"]);
-    let names = || list(containers.iter().map(|container| text(&container["name"]).to_owned()));
+    let containers = template["spec"]["containers"].items();
+    let names = || list(containers.iter().map(|container| container["name"].text().to_owned()));
     let candidates: Vec<_> = (containers.iter().enumerate())
-        .filter(|(_, container)| wanted.is_none_or(|wanted| text(&container["name"]) == wanted))
+        .filter(|(_, container)| wanted.is_none_or(|wanted| container["name"].text() == wanted))
         .collect();
     if let (Some(wanted), []) = (wanted, candidates.as_slice()) {
         bail!("it has no container called {wanted}, only {}", names());
@@ -248,7 +246,7 @@ fn listener(template: &Value, port: &PortRef, wanted: Option<&str>) -> Result<(u
         return Ok(found);
     }
     if let Some(owner) = containers.iter().find(|other| number_of(other, port).is_some()) {
-        bail!("port {port} belongs to container {}; correct --container", text(&owner["name"]));
+        bail!("port {port} belongs to container {}; correct --container", owner["name"].text());
     }
     // Declaring a port is optional, unless it is to have a name.
     let &PortRef::Number(number) = port else {

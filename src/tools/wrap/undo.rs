@@ -19,7 +19,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::object::{fields, items, mapping_at, text};
+use super::object::mapping_at;
 use crate::engine::json::pointer::{escape, unescape};
 use crate::tools::files::{Changes, Value};
 
@@ -65,7 +65,7 @@ pub fn apply(holder: &mut Value) -> Result<bool> {
     };
     let damaged =
         || format!("its annotation {ANNOTATION} is damaged; apply the original manifest instead");
-    let record = serde_json::from_str::<serde_json::Value>(text(&record)).ok();
+    let record = serde_json::from_str::<serde_json::Value>(record.text()).ok();
     let record = Value::from(record.with_context(damaged)?);
     let version = record["v"].as_u64().with_context(damaged)?;
     ensure!(
@@ -76,7 +76,7 @@ pub fn apply(holder: &mut Value) -> Result<bool> {
     // A step may change what another one's path goes by, so all are followed before any is taken.
     let (mut sets, mut removals) = (Vec::new(), BTreeMap::new());
     for step in record["undo"].as_array().with_context(damaged)? {
-        let [Value::String(verb), Value::String(path), rest @ ..] = items(step) else {
+        let [Value::String(verb), Value::String(path), rest @ ..] = step.items() else {
             bail!(damaged())
         };
         match (verb.as_str(), rest, follow(holder, path)) {
@@ -131,7 +131,7 @@ fn undo_steps(path: &str, before: Option<&Value>, after: &Value, steps: &mut Vec
     }
     let child = |key: Option<&str>, index| match key {
         Some(key) => format!("{path}/{}", escape(key)),
-        None => format!("{path}/{}", escape(&selector(items(after), index))),
+        None => format!("{path}/{}", escape(&selector(after.items(), index))),
     };
     if let Some(changes) = before.and_then(|before| Changes::between(before, after)) {
         for (index, old) in changes.old.iter().enumerate() {
@@ -150,8 +150,8 @@ fn undo_steps(path: &str, before: Option<&Value>, after: &Value, steps: &mut Vec
         && matches!(after, Value::Array(_) | Value::Object(_))
     {
         // Others may add to a collection that wrap made, as `kubectl rollout restart` does.
-        let keys = fields(after).map(|(key, _)| Some(key.as_str()));
-        let children = keys.chain(items(after).iter().map(|_| None)).enumerate();
+        let keys = after.fields().map(|(key, _)| Some(key.as_str()));
+        let children = keys.chain(after.items().iter().map(|_| None)).enumerate();
         steps.extend(children.map(|(index, key)| step("remove", &child(key, index), None)));
         steps.push(step("prune", path, before));
     } else {

@@ -70,7 +70,7 @@ fn equal(block: &[u8; BLOCK], bits: u8, byte: u8) -> u64 {
 fn mask(block: &[u8; BLOCK], test: impl Fn(u8x16) -> u8x16) -> u64 {
     let lanes = block.as_chunks::<16>().0.iter().enumerate();
     lanes.fold(0, |mask, (index, &lane)| {
-        mask | u64::from(test(u8x16::new(lane)).to_bitmask()) << (16 * index)
+        mask | u64::from(test(u8x16::from(lane)).to_bitmask()) << (16 * index)
     })
 }
 

@@ -8,7 +8,7 @@ use wide::u8x16;
 pub fn plain_end(text: &[u8], start: usize) -> usize {
     let (lanes, tail) = text[start..].as_chunks::<16>();
     for (index, &lane) in lanes.iter().enumerate() {
-        let stops = stops(u8x16::new(lane)).to_bitmask();
+        let stops = stops(u8x16::from(lane)).to_bitmask();
         if stops != 0 {
             return start + 16 * index + stops.trailing_zeros() as usize;
         }
@@ -23,7 +23,7 @@ pub fn plain_end(text: &[u8], start: usize) -> usize {
 pub fn plain_string(text: &[u8], start: usize) -> Option<&str> {
     let rest = text.get(start + 1..)?;
     for (index, &lane) in rest.as_chunks::<16>().0.iter().take(6).enumerate() {
-        let bytes = u8x16::new(lane);
+        let bytes = u8x16::from(lane);
         let stops = (stops(bytes) | (bytes.max(u8x16::splat(0x80)).simd_eq(bytes))).to_bitmask();
         if stops != 0 {
             let (content, after) = rest.split_at(16 * index + stops.trailing_zeros() as usize);

@@ -10,6 +10,7 @@ use uuid::Uuid;
 
 use super::Subject;
 use super::objects::{self, TIME};
+use crate::engine::reuse::NAME_ALPHABET;
 
 /// The review of a pod with `variables` environment variables.
 ///
@@ -25,8 +26,8 @@ pub fn fresh_values() -> Vec<(&'static str, String)> {
     // Not this second, so that a webhook's own timestamp is never taken for a copy of ours.
     let time = SystemTime::now() - Duration::from_secs(2);
     vec![
-        (NAME, with_new_suffix(NAME)),
-        (TOKEN_VOLUME, with_new_suffix(TOKEN_VOLUME)),
+        (NAME, generate_name(NAME.trim_end_matches('x'))),
+        (TOKEN_VOLUME, generate_name(TOKEN_VOLUME.trim_end_matches('x'))),
         (POD_UID, Uuid::new_v4().to_string()),
         (TIME, humantime::format_rfc3339_seconds(time).to_string()),
     ]
@@ -42,10 +43,10 @@ const CONTROLLER: &str = concat!(
     r#""groups":["system:serviceaccounts","system:serviceaccounts:kube-system","system:authenticated"]}"#,
 );
 
-/// Replaces the last five characters as the server would: with no vowels, and no 0, 1 or 3.
-fn with_new_suffix(name: &str) -> String {
-    let suffix = (0..5).filter_map(|_| fastrand::choice(b"bcdfghjklmnpqrstvwxz2456789"));
-    name[..name.len() - 5].chars().chain(suffix.map(|&byte| char::from(byte))).collect()
+/// Adds five characters, as the server does to a `generateName`.
+pub fn generate_name(base: &str) -> String {
+    let suffix = (0..5).filter_map(|_| fastrand::choice(NAME_ALPHABET));
+    base.chars().chain(suffix.map(|&byte| char::from(byte))).collect()
 }
 
 fn pod(variables: usize, is_validating: bool) -> String {

@@ -19,10 +19,11 @@ use crate::proxy::config::Config;
 use crate::proxy::rule_source::RuleSource;
 use crate::proxy::server::Server;
 use crate::proxy::tls::{self, ClientTlsConfig};
-use crate::proxy::upstream::{Upstream, UpstreamConfig};
+use crate::proxy::upstream::{Upstream, UpstreamConfig, is_loopback};
 use crate::tools::replay::client::Target;
-use crate::tools::survey::configuration::{Service, Webhook};
+use crate::tools::survey::configuration::Webhook;
 use crate::tools::survey::kubectl::{Failed, Kubectl};
+use crate::tools::wrap::ServiceRef;
 
 /// How to reach the webhook, where its configuration does not do.
 pub struct Options {
@@ -53,20 +54,17 @@ impl Connection {
     pub fn open(kubectl: &Kubectl, webhook: &Webhook, options: &Options) -> Result<Self> {
         let directory = tempfile::Builder::new().prefix("hooktrim-").tempdir();
         let directory = directory.context("cannot make a temporary directory")?;
-        let config = &webhook.client_config;
+        let bundle = webhook.entry()["clientConfig"]["caBundle"].text();
         let mut ca = directory.path().join("webhook-ca.crt");
         if let Some(given) = &options.ca {
             ca.clone_from(given);
         } else {
-            ensure!(
-                !config.ca_bundle.is_empty(),
-                "it has no caBundle to be verified by; pass --ca"
-            );
-            std::fs::write(&ca, STANDARD.decode(&config.ca_bundle).context("bad caBundle")?)?;
+            ensure!(!bundle.is_empty(), "it has no caBundle to be verified by; pass --ca");
+            std::fs::write(&ca, STANDARD.decode(bundle).context("bad caBundle")?)?;
         }
 
         let mut port_forward = None;
-        let url = match (&options.address, &config.service) {
+        let url = match (&options.address, &webhook.service) {
             (Some(address), _) => format!("https://{address}"),
             (None, None) => webhook.origin(),
             (None, Some(service)) => {
@@ -75,9 +73,6 @@ impl Connection {
                 format!("https://{address}")
             }
         };
-        let is_loopback = |host: &str| {
-            host == "localhost" || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
-        };
         Ok(Self {
             is_remote: port_forward.is_some() || !is_loopback(&host_of(&url)?),
             origin: UpstreamConfig {
@@ -85,7 +80,7 @@ impl Connection {
                 server_name: Some(host_of(&webhook.origin())?),
                 ..UpstreamConfig::new(url)
             },
-            path: webhook.path().into(),
+            path: webhook.url().1.into(),
             directory,
             _port_forward: port_forward,
         })
@@ -132,8 +127,8 @@ fn host_of(url: &str) -> Result<String> {
 struct PortForward(Child);
 
 impl PortForward {
-    fn start(kubectl: &Kubectl, service: &Service) -> Result<(Self, SocketAddr)> {
-        let Service { namespace, name, port, .. } = service;
+    fn start(kubectl: &Kubectl, service: &ServiceRef) -> Result<(Self, SocketAddr)> {
+        let ServiceRef { namespace, name, port } = service;
         let mut this = Self(kubectl.spawn(&[
             "port-forward",
             "--address=127.0.0.1",

@@ -45,7 +45,7 @@ pub fn pick(cluster: &Cluster, webhook: &Webhook, preferred: &[&str]) -> Result<
 
 impl Object {
     pub fn uid(&self) -> &str {
-        self.value["metadata"]["uid"].as_str().unwrap_or_default()
+        self.value["metadata"]["uid"].text()
     }
 
     /// The service account of the controller that made this pod as one of many copies.
@@ -145,13 +145,12 @@ fn is_selected(cluster: &Cluster, webhook: &Webhook, object: &Value) -> bool {
 /// A selector in the form that a list's `labelSelector` takes.
 fn to_query(selector: &Value) -> String {
     let mut terms = Vec::new();
-    for (key, value) in selector["matchLabels"].as_object().into_iter().flatten() {
-        terms.push(format!("{key}={}", value.as_str().unwrap_or_default()));
+    for (key, value) in selector["matchLabels"].fields() {
+        terms.push(format!("{key}={}", value.text()));
     }
-    for expression in selector["matchExpressions"].as_array().unwrap_or_default() {
-        let [key, operator] =
-            ["key", "operator"].map(|name| expression[name].as_str().unwrap_or_default());
-        let values = expression["values"].as_array().unwrap_or_default();
+    for expression in selector["matchExpressions"].items() {
+        let [key, operator] = ["key", "operator"].map(|name| expression[name].text());
+        let values = expression["values"].items();
         let values: Vec<_> = values.iter().filter_map(Value::as_str).collect();
         terms.push(match operator {
             "Exists" => key.to_owned(),

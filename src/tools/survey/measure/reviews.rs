@@ -9,6 +9,7 @@ use uuid::Uuid;
 use super::objects::Object;
 use crate::tools::files::{Stream, Value};
 use crate::tools::replay::generate::Subject;
+use crate::tools::replay::generate::burst::generate_name;
 use crate::tools::replay::sample::{Sample, Workload};
 use crate::tools::survey::configuration::{Type, Webhook};
 
@@ -17,15 +18,17 @@ pub fn copies(webhook: &Webhook, object: &Object, count: usize) -> Result<Worklo
     let metadata = &object.value["metadata"];
     let place: Vec<_> =
         ["namespace", "name"].iter().filter_map(|key| metadata[key].as_str()).collect();
-    let name = format!("{} {}", text(&object.value["kind"]), place.join("/"));
+    let name = format!("{} {}", object.value["kind"].text(), place.join("/"));
     let mut samples = Vec::new();
     for _ in 0..count {
         let mut review = review(webhook, object)?;
-        for volume in object.value["spec"]["volumes"].as_array().unwrap_or_default() {
-            let name = text(&volume["name"]);
+        for volume in object.value["spec"]["volumes"].items() {
+            let name = volume["name"].text();
             if name.starts_with(TOKEN_VOLUME) {
-                review = review
-                    .replace(&format!("\"{name}\""), &format!("\"{}\"", generate(TOKEN_VOLUME)));
+                review = review.replace(
+                    &format!("\"{name}\""),
+                    &format!("\"{}\"", generate_name(TOKEN_VOLUME)),
+                );
             }
         }
         samples.push(Arc::new(Sample::new(review.into()).map_err(|cause| anyhow!(cause))?));
@@ -40,7 +43,7 @@ fn review(webhook: &Webhook, object: &Object) -> Result<String> {
     let mut value = object.value.clone();
     // A webhook may put an Event on what it is asked about, and that must not be the live object.
     let identity = [
-        ("name", generate(OWN_NAME)),
+        ("name", generate_name(OWN_NAME)),
         ("generateName", OWN_NAME.into()),
         ("uid", Uuid::new_v4().to_string()),
     ];
@@ -54,7 +57,8 @@ fn review(webhook: &Webhook, object: &Object) -> Result<String> {
     }
     let (json, metadata) = (value.to_json(), &value["metadata"]);
     let [api_version, kind, name, namespace] =
-        [&value["apiVersion"], &value["kind"], &metadata["name"], &metadata["namespace"]].map(text);
+        [&value["apiVersion"], &value["kind"], &metadata["name"], &metadata["namespace"]]
+            .map(Value::text);
     let old_object = (!object.on_create).then_some(json.as_str());
     let review = Subject { api_version, kind, name, namespace }.review(&json, old_object);
 
@@ -101,15 +105,4 @@ fn undo_creation(value: &mut Value, object: &Object, seen_by: Type) {
     if let Some(Value::Array(managers)) = value.pointer_mut("/metadata/managedFields") {
         managers.retain(|entry| entry.get("subresource").is_none());
     }
-}
-
-/// Adds five characters, as the server does to a `generateName`.
-fn generate(base: &str) -> String {
-    const ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
-    let suffix = (0..5).map(|_| char::from(ALPHABET[fastrand::usize(..ALPHABET.len())]));
-    base.chars().chain(suffix).collect()
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }

@@ -13,7 +13,7 @@ use std::path::Path;
 use anyhow::{Result, bail, ensure};
 
 use super::images::IN_MEMORY_SETTINGS;
-use super::object::{is, items, name, named, text};
+use super::object::{is, named};
 use super::settings::{self, has_word};
 use super::target::Target;
 use crate::tools::files::Value;
@@ -202,7 +202,7 @@ fn possible_secrets<'a>(target: &Target<'a>) -> Result<Vec<&'a str>> {
     ensure!(
         !possible.is_empty(),
         "container {} mounts no Secret that may hold its certificate; {remedy}",
-        text(&target.container["name"])
+        target.container["name"].text()
     );
     Ok(possible.iter().map(|mount| mount.name).collect())
 }
@@ -212,7 +212,7 @@ fn likely_secrets<'a>(target: &Target<'a>) -> Vec<&'a str> {
     let mut names = Vec::new();
     for object in target.neighbours() {
         let is_secret = is(object, "", "Secret");
-        let name = if is_secret { name(object) } else { text(&object["spec"]["secretName"]) };
+        let name = if is_secret { object.name() } else { object["spec"]["secretName"].text() };
         if has_word(name, CERTIFICATE) && !is_for_other_use(name) {
             names.push(name);
         }
@@ -238,22 +238,23 @@ fn is_issued_for_service(target: &Target, secret: &str) -> bool {
     let is_called = |service: &str| target.hooks.iter().any(|hook| hook.service.name == service);
     target.neighbours().any(|object| {
         if is(object, "cert-manager.io", "Certificate") {
-            let mut services = items(&object["spec"]["dnsNames"])
+            let mut services = object["spec"]["dnsNames"]
+                .items()
                 .iter()
-                .filter_map(|host| text(host).split('.').next());
-            return text(&object["spec"]["secretName"]) == secret && services.any(is_called);
+                .filter_map(|host| host.text().split('.').next());
+            return object["spec"]["secretName"].text() == secret && services.any(is_called);
         }
         let annotations = &object["metadata"]["annotations"];
-        text(&annotations["service.beta.openshift.io/serving-cert-secret-name"]) == secret
-            && is_called(name(object))
+        annotations["service.beta.openshift.io/serving-cert-secret-name"].text() == secret
+            && is_called(object.name())
     })
 }
 
 /// Whether cert-manager keeps a CA in `secret`, or issues from it.
 fn is_authority(objects: &[Value], secret: &str) -> bool {
     objects.iter().map(|object| &object["spec"]).any(|spec| {
-        text(&spec["ca"]["secretName"]) == secret
-            || (text(&spec["secretName"]) == secret && spec["isCA"] == Value::Bool(true))
+        spec["ca"]["secretName"].text() == secret
+            || (spec["secretName"].text() == secret && spec["isCA"] == Value::Bool(true))
     })
 }
 

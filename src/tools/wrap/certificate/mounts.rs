@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use crate::tools::files::Value;
-use crate::tools::wrap::object::{items, text};
 use crate::tools::wrap::settings::has_word;
 use crate::tools::wrap::target::Target;
 
@@ -25,7 +24,7 @@ impl SecretMount<'_> {
         if self.items.is_empty() {
             return is_mounted(key);
         }
-        self.items.iter().any(|item| text(&item["key"]) == key && is_mounted(text(&item["path"])))
+        self.items.iter().any(|item| item["key"].text() == key && is_mounted(item["path"].text()))
     }
 
     /// Whether the name of the Secret or of its volume, or the mount's path, has one of `words`.
@@ -44,10 +43,10 @@ pub struct Location<'a> {
 
 pub fn secrets<'a>(target: &Target<'a>) -> impl Iterator<Item = SecretMount<'a>> + use<'a> {
     let mut found = Vec::new();
-    for mount in items(&target.container["volumeMounts"]) {
-        let volumes = items(&target.pod()["volumes"]).iter().enumerate();
+    for mount in target.container["volumeMounts"].items() {
+        let volumes = target.pod()["volumes"].items().iter().enumerate();
         for (index, volume) in volumes.filter(|(_, volume)| volume["name"] == mount["name"]) {
-            let projected = items(&volume["projected"]["sources"]).iter().enumerate();
+            let projected = volume["projected"]["sources"].items().iter().enumerate();
             let projected =
                 projected.map(|(at, source)| (format!("projected/sources/{at}/"), source, "name"));
             for (at, source, key) in projected.chain([(String::new(), volume, "secretName")]) {
@@ -55,10 +54,10 @@ pub fn secrets<'a>(target: &Target<'a>) -> impl Iterator<Item = SecretMount<'a>>
                 found.push(SecretMount {
                     name,
                     name_at: format!("/spec/volumes/{index}/{at}secret/{key}"),
-                    volume: text(&volume["name"]),
-                    path: text(&mount["mountPath"]),
-                    sub_path: text(&mount["subPath"]),
-                    items: items(&source["secret"]["items"]),
+                    volume: volume["name"].text(),
+                    path: mount["mountPath"].text(),
+                    sub_path: mount["subPath"].text(),
+                    items: source["secret"]["items"].items(),
                 });
             }
         }
@@ -68,16 +67,16 @@ pub fn secrets<'a>(target: &Target<'a>) -> impl Iterator<Item = SecretMount<'a>>
 
 /// Follows a path of the container through the innermost mount that holds it.
 pub fn locate<'a>(target: &Target<'a>, file: &str) -> Option<Location<'a>> {
-    let file = Path::new(text(&target.container["workingDir"])).join(file);
-    let (mount, rest) = (items(&target.container["volumeMounts"]).iter())
+    let file = Path::new(target.container["workingDir"].text()).join(file);
+    let (mount, rest) = (target.container["volumeMounts"].items().iter())
         .filter_map(|mount| Some((mount, file.strip_prefix(mount["mountPath"].as_str()?).ok()?)))
         .min_by_key(|(_, rest)| rest.components().count())?;
-    let steps = Path::new(text(&mount["subPath"])).iter().chain(rest);
+    let steps = Path::new(mount["subPath"].text()).iter().chain(rest);
     let path = steps.map(|step| step.to_string_lossy()).collect::<Vec<_>>().join("/");
 
     // Of the Secrets in a projected volume, one that lists the file comes before one that lists none.
-    let volume = text(&mount["name"]);
-    let lists = |secret: &SecretMount| secret.items.iter().any(|item| text(&item["path"]) == path);
+    let volume = mount["name"].text();
+    let lists = |secret: &SecretMount| secret.items.iter().any(|item| item["path"].text() == path);
     let secret = secrets(target).filter(|secret| secret.volume == volume);
     let secret = secret.min_by_key(|secret| (!lists(secret), !secret.items.is_empty()));
     Some(Location { volume, secret: secret.map(|secret| secret.name), path })

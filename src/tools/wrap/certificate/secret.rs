@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 
 use super::flags::{AUTHORITY, names_ca_key, names_directory, names_file, names_secret};
 use super::mounts::{self, SecretMount};
-use crate::tools::wrap::object::{fields, is, name, text};
+use crate::tools::wrap::object::is;
 use crate::tools::wrap::settings::{Setting, has_word};
 use crate::tools::wrap::target::Target;
 
@@ -64,8 +64,8 @@ fn candidate_keys(target: &Target, secret: &str, mounted: &[SecretMount]) -> Vec
     // A volume's `items` may have given a key another name.
     let key_of = |file: &str| {
         let mut renamed = mounted.iter().flat_map(|mount| mount.items);
-        let item = renamed.find(|item| file_name(text(&item["path"])) == file);
-        item.map_or(file, |item| text(&item["key"])).to_owned()
+        let item = renamed.find(|item| file_name(item["path"].text()) == file);
+        item.map_or(file, |item| item["key"].text()).to_owned()
     };
     let key_named_by = |setting: &Setting| match mounts::locate(target, setting.value) {
         Some(at) => (at.secret == Some(secret)).then(|| key_of(file_name(&at.path))),
@@ -96,9 +96,9 @@ fn candidate_keys(target: &Target, secret: &str, mounted: &[SecretMount]) -> Vec
 /// The keys of a Secret that is in the input.
 fn stored_keys<'a>(target: &Target<'a>, secret: &str) -> Vec<&'a str> {
     let found =
-        target.neighbours().filter(|object| is(object, "", "Secret") && name(object) == secret);
+        target.neighbours().filter(|object| is(object, "", "Secret") && object.name() == secret);
     let data =
-        found.flat_map(|object| fields(&object["data"]).chain(fields(&object["stringData"])));
+        found.flat_map(|object| object["data"].fields().chain(object["stringData"].fields()));
     data.map(|(key, _)| key.as_str()).collect()
 }
 
