@@ -9,10 +9,10 @@ from harness.tools import Json, corpus_review
 
 from .routes import INSTANT, NO_WEBHOOK
 from .rows.catalog import RULES
-from .rows.overload import LOADS, WAYS, load_cell, mebibytes, other_cell, whole_percent
+from .rows.overload import LOADS, WAYS, load_cell, other_cell
 from .rows.policies import ENGINES
 from .rows.writes import FRAMEWORKS, MUTATOR
-from .section import duration, ratio, size, table
+from .section import duration, mebibytes, ratio, size, table, whole_percent
 
 _LARGE_POD, _CATALOG = "pod-create-200k", "catalog-apply-700k"
 

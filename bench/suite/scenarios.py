@@ -113,6 +113,12 @@ def _waiting(wait: str, times: Sequence[float], namespace: str = BUSY) -> Writer
     return Writer(namespace, times, annotations={"wait": wait})
 
 
+def _varied(times: Sequence[float]) -> list[Writer]:
+    """Each call waits for one of nine times, from 0.3 to 2.7 s."""
+    shuffled = random.Random("varied").sample(times, len(times))
+    return [_waiting(f"{300 * (step + 1)}ms", sorted(shuffled[step::9])) for step in range(9)]
+
+
 SPIKE = Scenario(TEN_A_SECOND, [Writer(BUSY, at_random(5.5, 0, 15)), Writer(BUSY, [SPIKE_AT] * 60)], seconds=18)
 
 # Webhooks that look slow and are not overloaded, each with a name for `--trace` and a description.
@@ -124,6 +130,14 @@ HARMLESS = {
     "mixed": (
         "Calls of 1 ms at 20 a second, joined by calls of 2 s at 10",
         Scenario(_WAITING, [_waiting("1ms", at_random(20, 0, 10)), _waiting("2s", at_random(10, 3, 10))], seconds=13),
+    ),
+    "dear": (
+        "Calls of 5 ms give way to calls of 2 s, at 30 a second",
+        Scenario(_WAITING, [_waiting("5ms", at_random(2, 0, 3)), _waiting("2s", at_random(30, 3, 10))], seconds=13),
+    ),
+    "varied": (
+        "Calls of 5 ms give way to calls of 0.3 to 2.7 s, at 30 a second",
+        Scenario(_WAITING, [_waiting("5ms", at_random(2, 0, 3)), *_varied(at_random(30, 3, 10))], seconds=13),
     ),
     "freeze": (
         "Waits 50 ms, at 30 a second, and freezes for 5 s",

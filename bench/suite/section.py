@@ -111,3 +111,11 @@ def percent(value: float) -> str:
 def _three_digits(value: float) -> str:
     decimals = 0 if value >= 99.95 else 1 if value >= 9.995 else 2
     return f"{value:,.{decimals}f}"
+
+
+def whole_percent(value: float) -> str:
+    return f"{value:.0f}%"
+
+
+def mebibytes(value: float) -> str:
+    return f"{value:.0f} MiB"

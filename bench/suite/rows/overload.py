@@ -21,7 +21,7 @@ from ..scenarios import (
     flood,
     on_two_paths,
 )
-from ..section import Case, Section, duration
+from ..section import Case, Section, duration, mebibytes, whole_percent
 from ..trial import CAPACITY, DIRECT, WRAPPED, Outcome, Way, median_wait
 
 LOADS = (1.5, 3)
@@ -147,14 +147,6 @@ def load_cell(run: Json) -> str:
 
 def other_cell(way: Json) -> str:
     return f"{whole_percent(way['other'])}, {duration(way['other wait'])}"
-
-
-def whole_percent(value: float) -> str:
-    return f"{value:.0f}%"
-
-
-def mebibytes(value: float) -> str:
-    return f"{value:.0f} MiB"
 
 
 def _floods(rig: Rig, webhook: Webhook, loads: Sequence[float]) -> list[Json]:

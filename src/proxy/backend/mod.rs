@@ -9,6 +9,8 @@ pub(crate) mod webhook;
 
 use std::sync::Arc;
 
+use tokio::time::Instant;
+
 pub(crate) use self::call::{Call, Purpose};
 pub(crate) use self::function::{Function, FunctionInput};
 pub(crate) use self::mutators::{Fallback, Mutators};
@@ -54,9 +56,20 @@ impl Callee {
     /// As [`Callee::ask`], for a call of our own, which waits until no real one does.
     pub(crate) async fn ask_when_idle(self: &Arc<Self>, call: Call) -> Result<Reply, Fault> {
         let Some(queue) = &self.queue else { return self.ask(call, None).await };
-        let mut ticket = queue.ticket(&call.head, call.review.facts(), call.deadline, call.timeout);
+        let mut ticket = queue.ticket(
+            &call.head,
+            call.review.facts(),
+            call.deadline,
+            call.timeout,
+            self.slow_handshake(),
+        );
         ticket.yields = true;
         self.ask(call, Some(&queue.enter(ticket).await)).await
+    }
+
+    /// When the backend was slow to take its latest connection, if it was.
+    pub(crate) fn slow_handshake(&self) -> Option<Instant> {
+        self.backend.upstream()?.slow_handshake()
     }
 
     async fn send(self: Arc<Self>, call: Call, withdrawal: Withdrawal) -> Result<Reply, Fault> {

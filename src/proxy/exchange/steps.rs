@@ -28,7 +28,9 @@ impl Exchange {
     pub(super) async fn wait_for_turn(&self, facts: &Facts) -> Result<Option<&Arc<Place>>, Fault> {
         let Some(queue) = &self.proxy.callee.queue else { return Ok(None) };
         let enter = async || {
-            let ticket = queue.ticket(&self.head, facts, self.deadline, self.timeout);
+            let slow_handshake = self.proxy.callee.slow_handshake();
+            let ticket =
+                queue.ticket(&self.head, facts, self.deadline, self.timeout, slow_handshake);
             let mut waiting = self.meter.waiting();
             let last_moment = self.deadline - inbound::TIME_TO_ANSWER;
             let place = timeout_at(last_moment, queue.enter(ticket)).await;

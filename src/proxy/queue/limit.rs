@@ -9,7 +9,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::onset::{Ending, Onset, Sample, Sign};
+use super::onset::{Onset, Sign};
+use super::sample::{Arrival, Ending, Sample};
 use super::search::Search;
 
 /// The value of `--max-concurrency`.
@@ -93,7 +94,7 @@ impl Limit {
             // A higher limit may only make each call slower.
             seconds *= (limited.search.target() as f64 / self.recent_crowd).max(1.0);
         }
-        Duration::from_secs_f64(self.peak_seconds.max(1.5 * seconds) + 0.15)
+        Duration::from_secs_f64(1.5 * seconds.max(self.peak_seconds) + 0.15)
     }
 
     /// Lifts a limit that the passing of time has shown to be needless.
@@ -110,10 +111,9 @@ impl Limit {
         }
     }
 
-    /// Notes that a call has come, while `in_flight` others are out.
-    pub(super) fn arriving(&mut self, in_flight: usize, timeout: Duration, now: Instant) {
-        if matches!(self.state, State::Unlimited) && self.onset.suspects(in_flight, timeout, now) {
-            self.impose(in_flight, None, now);
+    pub(super) fn arriving(&mut self, arrival: Arrival) {
+        if matches!(self.state, State::Unlimited) && self.onset.suspects(arrival) {
+            self.impose(arrival.in_flight, None, arrival.now);
         }
     }
 
@@ -122,11 +122,13 @@ impl Limit {
         let mut is_typical = sample.ending != Ending::Abandoned;
         match &mut self.state {
             State::Fixed(_) => {}
-            State::Unlimited => {
-                if let Sign::Overloaded { guess } = self.onset.read(sample) {
-                    return self.impose(in_flight, Some(guess), sample.ended);
+            State::Unlimited => match self.onset.read(sample) {
+                Sign::Healthy | Sign::Unclear => {}
+                Sign::Suspect => return self.impose(in_flight, None, sample.ended),
+                Sign::Overloaded { throughput } => {
+                    return self.impose(in_flight, Some(throughput), sample.ended);
                 }
-            }
+            },
             State::Limited(limited) => {
                 is_typical &= sample.sent >= limited.since;
                 if is_full {
@@ -137,9 +139,9 @@ impl Limit {
                         && sample.sent_beside < 2 * limited.search.target();
                     return match self.onset.settle(sample, is_trial) {
                         Sign::Healthy => self.lift(),
-                        Sign::Unclear => {}
-                        Sign::Overloaded { guess } => {
-                            self.impose(in_flight, Some(guess), sample.ended)
+                        Sign::Unclear | Sign::Suspect => {}
+                        Sign::Overloaded { throughput } => {
+                            self.impose(in_flight, Some(throughput), sample.ended)
                         }
                     };
                 }
@@ -161,19 +163,21 @@ impl Limit {
         }
     }
 
-    /// There is a `guess` at the right limit, unless overload is only suspected.
-    fn impose(&mut self, in_flight: usize, guess: Option<usize>, now: Instant) {
-        if guess.is_some() {
+    /// The backend's `throughput` is known, unless overload is only suspected.
+    fn impose(&mut self, in_flight: usize, throughput: Option<f64>, now: Instant) {
+        if throughput.is_some() {
             tracing::warn!("the webhook is overloaded; further calls wait their turn");
         }
-        let search = Search::new(guess.unwrap_or(0), now);
+        // By Little's law this many calls keep it busy. The factor leaves a margin.
+        let guess = 1.5 * throughput.unwrap_or(0.0) * self.onset.usual_seconds();
+        let search = Search::new(guess.round() as usize, now);
         // The latest calls were slowed down, and those sent from now on will not be.
         self.recent_seconds = 2.0 * self.onset.usual_seconds();
         self.peak_seconds = 0.0;
         self.recent_crowd = search.target() as f64;
         // Twice this leaves room for a few idle tenants, and not for a second pile.
         let limit = in_flight / 2 + search.target();
-        let is_unproven = guess.is_none();
+        let is_unproven = throughput.is_none();
         self.state =
             State::Limited(Limited { limit, search, is_unproven, since: now, last_wait: now });
     }

@@ -18,7 +18,7 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::limit::Limit;
-use super::onset::{Ending, Sample};
+use super::sample::{Arrival, Ending, Sample};
 
 /// What the line knows about a call.
 #[derive(Clone, Copy)]
@@ -28,6 +28,8 @@ pub(crate) struct Ticket {
     pub(super) deadline: Instant,
     /// All the time that the call had when it arrived.
     pub(super) timeout: Duration,
+    /// When the backend was slow to take its latest connection, if it was.
+    pub(super) slow_handshake: Option<Instant>,
     /// It goes only when no other call waits, and never past the limit.
     pub(crate) yields: bool,
 }
@@ -111,7 +113,8 @@ impl Line {
         now: Instant,
     ) -> Result<Grant, (u64, oneshot::Receiver<Grant>)> {
         self.review(now);
-        self.limit.arriving(self.in_flight, ticket.timeout, now);
+        let Ticket { timeout, slow_handshake, .. } = ticket;
+        self.limit.arriving(Arrival { now, timeout, in_flight: self.in_flight, slow_handshake });
         self.counter += 1;
         // A new tenant starts at the back, or a stream of new ones would starve the old.
         let last_turn = self.counter;

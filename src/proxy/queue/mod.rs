@@ -6,7 +6,9 @@
 mod limit;
 mod line;
 mod onset;
+mod sample;
 mod search;
+mod steps;
 #[cfg(test)]
 mod tests;
 
@@ -48,6 +50,7 @@ impl Queue {
         facts: &Facts,
         deadline: Instant,
         timeout: Duration,
+        slow_handshake: Option<Instant>,
     ) -> Ticket {
         Ticket {
             // Controllers share a few accounts across all namespaces, so neither would do alone.
@@ -55,6 +58,7 @@ impl Queue {
             path: self.hasher.hash_one((head.headers.get(HOST), head.uri.path())),
             deadline,
             timeout,
+            slow_handshake,
             yields: false,
         }
     }

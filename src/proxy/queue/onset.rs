@@ -1,80 +1,47 @@
 //! Tells overload from a backend that is merely slow.
 //!
-//! A slow call proves nothing. Overload is when calls slow down *as more are sent*, so each answer
-//! is set against how many calls were in flight beside it:
+//! A slow call proves nothing. Overload is when calls slow down *as more are sent*, which
+//! [`Steps`] looks for in the answers.
 //!
-//! ```text
-//! in flight      1      8       16      24
-//! overloaded     20 ms  270 ms  530 ms  780 ms    two steps up, and it stays there
-//! merely slow    500    500     500     500       no step
-//! dear reviews   1      2000    2000    2000      one step
-//! one tenant     20     2000    20      2000      each fast answer leads back down
-//! ```
+//! A backend that shares its time among all calls answers hardly any once a burst has begun, and by
+//! then it is too late. So calls that pile up are also grounds to [suspect](Onset::suspects)
+//! overload, and to hold further calls back until a trial has [settled](Onset::settle) it.
 //!
-//! A backend that shares its time among all calls answers hardly any once a burst has begun, and
-//! by its third answer it is too late. So calls that pile up are also grounds to
-//! [suspect](Onset::suspects) overload, and to hold further calls back until a trial has
-//! [settled](Onset::settle) it.
+//! To hold back a dear review can lose it. So no call waits without some sign that dear reviews do
+//! not give: the backend is slow to take a connection too, its answers are those of a queue, or none
+//! comes in time anyway.
 
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-/// One call that has ended.
-pub(super) struct Sample {
-    pub(super) ending: Ending,
-    pub(super) sent: Instant,
-    pub(super) ended: Instant,
-    pub(super) timeout: Duration,
-    /// How long it took.
-    pub(super) seconds: f64,
-    /// The other calls in flight when it was sent.
-    pub(super) sent_beside: usize,
-    /// Whether other tenants had calls in flight when it ended.
-    pub(super) has_neighbours: bool,
-    /// The mean number of calls in flight meanwhile, itself included.
-    pub(super) crowd: f64,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Ending {
-    InTime,
-    Late,
-    Abandoned,
-}
+use super::sample::{Arrival, Ending, Sample};
+use super::steps::{ALIKE, STEP, Steps};
 
 /// What the answers so far say about the backend.
 pub(super) enum Sign {
     Healthy,
     Unclear,
-    /// With a first guess at the calls that keep it busy.
+    /// It takes a trial to tell.
+    Suspect,
+    /// With the answers a second that it gives.
     Overloaded {
-        guess: usize,
+        throughput: f64,
     },
 }
 
 #[derive(Default)]
 pub(super) struct Onset {
-    /// From the fastest up. Each is both slower and more crowded than the one before it.
-    steps: Vec<Step>,
-    /// The answers in a row that were two steps up or more.
-    slowed: u32,
-    /// The answers that came too late since the last steady one.
+    steps: Steps,
+    /// The answers in a row that came too late.
     late: u32,
-    /// The mean time of calls while the load is not growing, in seconds.
-    usual_seconds: Option<f64>,
+    /// When the backend was slow to take its latest connection, if it was.
+    slow_handshake: Option<Instant>,
     /// About how many answers came in the timeout before the last one, and when that was.
     answers: Option<(f64, Instant)>,
     /// A trial has found calls slow by themselves. If overload follows, it was wrong.
     was_cleared: bool,
     pile: Pile,
-}
-
-struct Step {
-    seconds: f64,
-    crowd: f64,
-    /// The answers in a row that were slower than this.
-    slower: u32,
 }
 
 /// What has happened since the last steady answer, which is one as fast as an earlier one.
@@ -93,23 +60,17 @@ struct Pile {
     /// The trial calls that were much faster, and those that were not.
     fast_trials: u32,
     slow_trials: u32,
+    /// When the latest answer came that was in time.
+    in_time: Option<Instant>,
     /// When the latest answer came, and whether any call has missed its deadline.
     answered: Option<Instant>,
     is_late: bool,
 }
 
-/// A step has this many times the calls in flight, and its calls take this many times as long.
-const STEP: f64 = 1.5;
-/// Answers within this factor are about as fast as each other.
-const ALIKE: f64 = 1.25;
 /// Calls sent within this time share one period of a CPU quota, and are alike even in overload.
 const TOGETHER: Duration = Duration::from_millis(150);
-/// Differences below this time are noise, from a garbage collector or a busy node.
-const FAST_SECONDS: f64 = 0.04;
 /// Calls that take less are in no danger, however they have grown.
 const SLOW_SECONDS: f64 = 0.25;
-/// A step that this many answers have not come down to is no longer the backend's speed.
-const STEP_LIFETIME: u32 = 100;
 /// Fewer calls than this show nothing.
 const SEVERAL: u32 = 8;
 const TRIALS: u32 = 6;
@@ -120,6 +81,9 @@ impl Pile {
         self.seconds += sample.seconds;
         self.crowd += sample.crowd;
         self.answered = Some(sample.ended);
+        if sample.ending == Ending::InTime {
+            self.in_time = self.answered;
+        }
     }
 }
 
@@ -133,11 +97,18 @@ impl Onset {
         let age = (sample.ended - last).div_duration_f64(sample.timeout);
         self.answers = Some((earlier * (-age).exp() + 1.0, sample.ended));
 
-        let is_fast = self.climb(sample);
-        self.slowed = if self.steps.len() > 2 { self.slowed + 1 } else { 0 };
-        self.late += u32::from(sample.ending == Ending::Late);
-        if self.slowed >= 2 && sample.seconds >= SLOW_SECONDS || self.late >= SEVERAL {
+        let is_fast = self.steps.add(sample);
+        let is_busy = self.slow_handshake.is_some_and(|at| at > sample.sent);
+        let has_slowed = sample.seconds >= SLOW_SECONDS && self.steps.has_slowed();
+        self.late = if sample.ending == Ending::Late { self.late + 1 } else { 0 };
+        if has_slowed && is_busy || self.late == 2 * SEVERAL {
             return self.overloaded(sample.crowd / sample.seconds);
+        }
+        // A backend that grows slower by itself looks just the same. A trial tells them apart only if
+        // it has far fewer calls than the pile.
+        if has_slowed && sample.crowd >= f64::from(SEVERAL) && self.steps.is_worth_a_trial(sample) {
+            self.pile.add(sample);
+            return Sign::Suspect;
         }
 
         let (first_sent, first_seconds) =
@@ -166,7 +137,7 @@ impl Onset {
         if !is_trial {
             // After slow answers a fast one shows little: the pile may be waiting for the
             // backend's own writes, which we hold.
-            if is_in_time && self.is_fast(sample) && mean_seconds < SLOW_SECONDS {
+            if is_in_time && self.steps.is_fast(sample) && mean_seconds < SLOW_SECONDS {
                 return self.healthy(sample);
             }
             self.pile.add(sample);
@@ -174,12 +145,12 @@ impl Onset {
         }
         let is_healthy = match answers {
             // One tenant's calls hang, and this is another's.
-            0 => sample.has_neighbours,
-            _ => 2.0 * sample.seconds > mean_seconds,
+            0 => is_in_time && sample.has_neighbours,
+            _ => STEP * sample.seconds > mean_seconds,
         };
         // One may just have been a cheap review, or have met a pause of the backend.
         let pile = &mut self.pile;
-        if is_in_time && is_healthy {
+        if is_healthy {
             pile.slow_trials += 1;
         } else {
             pile.fast_trials += 1;
@@ -187,6 +158,7 @@ impl Onset {
         pile.answered = Some(sample.ended);
         if pile.slow_trials > pile.fast_trials {
             self.was_cleared = true;
+            self.steps.come_down();
             return self.healthy(sample);
         }
         if pile.fast_trials < TRIALS {
@@ -209,25 +181,33 @@ impl Onset {
             return false;
         }
         // Such calls are now known to be slow by themselves, and raise no suspicion again.
-        self.usual_seconds = Some(mean_seconds);
+        self.steps.usual_seconds = Some(mean_seconds);
         self.was_cleared = true;
         self.pile = Pile { base: in_flight, ..Pile::default() };
         true
     }
 
-    /// Whether a call that arrives now, beside `in_flight` others, should wait for their answers.
-    pub(super) fn suspects(&mut self, in_flight: usize, timeout: Duration, now: Instant) -> bool {
+    /// Whether a call should wait for the answers to those before it.
+    pub(super) fn suspects(&mut self, arrival: Arrival) -> bool {
+        let Arrival { now, timeout, in_flight, slow_handshake } = arrival;
+        self.slow_handshake = slow_handshake;
         if in_flight == 0 {
             self.pile = Pile::default();
         }
         let pile = &mut self.pile;
-        let age = now - *pile.since.get_or_insert(now);
+        let since = *pile.since.get_or_insert(now);
+        let age = now - since;
+        let is_busy = slow_handshake.is_some_and(|at| now - at < 2 * age);
+        let is_failing = now - pile.in_time.unwrap_or(since) > timeout;
+        if !(is_busy || is_failing || self.steps.answers_lag(now)) {
+            return false;
+        }
         // A backend that freezes piles calls up too, and holding them would not help. So only
         // those count that are beyond twice its usual load.
         let per_timeout = self.answers.map_or(0.0, |(answers, _)| answers);
         let usual_growth = per_timeout * age.div_duration_f64(timeout);
         let growth = in_flight as f64 - pile.base as f64 - 2.0 * usual_growth;
-        let patience = match self.usual_seconds {
+        let patience = match self.steps.usual_seconds {
             Some(usual) => Duration::from_secs_f64(4.0 * usual).clamp(timeout / 8, timeout),
             // It may just be starting.
             None => timeout,
@@ -247,62 +227,22 @@ impl Onset {
     }
 
     pub(super) fn usual_seconds(&self) -> f64 {
-        self.usual_seconds.unwrap_or(0.0)
+        self.steps.usual_seconds.unwrap_or(0.0)
     }
 
     fn healthy(&mut self, sample: &Sample) -> Sign {
-        self.late = 0;
         self.pile = Pile { base: sample.sent_beside, ..Pile::default() };
         Sign::Healthy
     }
 
     /// Forgets the signs of overload, and keeps what is known about the backend at ease.
     fn overloaded(&mut self, throughput: f64) -> Sign {
-        self.steps.truncate(1);
-        self.slowed = 0;
+        self.steps.come_down();
         self.late = 0;
         self.pile = Pile::default();
         if std::mem::take(&mut self.was_cleared) {
-            self.usual_seconds = None;
+            self.steps.usual_seconds = None;
         }
-        // By Little's law this many calls keep it busy. The factor leaves a margin.
-        Sign::Overloaded { guess: (STEP * throughput * self.usual_seconds()).round() as usize }
-    }
-
-    fn is_fast(&self, sample: &Sample) -> bool {
-        self.steps.first().is_none_or(|step| sample.seconds < ALIKE * step.seconds)
-    }
-
-    /// Puts an answer on the steps, and tells whether it is on the lowest.
-    fn climb(&mut self, sample: &Sample) -> bool {
-        let seconds = sample.seconds.max(FAST_SECONDS);
-        let crowd = sample.crowd;
-        for step in &mut self.steps {
-            step.slower += 1;
-        }
-        self.steps.retain(|step| step.slower <= STEP_LIFETIME);
-        let is_crowded = self.steps.first().is_some_and(|first| crowd >= STEP * first.crowd);
-        let reached = self.steps.iter().position(|step| seconds < ALIKE * step.seconds);
-        if sample.ending == Ending::InTime && (reached == Some(0) || !is_crowded) {
-            let usual = self.usual_seconds.get_or_insert(sample.seconds);
-            *usual += (sample.seconds - *usual) / 16.0;
-        }
-
-        let Some(index) = reached else {
-            let is_first = self.steps.is_empty();
-            let is_above =
-                |last: &Step| seconds >= STEP * last.seconds && crowd >= STEP * last.crowd;
-            if self.steps.last().is_none_or(is_above) {
-                self.steps.push(Step { seconds, crowd, slower: 0 });
-            }
-            return is_first;
-        };
-        // So the steps above that one were not due to the load.
-        self.steps.truncate(index + 1);
-        let step = &mut self.steps[index];
-        // A backend that takes calls in order was not slowed by those that came later.
-        let crowd = crowd.min(sample.sent_beside as f64 + 1.0);
-        *step = Step { seconds: seconds.min(step.seconds), crowd, slower: 0 };
-        index == 0
+        Sign::Overloaded { throughput }
     }
 }

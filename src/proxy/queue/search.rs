@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::onset::{Ending, Sample};
+use super::sample::{Ending, Sample};
 
 pub(super) struct Search {
     target: usize,
@@ -50,6 +50,10 @@ struct Count {
 const MIN_LIMIT: usize = 2;
 /// Twice the calls must give this many times the throughput.
 const WORTH_MORE: f64 = 1.25;
+/// A garbage collection or a CPU quota can move a short count by a third. So a gain of less than
+/// this has to last for [`SURE_LENGTH`].
+const SURELY_MORE: f64 = 1.75;
+const SURE_LENGTH: Duration = Duration::from_millis(1500);
 /// A quarter fewer calls must keep this much of it.
 const NO_WORSE: f64 = 0.9;
 /// Several periods of a CPU quota, within which answers come in lumps.
@@ -91,14 +95,14 @@ impl Search {
             // With places to spare, throughput shows the load and not the backend.
             return self.rest(self.target, MIN_LENGTH, Direction::Up, now);
         }
-        let Some(throughput) = self.measure(sample) else { return };
+        let Some((throughput, length)) = self.measure(sample) else { return };
         match self.phase {
             Phase::Rest { next, .. } => self.try_next(next, throughput, now),
             Phase::Try { direction: Direction::Up, before, throughput: earlier } => {
-                if throughput > WORTH_MORE * earlier {
-                    self.try_next(Direction::Up, throughput, now);
-                } else {
+                if throughput <= WORTH_MORE * earlier {
                     self.rest(before, REST_LENGTH, Direction::Down, now);
+                } else if throughput > SURELY_MORE * earlier || length >= SURE_LENGTH {
+                    self.try_next(Direction::Up, throughput, now);
                 }
             }
             Phase::Try { direction: Direction::Down, before, throughput: earlier } => {
@@ -112,8 +116,8 @@ impl Search {
         }
     }
 
-    /// The answers a second that came in time, once the phase has gone on for long enough.
-    fn measure(&mut self, sample: &Sample) -> Option<f64> {
+    /// The answers a second that came in time, and over how long, once that is long enough.
+    fn measure(&mut self, sample: &Sample) -> Option<(f64, Duration)> {
         let Some(count) = &mut self.count else {
             if sample.sent >= self.since {
                 self.count = Some(Count { since: sample.ended, ended: 0, in_time: 0 });
@@ -132,7 +136,7 @@ impl Search {
         if elapsed < length || !count.ended.is_multiple_of(self.target) {
             return None;
         }
-        Some(count.in_time as f64 / elapsed.as_secs_f64())
+        Some((count.in_time as f64 / elapsed.as_secs_f64(), elapsed))
     }
 
     fn try_next(&mut self, direction: Direction, throughput: f64, now: Instant) {

@@ -13,7 +13,7 @@ use std::time::Duration;
 use http::request::Parts;
 use http::{Response, Uri};
 use tokio::net::TcpStream;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 pub(crate) use self::error::{SetupError, UpstreamError};
 use self::pool::Pool;
@@ -95,6 +95,11 @@ impl Upstream {
         // A webhook that serves one connection at a time takes this one only when ours has closed.
         self.pools.locked().clear();
         timeout(2 * PATIENCE, look).await.map_err(|_| UpstreamError::timed_out())?
+    }
+
+    /// When the latest TLS handshake proved slow, if it did. The upstream is then short of CPU.
+    pub(crate) fn slow_handshake(&self) -> Option<Instant> {
+        *self.target.slow_handshake.locked()
     }
 
     /// A connection outside the pool, with no TLS on it.

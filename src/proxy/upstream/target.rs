@@ -2,7 +2,7 @@
 
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, SocketAddr};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use http::header::{CONTENT_LENGTH, HOST, TRANSFER_ENCODING};
@@ -14,12 +14,13 @@ use rustls::ClientConfig;
 use rustls::pki_types::{CertificateDer, ServerName};
 use tokio::io::{AsyncWriteExt, copy, sink};
 use tokio::net::TcpStream;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
 use super::error::{SetupError, UpstreamError};
 use super::stream::Stream;
+use crate::proxy::sync::Locked;
 use crate::proxy::telemetry::Metrics;
 use crate::proxy::tls::{self, ClientTls, ClientTlsConfig};
 use crate::proxy::wire::{MAX_TIMEOUT, Payload, Socket};
@@ -81,6 +82,7 @@ pub(super) struct Target {
     tls: Option<TargetTls>,
     host: String,
     port: u16,
+    pub(super) slow_handshake: Mutex<Option<Instant>>,
 }
 
 struct TargetTls {
@@ -144,7 +146,16 @@ impl Target {
             _ => authority.clone(),
         };
         let host_header = authority.as_str().parse().map_err(|_| FORM)?;
-        Ok(Self { url, authority, host_header, is_local, tls, host, port })
+        Ok(Self {
+            url,
+            authority,
+            host_header,
+            is_local,
+            tls,
+            host,
+            port,
+            slow_handshake: Mutex::default(),
+        })
     }
 
     /// A request with `head`'s method, path, query and headers, framed for `body`.
@@ -247,13 +258,25 @@ impl Target {
         config: Arc<ClientConfig>,
         asked: Option<&AskedName>,
     ) -> Result<TlsStream<Socket>, UpstreamError> {
+        /// One period of a CPU quota. A handshake needs a few milliseconds.
+        const SLOW: Duration = Duration::from_millis(100);
+
         let name = match asked {
             Some(AskedName(name)) if !tls.is_name_fixed => name,
             _ => &tls.name,
         };
+        let start = Instant::now();
         let socket = Socket::new(self.connect_tcp().await?);
-        let handshake = TlsConnector::from(config).connect(name.clone(), socket);
-        handshake.await.map_err(|error| UpstreamError::Handshake(error.into()))
+        // The network is not the upstream's doing, and TLS 1.2 takes two round trips.
+        let patience = SLOW + 2 * start.elapsed();
+        let mut handshake = TlsConnector::from(config).connect(name.clone(), socket);
+        let prompt = timeout(patience, &mut handshake).await;
+        *self.slow_handshake.locked() = prompt.is_err().then(Instant::now);
+        let stream = match prompt {
+            Ok(stream) => stream,
+            Err(_) => handshake.await,
+        };
+        stream.map_err(|error| UpstreamError::Handshake(error.into()))
     }
 }
 
@@ -295,6 +318,22 @@ mod tests {
             let target = Target::new(&config).unwrap();
             assert_eq!((target.host.as_str(), target.port), (host, 9443));
             assert_eq!(target.host_header, header);
+        }
+    }
+
+    #[tokio::test]
+    async fn a_slow_handshake_is_noted_while_it_lasts() {
+        let silent = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let target = target(&format!("https://{}", silent.local_addr().unwrap()), false).unwrap();
+        assert!(target.slow_handshake.locked().is_none());
+        let noted = async {
+            while target.slow_handshake.locked().is_none() {
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
+        };
+        tokio::select! {
+            _ = target.connect(None) => panic!("it was not noted before the handshake's timeout"),
+            () = noted => {}
         }
     }
 

@@ -51,6 +51,9 @@ async fn an_overloaded_webhook_gives_verdicts_at_its_capacity() {
     for (webhook, write, capacity, least) in [
         (THROTTLED, computing(0.01), 20.0, 0.95),
         (SERIAL, computing(0.05), 20.0, 0.95),
+        (Webhook { is_locked: true, ..SERIAL }, computing(0.05), 20.0, 0.95),
+        // Only its first few answers can show the overload, and those take a while.
+        (Webhook { is_locked: true, ..Webhook::ONE_CORE }, computing(0.05), 20.0, 0.65),
         (eight_cores, computing(0.2), 40.0, 0.9),
         (Webhook::ONE_CORE, Write { waits: 0.2, ..computing(0.02) }, 50.0, 0.75),
     ] {
@@ -142,6 +145,7 @@ async fn one_spike_is_over_soon() {
     for (webhook, write) in [
         (THROTTLED, computing(0.02)),
         (SERIAL, computing(0.1)),
+        (Webhook { is_locked: true, ..SERIAL }, computing(0.1)),
         (Webhook::ONE_CORE, computing(0.1)),
     ] {
         for spike in [5.0, 5.05, 5.1] {
@@ -212,15 +216,36 @@ async fn a_webhook_that_is_not_overloaded_loses_nothing() {
     }
 }
 
+/// As when a registry turns slow during a rollout. The quicker answers come first, so their times
+/// seem to grow with the calls in flight.
 #[tokio::test(start_paused = true)]
-async fn a_burst_of_nothing_but_dear_reviews_is_held_only_for_a_trial() {
-    for seed in 0..SEEDS {
+async fn a_burst_of_nothing_but_dear_reviews_loses_none() {
+    for (least, most) in [(0.45, 0.5), (0.85, 0.9), (0.3, 0.6), (0.4, 0.9), (0.1, 0.9)] {
+        for (seed, rate) in (0..2 * SEEDS).zip([8.0, 40.0].into_iter().cycle()) {
+            let rng = &mut Rng::with_seed(seed);
+            let mut dear = stream(rng, waiting(0.0), rate, 5.0, 14.0);
+            for write in &mut dear {
+                write.waits = TIMEOUT * (least + (most - least) * rng.f64());
+            }
+            let writes = [stream(rng, waiting(0.005), 1.0, 0.0, 5.0), dear].concat();
+            let ended = run(Webhook::ONE_CORE, MaxConcurrency::Auto, &writes).await;
+            assert_eq!(verdicts(&ended), writes.len() as f64, "{least} to {most}, seed {seed}");
+        }
+    }
+}
+
+/// Only a trial can tell this from overload.
+#[tokio::test(start_paused = true)]
+async fn a_webhook_that_grows_slower_by_itself_loses_no_more_than_one_trial_costs() {
+    for (seed, rate) in (0..2 * SEEDS).zip([8.0, 40.0].into_iter().cycle()) {
         let rng = &mut Rng::with_seed(seed);
-        let mut dear = stream(rng, waiting(0.0), 40.0, 5.0, 15.0);
-        dear.iter_mut().for_each(|write| write.waits = 3.5 + 0.5 * rng.f64());
-        let writes = [stream(rng, waiting(0.005), 1.0, 0.0, 5.0), dear].concat();
-        let world = World::new(Webhook::ONE_CORE, MaxConcurrency::Auto, 10.0);
-        assert_eq!(verdicts(&world.run(&writes).await), writes.len() as f64, "seed {seed}");
+        let mut writes = stream(rng, waiting(0.0), rate, 0.0, 25.0);
+        for write in &mut writes {
+            write.waits = (0.2 * (write.at - 5.0)).clamp(0.005, 1.8) * (0.8 + 0.4 * rng.f64());
+        }
+        let share = verdicts(&run(Webhook::ONE_CORE, MaxConcurrency::Auto, &writes).await)
+            / writes.len() as f64;
+        assert!(share >= 0.95, "seed {seed}: {share}");
     }
 }
 
@@ -274,7 +299,8 @@ async fn under_random_loads_none_waits_beside_room_and_none_starves() {
 
 fn ticket(tenant: u64) -> Ticket {
     let timeout = seconds(TIMEOUT);
-    Ticket { tenant, path: 0, deadline: Instant::now() + timeout, timeout, yields: false }
+    let deadline = Instant::now() + timeout;
+    Ticket { tenant, path: 0, deadline, timeout, slow_handshake: None, yields: false }
 }
 
 #[tokio::test(start_paused = true)]

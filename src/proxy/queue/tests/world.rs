@@ -24,6 +24,8 @@ pub struct Webhook {
     pub quota: f64,
     /// It takes calls in order. Otherwise it shares its time among all.
     pub is_serial: bool,
+    /// What it "computes" is time behind a lock or in a database, so it stays quick to take a connection.
+    pub is_locked: bool,
     /// It does nothing from the first second to the second.
     pub freeze: (f64, f64),
     /// The most CPU seconds that one garbage collection takes. They take a quarter of its time.
@@ -31,8 +33,14 @@ pub struct Webhook {
 }
 
 impl Webhook {
-    pub const ONE_CORE: Self =
-        Self { cores: 1.0, quota: 1.0, is_serial: false, freeze: (0.0, 0.0), collection: 0.0 };
+    pub const ONE_CORE: Self = Self {
+        cores: 1.0,
+        quota: 1.0,
+        is_serial: false,
+        is_locked: false,
+        freeze: (0.0, 0.0),
+        collection: 0.0,
+    };
 }
 
 /// A write, by a caller that leaves at its timeout.
@@ -61,6 +69,8 @@ pub struct World {
     start: Instant,
     webhook: Webhook,
     jobs: Mutex<VecDeque<(f64, oneshot::Sender<()>)>>,
+    /// When it last had so much to compute that a handshake would have been slow.
+    last_busy: Mutex<Option<Instant>>,
     /// The calls that got a place in the queue.
     pub sent: Mutex<Vec<Write>>,
 }
@@ -79,6 +89,7 @@ impl World {
             start: Instant::now(),
             webhook,
             jobs: Mutex::default(),
+            last_busy: Mutex::default(),
             sent: Mutex::default(),
         })
     }
@@ -113,7 +124,8 @@ impl World {
             let Some(queue) = &self.queue else {
                 return drop(tokio::spawn(self.clone().answer(write)).await);
             };
-            let ticket = Ticket { tenant: write.tenant, path, deadline, timeout, yields: false };
+            let (tenant, slow_handshake) = (write.tenant, *self.last_busy.lock().unwrap());
+            let ticket = Ticket { tenant, path, deadline, timeout, slow_handshake, yields: false };
             let place = queue.enter(ticket).await;
             assert!(Instant::now() <= deadline, "a call was sent after its caller had left");
             self.sent.lock().unwrap().push(write);
@@ -138,7 +150,7 @@ impl World {
     }
 
     async fn compute(self: Arc<Self>, mut rng: Rng) {
-        let Webhook { cores, quota, is_serial, freeze, collection } = self.webhook;
+        let Webhook { cores, quota, is_serial, is_locked, freeze, collection } = self.webhook;
         let (mut allowed, mut collecting) = (0.0, 0.0);
         for tick in 0.. {
             sleep(seconds(TICK)).await;
@@ -146,10 +158,14 @@ impl World {
                 allowed = quota * cores;
                 self.queue.iter().for_each(|queue| queue.maintain());
             }
-            if (freeze.0..freeze.1).contains(&self.start.elapsed().as_secs_f64()) {
+            let is_frozen = (freeze.0..freeze.1).contains(&self.start.elapsed().as_secs_f64());
+            let mut jobs = self.jobs.lock().unwrap();
+            if is_frozen || !is_locked && jobs.len() as f64 > (8.0 * cores * quota).max(4.0) {
+                *self.last_busy.lock().unwrap() = Some(Instant::now());
+            }
+            if is_frozen {
                 continue;
             }
-            let mut jobs = self.jobs.lock().unwrap();
             let running = if is_serial { jobs.len().min(1) } else { jobs.len() };
             let time = (TICK * cores.min(running as f64)).min(allowed);
             allowed -= time;
