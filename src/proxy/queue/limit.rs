@@ -1,7 +1,8 @@
 //! How many calls may be in flight.
 //!
 //! Under `auto` there is no limit until [`Onset`] sees overload. A [`Search`] then looks for the
-//! fewest calls that keep the backend's throughput, until no call has had to wait for a while.
+//! fewest calls that keep the backend's throughput, until no call has had to wait for a while, or
+//! the work has changed.
 
 use std::num::NonZeroUsize;
 use std::str::FromStr;
@@ -145,6 +146,9 @@ impl Limit {
                         }
                     };
                 }
+                if limited.search.is_outdated(sample) {
+                    return self.lift();
+                }
                 limited.search.learn(sample, is_full);
             }
         }
@@ -169,7 +173,7 @@ impl Limit {
             tracing::warn!("the webhook is overloaded; further calls wait their turn");
         }
         // By Little's law this many calls keep it busy. The factor leaves a margin.
-        let guess = 1.5 * throughput.unwrap_or(0.0) * self.onset.usual_seconds();
+        let guess = 1.2 * throughput.unwrap_or(0.0) * self.onset.usual_seconds();
         let search = Search::new(guess.round() as usize, now);
         // The latest calls were slowed down, and those sent from now on will not be.
         self.recent_seconds = 2.0 * self.onset.usual_seconds();

@@ -19,6 +19,7 @@ use tokio::time::Instant;
 
 use super::limit::Limit;
 use super::sample::{Arrival, Ending, Sample};
+use super::search::MAX_LIMIT;
 
 /// What the line knows about a call.
 #[derive(Clone, Copy)]
@@ -200,10 +201,7 @@ impl Line {
     }
 
     fn has_room_for(&self, ticket: &Ticket) -> bool {
-        /// Each call takes a connection to the backend, whose memory is outside the budget.
-        const WITH_NO_LIMIT: usize = 512;
-
-        let limit = self.limit.current().unwrap_or(WITH_NO_LIMIT);
+        let limit = self.limit.current().unwrap_or(MAX_LIMIT);
         if self.in_flight < limit {
             return true;
         }

@@ -8,8 +8,8 @@
 //! overload, and to hold further calls back until a trial has [settled](Onset::settle) it.
 //!
 //! To hold back a dear review can lose it. So no call waits without some sign that dear reviews do
-//! not give: the backend is slow to take a connection too, its answers are those of a queue, or none
-//! comes in time anyway.
+//! not give: the backend is slow to take connections too, its answers are those of a queue, or they
+//! have slowed until none comes in time anyway.
 
 use std::time::Duration;
 
@@ -37,6 +37,8 @@ pub(super) struct Onset {
     late: u32,
     /// When the backend was slow to take its latest connection, if it was.
     slow_handshake: Option<Instant>,
+    /// The same for the connection before, if both were slow. One alone may have met a pause.
+    busy_at: Option<Instant>,
     /// About how many answers came in the timeout before the last one, and when that was.
     answers: Option<(f64, Instant)>,
     /// A trial has found calls slow by themselves. If overload follows, it was wrong.
@@ -60,8 +62,6 @@ struct Pile {
     /// The trial calls that were much faster, and those that were not.
     fast_trials: u32,
     slow_trials: u32,
-    /// When the latest answer came that was in time.
-    in_time: Option<Instant>,
     /// When the latest answer came, and whether any call has missed its deadline.
     answered: Option<Instant>,
     is_late: bool,
@@ -81,9 +81,6 @@ impl Pile {
         self.seconds += sample.seconds;
         self.crowd += sample.crowd;
         self.answered = Some(sample.ended);
-        if sample.ending == Ending::InTime {
-            self.in_time = self.answered;
-        }
     }
 }
 
@@ -98,11 +95,12 @@ impl Onset {
         self.answers = Some((earlier * (-age).exp() + 1.0, sample.ended));
 
         let is_fast = self.steps.add(sample);
-        let is_busy = self.slow_handshake.is_some_and(|at| at > sample.sent);
+        let is_busy = self.busy_at.is_some_and(|at| at > sample.sent);
         let has_slowed = sample.seconds >= SLOW_SECONDS && self.steps.has_slowed();
         self.late = if sample.ending == Ending::Late { self.late + 1 } else { 0 };
-        if has_slowed && is_busy || self.late == 2 * SEVERAL {
-            return self.overloaded(sample.crowd / sample.seconds);
+        if has_slowed && (is_busy || self.late >= SEVERAL) {
+            self.pile.add(sample);
+            return self.overloaded();
         }
         // A backend that grows slower by itself looks just the same. A trial tells them apart only if
         // it has far fewer calls than the pile.
@@ -132,7 +130,7 @@ impl Onset {
         if sample.ending == Ending::Abandoned {
             return Sign::Unclear;
         }
-        let Pile { answers, seconds, crowd, .. } = self.pile;
+        let Pile { answers, seconds, .. } = self.pile;
         let mean_seconds = seconds / f64::from(answers.max(1));
         if !is_trial {
             // After slow answers a fast one shows little: the pile may be waiting for the
@@ -164,7 +162,7 @@ impl Onset {
         if pile.fast_trials < TRIALS {
             return Sign::Unclear;
         }
-        self.overloaded(if answers == 0 { 0.0 } else { crowd / seconds })
+        self.overloaded()
     }
 
     /// Whether the calls on trial are taking so long that their answers need not be waited for.
@@ -190,16 +188,17 @@ impl Onset {
     /// Whether a call should wait for the answers to those before it.
     pub(super) fn suspects(&mut self, arrival: Arrival) -> bool {
         let Arrival { now, timeout, in_flight, slow_handshake } = arrival;
-        self.slow_handshake = slow_handshake;
+        if slow_handshake != self.slow_handshake {
+            self.busy_at = slow_handshake.and(self.slow_handshake);
+            self.slow_handshake = slow_handshake;
+        }
         if in_flight == 0 {
             self.pile = Pile::default();
         }
         let pile = &mut self.pile;
-        let since = *pile.since.get_or_insert(now);
-        let age = now - since;
-        let is_busy = slow_handshake.is_some_and(|at| now - at < 2 * age);
-        let is_failing = now - pile.in_time.unwrap_or(since) > timeout;
-        if !(is_busy || is_failing || self.steps.answers_lag(now)) {
+        let age = now - *pile.since.get_or_insert(now);
+        let is_busy = self.busy_at.is_some_and(|at| now - at < 2 * age);
+        if !(is_busy || self.steps.answers_lag(now)) {
             return false;
         }
         // A backend that freezes piles calls up too, and holding them would not help. So only
@@ -236,7 +235,9 @@ impl Onset {
     }
 
     /// Forgets the signs of overload, and keeps what is known about the backend at ease.
-    fn overloaded(&mut self, throughput: f64) -> Sign {
+    fn overloaded(&mut self) -> Sign {
+        let Pile { answers, crowd, seconds, .. } = self.pile;
+        let throughput = if answers == 0 { 0.0 } else { crowd / seconds };
         self.steps.come_down();
         self.late = 0;
         self.pile = Pile::default();

@@ -24,6 +24,10 @@ pub(super) struct Search {
     count: Option<Count>,
     /// The calls in a row that were sent in this phase, in good time, and still missed their deadline.
     late: usize,
+    /// The most answers a second that a limit below [`LOW_LIMIT`] has given.
+    best: f64,
+    /// The calls in a row that were far too slow for that, and when the first of them ended.
+    dearer: Option<(usize, Instant)>,
 }
 
 #[derive(Clone, Copy)]
@@ -48,6 +52,8 @@ struct Count {
 
 /// With one call the backend would idle while each reply and the next review are on their way.
 const MIN_LIMIT: usize = 2;
+/// Each call takes a connection to the backend, whose memory is outside the budget.
+pub(super) const MAX_LIMIT: usize = 512;
 /// Twice the calls must give this many times the throughput.
 const WORTH_MORE: f64 = 1.25;
 /// A garbage collection or a CPU quota can move a short count by a third. So a gain of less than
@@ -61,6 +67,10 @@ const MIN_LENGTH: Duration = Duration::from_millis(500);
 /// A count of fewer calls goes on for twice as long.
 const MIN_CALLS: usize = 16;
 const MAX_LATE: usize = 8;
+/// From a limit below the first, calls that take longer than the second would need too long to try
+/// their way up.
+const LOW_LIMIT: usize = 8;
+const DEAR_SECONDS: f64 = 0.5;
 /// Long beside a try, which costs some throughput or some latency.
 const REST_LENGTH: Duration = Duration::from_secs(3);
 
@@ -68,15 +78,29 @@ impl Search {
     /// `guess` errs on the low side, so the first try is upwards, and comes soon.
     pub(super) fn new(guess: usize, now: Instant) -> Self {
         let phase = Phase::Rest { length: MIN_LENGTH, next: Direction::Up };
-        Self::begin(guess.max(MIN_LIMIT), phase, now)
+        let target = guess.clamp(MIN_LIMIT, MAX_LIMIT);
+        Self { target, phase, since: now, count: None, late: 0, best: 0.0, dearer: None }
     }
 
-    fn begin(target: usize, phase: Phase, now: Instant) -> Self {
-        Self { target, phase, since: now, count: None, late: 0 }
+    fn begin(&mut self, target: usize, phase: Phase, now: Instant) {
+        *self = Self { target, phase, since: now, count: None, late: 0, ..*self };
     }
 
     pub(super) fn target(&self) -> usize {
         self.target
+    }
+
+    /// Whether calls now take so much longer that the limit was found for other work than theirs.
+    pub(super) fn is_outdated(&mut self, sample: &Sample) -> bool {
+        // By Little's law, a call took `crowd / best` seconds at that throughput.
+        if sample.seconds < DEAR_SECONDS || sample.seconds * self.best <= 4.0 * sample.crowd {
+            self.dearer = None;
+            return false;
+        }
+        let (calls, first_ended) = self.dearer.get_or_insert((0, sample.ended));
+        *calls += 1;
+        // A pause of the backend slows only the calls that were in flight then.
+        *calls >= 4 && sample.sent >= *first_ended
     }
 
     /// Takes in a call that has ended. The backend `is_full` if other calls are waiting.
@@ -96,6 +120,9 @@ impl Search {
             return self.rest(self.target, MIN_LENGTH, Direction::Up, now);
         }
         let Some((throughput, length)) = self.measure(sample) else { return };
+        if self.target < LOW_LIMIT {
+            self.best = self.best.max(throughput);
+        }
         match self.phase {
             Phase::Rest { next, .. } => self.try_next(next, throughput, now),
             Phase::Try { direction: Direction::Up, before, throughput: earlier } => {
@@ -142,15 +169,15 @@ impl Search {
     fn try_next(&mut self, direction: Direction, throughput: f64, now: Instant) {
         let before = self.target;
         let target = match direction {
-            Direction::Up => before.saturating_mul(2),
+            Direction::Up => MAX_LIMIT.min(2 * before),
             Direction::Down if before > MIN_LIMIT => before * 3 / 4,
             Direction::Down => return self.rest(before, REST_LENGTH, Direction::Up, now),
         };
         let phase = Phase::Try { direction, before, throughput };
-        *self = Self::begin(target, phase, now);
+        self.begin(target, phase, now);
     }
 
     fn rest(&mut self, target: usize, length: Duration, next: Direction, now: Instant) {
-        *self = Self::begin(target, Phase::Rest { length, next }, now);
+        self.begin(target, Phase::Rest { length, next }, now);
     }
 }

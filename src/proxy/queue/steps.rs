@@ -25,7 +25,7 @@ pub(super) struct Steps {
     steps: Vec<Step>,
     /// The answers in a row that were two steps up or more.
     slowed: u32,
-    /// The answers since the last on the lowest step.
+    /// The answers since the last that took no longer than usual.
     rise: Option<Rise>,
     /// The mean time of calls while the load is not growing, in seconds.
     pub(super) usual_seconds: Option<f64>,
@@ -66,9 +66,10 @@ impl Steps {
     pub(super) fn add(&mut self, sample: &Sample) -> bool {
         let is_fast = self.climb(sample);
         self.slowed = if self.steps.len() > 2 { self.slowed + 1 } else { 0 };
-        if is_fast {
+        // Calls vary even at ease. Those answers would seem to be the start of an even rate.
+        if is_fast || self.usual_seconds.is_some_and(|usual| sample.seconds < 2.0 * usual) {
             self.rise = None;
-            return true;
+            return is_fast;
         }
         let Sample { sent, ended, .. } = *sample;
         let time = ended - sent;

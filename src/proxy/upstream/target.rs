@@ -258,8 +258,8 @@ impl Target {
         config: Arc<ClientConfig>,
         asked: Option<&AskedName>,
     ) -> Result<TlsStream<Socket>, UpstreamError> {
-        /// One period of a CPU quota. A handshake needs a few milliseconds.
-        const SLOW: Duration = Duration::from_millis(100);
+        /// Half a period of a CPU quota. A handshake needs a few milliseconds.
+        const SLOW: Duration = Duration::from_millis(50);
 
         let name = match asked {
             Some(AskedName(name)) if !tls.is_name_fixed => name,

@@ -234,6 +234,71 @@ async fn a_burst_of_nothing_but_dear_reviews_loses_none() {
     }
 }
 
+/// Like [`stream`], with waits that differ by up to `spread` times their mean, either way.
+fn waits(rng: &mut Rng, mean: f64, spread: f64, rate: f64, from: f64, to: f64) -> Vec<Write> {
+    let mut writes = stream(rng, waiting(mean), rate, from, to);
+    writes.iter_mut().for_each(|write| write.waits *= 1.0 + spread * (2.0 * rng.f64() - 1.0));
+    writes
+}
+
+async fn assert_loses_nothing(name: &str, webhook: Webhook, load: fn(&mut Rng) -> [Vec<Write>; 2]) {
+    for seed in 0..SEEDS {
+        let writes = load(&mut Rng::with_seed(seed)).concat();
+        let direct = verdicts(&run(webhook, MaxConcurrency::Off, &writes).await);
+        let wrapped = verdicts(&run(webhook, MaxConcurrency::Auto, &writes).await);
+        assert!(wrapped >= direct, "{name}, seed {seed}: {wrapped} of {direct}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn uneven_times_before_dear_reviews_are_no_sign_of_overload() {
+    assert_loses_nothing("uneven", Webhook::ONE_CORE, |rng| {
+        [waits(rng, 0.1, 0.8, 10.0, 0.0, 5.0), waits(rng, 2.0, 0.2, 30.0, 5.0, 14.0)]
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_slow_handshake_is_no_sign_of_overload() {
+    assert_loses_nothing("a hiccup", Webhook { hiccup: Some(5.2), ..Webhook::ONE_CORE }, |rng| {
+        [waits(rng, 0.005, 0.2, 2.0, 0.0, 5.0), waits(rng, 2.0, 0.2, 30.0, 5.0, 14.0)]
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn calls_that_are_late_by_themselves_are_no_sign_of_overload() {
+    assert_loses_nothing("most are late", Webhook::ONE_CORE, |rng| {
+        [waits(rng, 4.0, 0.2, 20.0, 2.0, 30.0), waits(rng, 0.5, 0.2, 5.0, 0.0, 30.0)]
+    })
+    .await;
+    assert_loses_nothing("most hang", Webhook::ONE_CORE, |rng| {
+        [waits(rng, 1000.0, 0.2, 10.0, 5.0, 30.0), waits(rng, 0.2, 0.2, 0.5, 0.0, 30.0)]
+    })
+    .await;
+    let frozen = Webhook { freeze: (4.0, 9.0), ..Webhook::ONE_CORE };
+    assert_loses_nothing("a jump after a freeze", frozen, |rng| {
+        [waits(rng, 0.5, 0.2, 10.0, 0.0, 12.0), waits(rng, 0.5, 0.2, 100.0, 12.0, 16.0)]
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_limit_from_an_overload_does_not_outlast_bursts_of_dear_reviews() {
+    for seed in 0..SEEDS {
+        let rng = &mut Rng::with_seed(seed);
+        let mut writes = stream(rng, computing(0.05), 5.0, 0.0, 3.0);
+        writes.extend(stream(rng, computing(0.05), 40.0, 3.0, 8.0));
+        for at in [16.0, 24.0, 32.0] {
+            writes.extend(waits(rng, 2.0, 0.2, 400.0, at, at + 0.1));
+        }
+        let mut ended = run(Webhook::ONE_CORE, MaxConcurrency::Auto, &writes).await;
+        // The first burst meets the limit.
+        ended.retain(|(write, _)| write.at >= 24.0);
+        assert_eq!(verdicts(&ended), ended.len() as f64, "seed {seed}");
+    }
+}
+
 /// Only a trial can tell this from overload.
 #[tokio::test(start_paused = true)]
 async fn a_webhook_that_grows_slower_by_itself_loses_no_more_than_one_trial_costs() {

@@ -30,6 +30,8 @@ pub struct Webhook {
     pub freeze: (f64, f64),
     /// The most CPU seconds that one garbage collection takes. They take a quarter of its time.
     pub collection: f64,
+    /// The second at which one handshake is slow for no reason.
+    pub hiccup: Option<f64>,
 }
 
 impl Webhook {
@@ -40,6 +42,7 @@ impl Webhook {
         is_locked: false,
         freeze: (0.0, 0.0),
         collection: 0.0,
+        hiccup: None,
     };
 }
 
@@ -124,7 +127,10 @@ impl World {
             let Some(queue) = &self.queue else {
                 return drop(tokio::spawn(self.clone().answer(write)).await);
             };
-            let (tenant, slow_handshake) = (write.tenant, *self.last_busy.lock().unwrap());
+            let hiccup = self.webhook.hiccup.map(|at| self.start + seconds(at));
+            let hiccup = hiccup.filter(|at| *at <= Instant::now());
+            let (tenant, slow_handshake) =
+                (write.tenant, hiccup.max(*self.last_busy.lock().unwrap()));
             let ticket = Ticket { tenant, path, deadline, timeout, slow_handshake, yields: false };
             let place = queue.enter(ticket).await;
             assert!(Instant::now() <= deadline, "a call was sent after its caller had left");
@@ -150,7 +156,7 @@ impl World {
     }
 
     async fn compute(self: Arc<Self>, mut rng: Rng) {
-        let Webhook { cores, quota, is_serial, is_locked, freeze, collection } = self.webhook;
+        let Webhook { cores, quota, is_serial, is_locked, freeze, collection, .. } = self.webhook;
         let (mut allowed, mut collecting) = (0.0, 0.0);
         for tick in 0.. {
             sleep(seconds(TICK)).await;
